@@ -1,0 +1,52 @@
+"""The `oag-forensics` command. Commands import what they need late, so `--help` stays quick."""
+
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from oag_forensics.cli import integrity, lab
+from oag_forensics.cli.common import Exit, tell
+from oag_forensics.errors import ForensicsError
+from oag_forensics.version import __version__
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    epilog="Exit status: 0 all is well; 1 broken; 2 wrong usage or unreadable input; 3 unproven.",
+)
+for command in (lab.lab, integrity.verify, integrity.keygen, integrity.seal):
+    app.command()(command)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Audit and investigate AI agents from their signed ledgers."""
+
+
+def main() -> None:
+    # Unwind on SIGTERM too, so that workers, scratch files and half-written output go.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app()
+    except (ForensicsError, OSError) as error:
+        tell(f"error: {error}")
+        sys.exit(Exit.BAD_INPUT)
+    except Exception:
+        # Python's own status for a crash is 1, which would accuse the ledger.
+        sys.excepthook(*sys.exc_info())
+        sys.exit(Exit.BAD_INPUT)

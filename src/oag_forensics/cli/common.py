@@ -1,0 +1,67 @@
+"""The options, output and exit statuses that commands share."""
+
+import sys
+from collections.abc import Mapping
+from enum import IntEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from oag_forensics.words import printable
+
+if TYPE_CHECKING:
+    from oag_forensics.verify.findings import Verdict
+
+Source = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="SOURCE", help="A case file (.toml), or a ledger: file, folder or glob."
+    ),
+]
+Keys = Annotated[
+    str | None,
+    typer.Option("--keys", metavar="FILE", help="The keyring that you trust, or a PEM public key."),
+]
+Seals = Annotated[
+    list[str] | None, typer.Option("--seal", metavar="FILE", help="A seal. Repeatable.")
+]
+Policies = Annotated[
+    list[str] | None, typer.Option("--policy", metavar="FILE", help="A policy. Repeatable.")
+]
+Payloads = Annotated[
+    str | None, typer.Option("--payloads", metavar="FOLDER", help="The payload folder.")
+]
+Extract = Annotated[bool, typer.Option("--extract", help="Runs were left out on purpose.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+_COLOURS = {"INTACT": "green", "UNPROVEN": "yellow", "BROKEN": "red"}
+
+
+class Exit(IntEnum):
+    OK = 0
+    BROKEN = 1
+    BAD_INPUT = 2
+    UNPROVEN = 3
+
+
+def exit_for(verdict: "Verdict") -> typer.Exit:
+    return typer.Exit(
+        {"intact": Exit.OK, "broken": Exit.BROKEN, "unproven": Exit.UNPROVEN}[verdict]
+    )
+
+
+def show(report: str) -> None:
+    """Print a report whose first word is its verdict."""
+    word, space, rest = report.partition(" ")
+    typer.echo(typer.style(word, fg=_COLOURS.get(word), bold=True) + space + rest)
+
+
+def show_json(data: Mapping[str, object]) -> None:
+    from oag_forensics.views.data import json_pieces
+
+    sys.stdout.writelines(json_pieces(data))
+
+
+def tell(line: str) -> None:
+    """One line on standard error, which is not part of the result."""
+    typer.echo(printable(line), err=True)

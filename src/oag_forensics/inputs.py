@@ -1,0 +1,113 @@
+"""The inputs of one investigation, from a case file, from arguments, or from both."""
+
+import glob
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, Field
+
+from oag_forensics.errors import InputError
+from oag_forensics.files import Settings, StrPath, parse_toml, read_text
+from oag_forensics.ledger.discovery import is_within, matches
+
+OneOrMore = StrPath | Iterable[StrPath]
+_Paths = Annotated[
+    list[Annotated[str, Field(min_length=1)]],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+]
+
+
+class Inputs(Settings):
+    ledger: _Paths = Field(min_length=1)
+    keys: str | None = None
+    seals: _Paths = Field(default_factory=list)
+    policy: _Paths = Field(default_factory=list)
+    payloads: str | None = None
+    extract: bool = False
+
+    @classmethod
+    def gather(
+        cls,
+        source: OneOrMore,
+        keys: StrPath | None = None,
+        seals: OneOrMore | None = None,
+        policy: OneOrMore | None = None,
+        payloads: StrPath | None = None,
+        extract: bool = False,
+    ) -> "Inputs":
+        """Seals and policies are added to a case file's; the other arguments replace its own."""
+        sources = _as_paths(source)
+        if not sources or "" in sources:
+            raise InputError("name a ledger or a case file")
+        base: Inputs
+        if len(sources) == 1 and sources[0].lower().endswith(".toml"):
+            base = cls._read_case_file(Path(sources[0]))
+        else:
+            base = cls.model_construct(ledger=sources)
+        return cls.model_construct(
+            ledger=base.ledger,
+            keys=base.keys if keys is None else _as_path(keys),
+            seals=list(dict.fromkeys(base.seals + _as_paths(seals))),
+            policy=base.policy + _as_paths(policy),
+            payloads=base.payloads if payloads is None else _as_path(payloads),
+            extract=base.extract or extract,
+        )
+
+    @classmethod
+    def _read_case_file(cls, path: Path) -> Self:
+        written = parse_toml(read_text(path, "case file"), cls, f"the case file {path}")
+        return written.under(path.parent)
+
+    def under(self, folder: Path) -> Self:
+        """The same inputs, with relative paths taken from `folder`."""
+
+        def place(name: str) -> str:
+            return str(folder / _as_path(name))
+
+        def place_pattern(name: str) -> str:
+            if os.path.lexists(place(name)) or glob.escape(name) == name:
+                return place(name)
+            return str(Path(glob.escape(str(folder)), _as_path(name)))
+
+        return self.model_copy(
+            update={
+                "ledger": [place_pattern(name) for name in self.ledger],
+                "keys": self.keys and place(self.keys),
+                "seals": [place(name) for name in self.seals],
+                "policy": [place(name) for name in self.policy],
+                "payloads": self.payloads and place(self.payloads),
+            }
+        )
+
+    def check_paths(self) -> None:
+        """Fail on a wrong path now, rather than after a long verification."""
+        for location in self.ledger:
+            matches(location)
+        named = [
+            ("keyring", self.keys),
+            ("payload folder", self.payloads),
+            *(("seal", path) for path in self.seals),
+            *(("policy", path) for path in self.policy),
+        ]
+        for what, path in named:
+            if path is not None and not os.path.lexists(path):
+                raise InputError(f"there is no {what} at {path}")
+
+    def output_path(self, path: StrPath) -> Path:
+        """`path`, unless writing there would change the evidence."""
+        output = Path(_as_path(path))
+        if is_within(output, self.ledger):
+            raise InputError(f"{output} is inside the ledger being read; choose another place")
+        return output
+
+
+def _as_path(path: StrPath) -> str:
+    return os.path.expanduser(path)  # noqa: PTH111 (Path would turn "" into ".")
+
+
+def _as_paths(paths: OneOrMore | None) -> list[str]:
+    if isinstance(paths, str | os.PathLike):
+        return [_as_path(paths)]
+    return [_as_path(path) for path in paths or ()]

@@ -1,0 +1,1 @@
+"""Running JupyterLab on the user's own copy of the notebooks."""

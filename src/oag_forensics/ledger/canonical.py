@@ -1,0 +1,111 @@
+"""Strict JSON in, RFC 8785 bytes out.
+
+Sorted orjson output is RFC 8785 except for floats, integers past 2**53 and the order of keys
+beyond U+FFFF. Exactly those go to the `rfc8785` package, which is much slower.
+"""
+
+import json
+import re
+from decimal import Decimal
+from hashlib import sha256
+from typing import Any
+
+import jiter
+import orjson
+import rfc8785
+
+from oag_forensics.errors import LimitError
+
+MAX_NESTING = 200  # jiter's own limit
+_SAFE_INTEGER = 2**53 - 1
+_OPTIONS = orjson.OPT_SORT_KEYS | orjson.OPT_STRICT_INTEGER
+_BEYOND_FFFF = re.compile(rb"[\xf0-\xf4]")
+_E000_TO_FFFF = re.compile(rb"[\xee\xef]")
+
+
+class MalformedError(ValueError):
+    """The bytes have no single meaning that a signature could vouch for."""
+
+
+def parse(text: bytes) -> Any:
+    """Parse for `encode`. Floats stay `LosslessFloat`, so that orjson hands them back to us."""
+    try:
+        return jiter.from_json(
+            text, allow_inf_nan=False, catch_duplicate_keys=True, float_mode="lossless-float"
+        )
+    except ValueError as error:
+        if str(error).startswith("recursion limit"):
+            raise LimitError(f"JSON is nested deeper than the limit of {MAX_NESTING}") from None
+        raise MalformedError(_cause(text, str(error))) from None
+
+
+def encode(parsed: Any) -> bytes:
+    """The RFC 8785 form of what `parse` returned."""
+    try:
+        body = orjson.dumps(parsed, _float_fragment, _OPTIONS)
+    except orjson.JSONEncodeError:
+        return _encode_slowly(parsed)
+    # UTF-16 and UTF-8 order disagree only between these two ranges.
+    if not body.isascii() and _BEYOND_FFFF.search(body) and _E000_TO_FFFF.search(body):
+        return _encode_slowly(parsed)
+    return body
+
+
+def canonical(value: object) -> bytes:
+    """The RFC 8785 form of plain Python data."""
+    try:
+        text = json.dumps(value, allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise MalformedError(f"not JSON data: {error}") from None
+    return encode(parse(text.encode()))
+
+
+def digest_of(data: bytes) -> str:
+    return "sha256:" + sha256(data).hexdigest()
+
+
+def is_cut_short(text: bytes) -> bool:
+    """Whether `text` is the start of a JSON object, as an interrupted write leaves it."""
+    # Some file systems fill the unwritten end of a file with zeros.
+    start = text.rstrip(b"\0").lstrip()
+    if start and not start.startswith(b"{"):
+        return False
+    try:
+        jiter.from_json(start)
+    except ValueError as error:
+        return str(error).startswith("EOF while parsing")
+    return text.endswith(b"\0")
+
+
+def _float_fragment(number: jiter.LosslessFloat) -> orjson.Fragment:
+    return orjson.Fragment(rfc8785.dumps(float(number)))
+
+
+def _encode_slowly(parsed: Any) -> bytes:
+    try:
+        return rfc8785.dumps(_as_doubles(parsed))
+    except (rfc8785.FloatDomainError, OverflowError):
+        raise MalformedError("a number is too large for JSON") from None
+
+
+def _as_doubles(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _as_doubles(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_as_doubles(item) for item in value]
+    if isinstance(value, jiter.LosslessFloat):
+        return float(value)
+    if isinstance(value, int) and abs(value) > _SAFE_INTEGER:
+        signed_as = repr(float(value))
+        if Decimal(signed_as) != value:
+            raise MalformedError(f"the integer {value} would be signed as {signed_as}")
+        return float(value)
+    return value
+
+
+def _cause(text: bytes, complaint: str) -> str:
+    try:
+        text.decode()
+    except UnicodeDecodeError:
+        return "not UTF-8 text (was the file saved in another encoding?)"
+    return "not valid JSON: " + complaint.replace(" at line 1 column ", " at column ")

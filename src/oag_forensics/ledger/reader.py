@@ -1,0 +1,114 @@
+"""Reading one ledger file once: hashed, unpacked and cut into records in a single pass."""
+
+import gzip
+import hashlib
+import io
+import sys
+import zlib
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE, BOM_UTF32_BE
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from oag_forensics.errors import InputError, LimitError
+from oag_forensics.ledger.records import Damage, Records, split_records
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+BLOCK_BYTES = 2**20
+MAX_EXPANSION = 500  # signatures do not compress, so a real ledger stays far below
+_ALWAYS_UNPACKED = 64 * 2**20
+
+_UNPACKERS: dict[str, tuple[tuple[bytes, ...], Callable[[Any], io.BufferedIOBase]]] = {
+    ".gz": ((b"\x1f\x8b",), lambda file: gzip.GzipFile(fileobj=file)),
+    ".zst": ((b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"), zstd.ZstdFile),
+}
+# Read as UTF-8 lines these would all look broken, when they were only saved another way.
+_OTHER_FORMS = {
+    (BOM_UTF16_LE, BOM_UTF16_BE, BOM_UTF32_BE, b"{\0", b"\0{", b"[\0", b"\0["): (
+        "is UTF-16 or UTF-32 text; save it as UTF-8"
+    ),
+    _UNPACKERS[".gz"][0]: "holds gzip data; unpack it, or end its name in .gz",
+    _UNPACKERS[".zst"][0]: "holds Zstandard data; unpack it, or end its name in .zst",
+    (b"PK\x03\x04", b"BZh", b"\xfd7zXZ", b"7z\xbc\xaf"): "is an archive; unpack it first",
+}
+
+
+class FileReader(io.RawIOBase):
+    """After `records()` has run, `digest` and `size` describe the very bytes that were read."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.size = 0
+        self._hash = hashlib.sha256()
+        self._unpacking_error: str | None = None
+
+    @property
+    def digest(self) -> str:
+        return f"sha256:{self._hash.hexdigest()}"
+
+    def records(self) -> Iterator[Records | Damage]:
+        try:
+            with self.path.open("rb") as self._file:
+                yield from self._records()
+                while self.read(BLOCK_BYTES):  # the hash covers what a damaged stream left unread
+                    pass
+        except OSError as error:
+            raise InputError(f"cannot read {self.path}: {error.strerror}") from None
+        except LimitError as error:
+            raise LimitError(f"{self.path}: {error}") from None
+
+    def read(self, size: int = -1) -> bytes:
+        data = self._file.read(size)
+        self._hash.update(data)
+        self.size += len(data)
+        return data
+
+    def _records(self) -> Iterator[Records | Damage]:
+        line, fragment = 0, b""
+        for found in split_records(self._checked(self._blocks())):
+            if isinstance(found, Records):
+                line = found.lines[-1] if found.lines else line
+            elif self._unpacking_error and found.code == "torn_line":
+                fragment = found.text  # one cause, one finding
+                continue
+            yield found
+        if self._unpacking_error:
+            message = f"The compressed file is cut or damaged here ({self._unpacking_error})."
+            yield Damage(line + 1, "malformed", message, fragment)
+
+    def _blocks(self) -> Iterator[bytes]:
+        suffix = self.path.suffix.lower()
+        if suffix not in _UNPACKERS:
+            return iter(lambda: self.read(BLOCK_BYTES), b"")
+        magic, unpacker = _UNPACKERS[suffix]
+        if not self._file.peek(4).startswith(magic):
+            raise InputError(f"{self.path} is named {suffix} but holds no such data; rename it")
+        return self._unpack(unpacker(self))
+
+    def _unpack(self, stream: io.BufferedIOBase) -> Iterator[bytes]:
+        block, unpacked = bytearray(), 0
+        try:
+            # Small reads, because one that fails loses all that it had unpacked.
+            while piece := stream.read1(2**16):
+                block += piece
+                unpacked += len(piece)
+                if unpacked > max(_ALWAYS_UNPACKED, MAX_EXPANSION * self.size):
+                    raise LimitError(f"it unpacks to more than {MAX_EXPANSION} times its size")
+                if len(block) >= BLOCK_BYTES:
+                    yield bytes(block)
+                    block.clear()
+        except (EOFError, gzip.BadGzipFile, zlib.error, zstd.ZstdError) as error:
+            self._unpacking_error = str(error)
+        yield bytes(block)
+
+    def _checked(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
+        first = next(blocks, b"")
+        for starts, advice in _OTHER_FORMS.items():
+            if first.startswith(starts):
+                raise InputError(f"{self.path} {advice}")
+        yield first
+        yield from blocks

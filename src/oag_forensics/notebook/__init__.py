@@ -1,0 +1,6 @@
+"""The widgets of the notebooks. A `Desk` holds the open case, and each panel follows it."""
+
+from oag_forensics.notebook.desk import Desk
+from oag_forensics.notebook.integrity import IntegrityPanel
+
+__all__ = ["Desk", "IntegrityPanel"]

@@ -1,0 +1,36 @@
+"""The integrity findings, and the verdict that each gives."""
+
+from enum import StrEnum
+
+
+class Verdict(StrEnum):
+    """From best to worst."""
+
+    INTACT = "intact"
+    UNPROVEN = "unproven"
+    BROKEN = "broken"
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+VERDICT_OF = {
+    "malformed": Verdict.BROKEN,
+    "bad_signature": Verdict.BROKEN,
+    "key_not_valid": Verdict.BROKEN,
+    "broken_link": Verdict.BROKEN,
+    "missing_events": Verdict.BROKEN,
+    "fork": Verdict.BROKEN,
+    "missing_run": Verdict.BROKEN,
+    "truncated": Verdict.BROKEN,
+    "rewritten": Verdict.BROKEN,
+    "bad_seal": Verdict.BROKEN,
+    "payload_mismatch": Verdict.BROKEN,
+    "unknown_key": Verdict.UNPROVEN,
+    "open_run": Verdict.UNPROVEN,
+    "backdated": Verdict.UNPROVEN,
+    "extract": Verdict.UNPROVEN,
+    "torn_line": Verdict.UNPROVEN,
+    "no_events": Verdict.UNPROVEN,
+    "duplicate": Verdict.INTACT,
+}

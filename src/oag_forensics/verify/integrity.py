@@ -1,0 +1,89 @@
+"""The result of a verification: the verdict, its figures, and what it rests on."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
+
+from oag_forensics.ledger.keyring import TrustedKey
+from oag_forensics.ledger.seals import Seal
+from oag_forensics.verify.findings import VERDICT_OF, Verdict
+from oag_forensics.verify.payloads import PayloadCounts
+from oag_forensics.verify.scan import FileRead
+from oag_forensics.words import counted, printable
+
+
+@dataclass(frozen=True)
+class LineCounts:
+    """Blank lines are not counted. In a JSON array, each element is a line."""
+
+    read: int
+    loaded: int
+    duplicate: int
+    rejected: int
+
+    def __str__(self) -> str:
+        return (
+            f"{counted(self.read, 'line')} read = {self.loaded:,} loaded"
+            f" + {self.duplicate:,} duplicate + {self.rejected:,} rejected"
+        )
+
+
+@dataclass(frozen=True)
+class KeyUse:
+    id: str | None
+    role: str
+    algorithm: str
+    fingerprint: str
+    revoked_at: datetime | None
+    events: int
+
+    @classmethod
+    def of(cls, key: TrustedKey, events: int) -> Self:
+        public = key.public_key
+        return cls(key.id, key.role, public.algorithm, public.fingerprint, key.revoked_at, events)
+
+
+@dataclass(frozen=True)
+class SealUse:
+    file: str
+    digest: str
+    sealed_at: datetime
+    signer: str | None
+    runs: int
+    valid: bool
+
+    @classmethod
+    def of(cls, seal: Seal) -> Self:
+        file, is_valid = printable(seal.file), seal.problem is None
+        return cls(file, seal.file_digest, seal.sealed_at, seal.signer, len(seal.heads), is_valid)
+
+
+@dataclass(frozen=True)
+class Integrity:
+    checked_at: datetime
+    lines: LineCounts
+    verified_events: int
+    runs: dict[Verdict, int]
+    sealed_runs: int
+    fully_sealed_runs: int
+    numbered_runs: int
+    finding_counts: dict[str, int]
+    files: list[FileRead]
+    passed_over: list[str]
+    keys: list[KeyUse]
+    seals: list[SealUse]
+    payloads: PayloadCounts | None
+
+    @property
+    def verdict(self) -> Verdict:
+        found = (VERDICT_OF[code] for code in self.finding_counts)
+        return max(found, key=list(Verdict).index, default=Verdict.INTACT)
+
+    @property
+    def run_count(self) -> int:
+        return sum(self.runs.values())
+
+    @property
+    def sealed_at(self) -> datetime | None:
+        """When the newest valid seal was made."""
+        return max((seal.sealed_at for seal in self.seals if seal.valid), default=None)

@@ -1,0 +1,77 @@
+-- From the workers' `parts` to `chain`: each event once, with what its signature says.
+
+create macro is_rejected(status) as status in ('malformed', 'torn_line');
+create macro is_well_signed(status) as status in ('verified', 'key_not_valid');
+create macro is_ending(type) as type in ('run.completed', 'run.failed', 'run.abandoned');
+
+create table reported (code text, run_id text, sequence bigint, id bigint, message text);
+
+-- A copy with a wrong signature is a fault of its own, so it is no repeat.
+create table repeats as
+select id, run_id, sequence
+from parts left join keys on keys.name = parts.signer
+where status <> 'bad_signature'
+  and hash(digest) in (select hash(digest) from parts group by all having count(*) > 1)
+  and not is_rejected(status)
+qualify row_number() over (partition by digest, status order by role, id) > 1;
+
+insert into reported
+select 'duplicate', run_id, sequence, id, 'The same event again; it is counted once.' from repeats;
+
+create view loaded as
+select * from parts where not is_rejected(status) and id not in (select id from repeats);
+
+-- No key fits, and no key id says which should. The key is unknown if the chain leads from the
+-- event to a later verified one, or if nothing in its run verifies. Otherwise it was changed.
+create table restated as
+with suspects as (
+    select id, run_id, sequence, status, digest, previous_digest from loaded
+    where run_id in (select run_id from parts where status = 'no_key_fits')
+),
+successors as (
+    select run_id, sequence - 1 as sequence, previous_digest as digest,
+           bool_or(is_well_signed(status)) as vouched
+    from suspects group by all
+),
+followed as (
+    select * from suspects left join successors using (run_id, sequence, digest)
+),
+places as (
+    -- A walk along the chain ends well before a verified event, and badly where no link goes on.
+    select run_id, sequence,
+           lead(case when bool_or(vouched) then true when count(vouched) = 0 then false end
+                ignore nulls) over (partition by run_id order by sequence) as later_walk_ends_well,
+           bool_or(bool_or(is_well_signed(status))) over (partition by run_id) as run_verifies
+    from followed group by run_id, sequence
+)
+select id,
+       if(not run_verifies or vouched or (not vouched and later_walk_ends_well),
+          'unknown_key', 'bad_signature') as status,
+       null::text as problem
+from followed join places using (run_id, sequence)
+where followed.status = 'no_key_fits';
+
+-- A thief can backdate, so a revoked key's event counts only under a seal from before the
+-- revocation. If the run does not match that seal, the seal checks break it.
+insert into restated
+select id, 'key_not_valid',
+       format('The key {} was revoked at {}, and no seal from before then covers this event.',
+              signer, utc(revoked_at))
+from loaded join keys on keys.name = loaded.signer
+where status = 'verified' and revoked_at is not null and not exists (
+    select 1 from sealed_heads head
+    where head.run_id = loaded.run_id and head.sequence >= loaded.sequence
+      and head.sealed_at < revoked_at
+);
+
+create view chain as
+select loaded.* replace (
+    coalesce(restated.status, loaded.status) as status,
+    coalesce(restated.problem, loaded.problem) as problem
+)
+from loaded left join restated using (id);
+
+insert into reported
+select status, run_id, sequence, id, problem from chain where status <> 'verified'
+union all
+select status, run_id, sequence, id, problem from parts where is_rejected(status);

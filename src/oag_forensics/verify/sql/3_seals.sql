@@ -1,0 +1,52 @@
+-- Each run against where the valid seals say that it stood.
+
+create table seal_checks as
+select head.*, spans.* exclude (run_id), event.id,
+       coalesce(event.matches, false) as matches, event.was_changed
+from sealed_heads head
+left join spans using (run_id)
+left join (
+    select run_id, sequence, head.digest, min(id) as id,
+           bool_or(chain.digest = head.digest) as matches,
+           bool_or(status = 'bad_signature') as was_changed
+    from chain join sealed_heads head using (run_id, sequence) group by all
+) event using (run_id, sequence, digest);
+
+insert into reported
+select if(is_extract, 'extract', 'missing_run'), run_id, null, null,
+       format('The run is absent, though the seal of {} lists it.', utc(min(sealed_at)))
+from seal_checks, options where events is null group by run_id, is_extract
+union all
+select 'truncated', run_id, last_sequence, last_id,
+       format('The run stops at event {}, but had reached event {} in the seal of {}.',
+              last_sequence, max(sequence), utc(arg_max(sealed_at, sequence)))
+from seal_checks where last_sequence < sequence group by run_id, last_sequence, last_id
+union all
+select 'rewritten', run_id, min(sequence), arg_min(id, sequence),
+       format('Up to this event the run differs from the seal of {}.',
+              utc(arg_min(sealed_at, sequence)))
+from seal_checks
+where not matches and (
+    not was_changed
+    -- A run that begins anew after its sealed event has no gap to report.
+    or (sequence < first_sequence
+        and run_id not in (select run_id from breaks where sequence_before is null))
+)
+group by run_id;
+
+-- A cut run has no ending either. That is the same cause.
+delete from reported
+where code = 'open_run' and run_id in (select run_id from reported where code = 'truncated');
+
+insert into reported
+with newest as (select max(sealed_at) as sealed_at from seals having count(*) > 0),
+covered as (
+    select run_id, max(sequence) as up_to from sealed_heads join newest using (sealed_at)
+    group by run_id
+)
+select 'backdated', run_id, min(sequence), arg_min(id, sequence),
+       format('It is dated before the seal of {}, which does not cover it.', utc(sealed_at))
+from chain left join covered using (run_id) cross join newest
+where status <> 'bad_signature' and sequence > coalesce(up_to, -1)
+  and as_time(timestamp) < sealed_at
+group by run_id, sealed_at;

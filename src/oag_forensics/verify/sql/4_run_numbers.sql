@@ -1,0 +1,56 @@
+-- Each writer counts its runs, as invoices are numbered.
+
+create table starts as
+select id, run_id, sequence, writer_id, run_number, status, as_time(timestamp) as started_at
+from chain where writer_id is not null;
+
+insert into reported
+select 'fork', run_id, sequence, id,
+       format('Another run also has the number {} of the writer {}.', run_number, writer_id)
+from starts where is_well_signed(status)
+qualify count(distinct run_id) over (partition by writer_id, run_number) > 1;
+
+create table number_gaps as
+with numbers as (
+    select writer_id, run_number, min(run_id) as run_id, min(id) as id, min(started_at) as started_at
+    from starts where status <> 'bad_signature' group by all
+)
+select *, lag(run_number) over counted + 1 as first_missing, run_number - 1 as last_missing,
+       run_number - first_missing as size, lag(started_at) over counted as since
+from numbers
+window counted as (partition by writer_id order by run_number)
+qualify size > 0;
+
+-- One cause, one finding: a run whose start was changed or removed is there, and reported...
+create table unnumbered as
+select run_id, any_value(writer_id) as writer_id, any_value(run_number) as run_number,
+       min(as_time(timestamp)) as seen_at
+from chain
+where run_id in (select run_id from reported where code in ('bad_signature', 'missing_events'))
+  and run_id not in (select run_id from starts where status <> 'bad_signature')
+  and exists (from number_gaps)
+group by run_id
+having not bool_or(type = 'run.started' and status <> 'bad_signature');
+
+delete from number_gaps where id in (
+    select gap.id from number_gaps gap asof right join unnumbered run on run.seen_at >= gap.since
+    where run.seen_at <= gap.started_at
+    group by gap.id, gap.size having count(*) = gap.size
+    union all
+    select gap.id from number_gaps gap join unnumbered run
+        on run.writer_id = gap.writer_id and run.run_number = gap.first_missing and gap.size = 1
+);
+
+-- ...and the seals have named the runs that are missing before a sealed one.
+delete from number_gaps
+where run_id in (select run_id from sealed_heads)
+  and (select sum(size) from number_gaps where run_id in (select run_id from sealed_heads))
+   <= (select count(distinct run_id) from seal_checks where events is null);
+
+insert into reported
+select if(is_extract, 'extract', 'missing_run'), null, null, id,
+       if(size = 1,
+          format('Run number {} of the writer {} is absent.', first_missing, writer_id),
+          format('Run numbers {} to {} of the writer {} are absent.',
+                 first_missing, last_missing, writer_id))
+from number_gaps, options;

@@ -1,0 +1,116 @@
+"""A verdict in plain words: what was proven, and what was not."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+from oag_forensics.verify.findings import VERDICT_OF, Verdict
+from oag_forensics.verify.integrity import Integrity
+from oag_forensics.words import counted, utc
+
+_MEANING = {
+    Verdict.INTACT: "No check found a change.",
+    Verdict.UNPROVEN: "No check found a change, but the record cannot be shown to be whole.",
+    Verdict.BROKEN: "The record is damaged, or is not what valid keys signed.",
+}
+_DOUBTS = {
+    "unknown_key": ("signature", "made with a key that the keyring lacks"),
+    "open_run": ("run", "with no ending: still going, or cut"),
+    "backdated": ("run", "with events dated before the newest seal that it does not cover"),
+    "torn_line": ("file", "ending in a partial line"),
+}
+
+
+@dataclass(frozen=True)
+class Statement:
+    headline: str
+    hint: str | None
+    proven: list[str]
+    not_proven: list[str]
+
+    @classmethod
+    def of(cls, result: Integrity) -> Self:
+        return cls(_headline(result), _hint(result), [*_proven(result)], [*_not_proven(result)])
+
+
+def _headline(result: Integrity) -> str:
+    size = f"{counted(result.lines.loaded, 'event')} in {counted(result.run_count, 'run')}"
+    if result.runs[Verdict.INTACT] < result.run_count:
+        size += ": " + ", ".join(f"{n:,} {verdict}" for verdict, n in result.runs.items() if n)
+    if result.verdict is Verdict.UNPROVEN and not result.verified_events:
+        return f"No signature could be checked. {size}."
+    return f"{_MEANING[result.verdict]} {size}."
+
+
+def _hint(result: Integrity) -> str | None:
+    if not result.lines.read or any(key.events for key in result.keys):
+        return None
+    if not result.lines.loaded:
+        return "No line is an event. The file may be in another format, or no ledger at all."
+    if not result.keys:
+        return "Name the keyring that you trust. One that lies beside the ledger is never used."
+    return (
+        "No event at all verifies. The keys may be the wrong ones for this ledger,"
+        " or it may be signed in another format."
+    )
+
+
+def _proven(result: Integrity) -> Iterator[str]:
+    found = result.finding_counts
+    if result.verified_events:
+        share = _share(result.verified_events, result.lines.loaded, "event")
+        yield f"Signed by a valid key in your keyring, and unchanged since: {share}."
+    if intact := result.runs[Verdict.INTACT]:
+        share = _share(intact, result.run_count, "run")
+        yield f"Linked from first event to ending with no gap: {share}."
+    if result.sealed_at and result.sealed_runs:
+        share = _share(result.fully_sealed_runs, result.run_count, "run")
+        grown = result.sealed_runs - result.fully_sealed_runs
+        yield (
+            f"The last event is the one sealed, as of {utc(result.sealed_at)}: {share}."
+            + (f" Sealed up to an earlier event: {counted(grown, 'run')}." if grown else "")
+        )
+    is_sound = all(VERDICT_OF[code] is Verdict.INTACT or code == "open_run" for code in found)
+    if result.numbered_runs > 1 and is_sound:
+        share = _share(result.numbered_runs, result.run_count, "run")
+        yield f"Numbered by their writer with no number missing in between: {share}."
+    if result.payloads and result.payloads.matching:
+        payloads = counted(result.payloads.matching, "payload")
+        yield f"Matching the digest that an event names: {payloads}."
+
+
+def _not_proven(result: Integrity) -> Iterator[str]:
+    found = result.finding_counts
+    if not result.keys:
+        yield "Who wrote any of this: no keyring was given."
+    for code, (noun, doubt) in _DOUBTS.items():
+        if code in found and (result.keys or code != "unknown_key"):
+            yield f"{counted(found[code], noun)} {doubt}."
+    if "extract" in found:
+        yield "That the ledger is complete: it is an extract."
+    yield from _outside_the_seal(result)
+    if result.payloads is None:
+        yield "The inputs and outputs themselves: no payload folder was given."
+    elif result.payloads.withheld:
+        yield f"{counted(result.payloads.withheld, 'payload')} named by events but withheld."
+    if result.passed_over:
+        files = counted(len(result.passed_over), "file")
+        yield f"{files} not read, for lack of a ledger's suffix, such as {result.passed_over[0]}."
+    yield "That the agent behaved well, or that the record was true when it was signed."
+
+
+def _outside_the_seal(result: Integrity) -> Iterator[str]:
+    unseen = "the oldest or newest runs" if result.numbered_runs == result.run_count > 0 else "runs"
+    risk = f"the removal of {unseen}, or a history signed again with a stolen key, cannot be seen"
+    if result.sealed_at is None:
+        yield f"That this is everything: no valid seal covers any run, so {risk}."
+    elif rest := result.run_count - result.fully_sealed_runs:
+        yield f"{counted(rest, 'run')} not sealed to the end. Outside a seal, {risk}."
+    else:
+        yield f"That no run was written and removed after the seal of {utc(result.sealed_at)}."
+
+
+def _share(part: int, whole: int, noun: str) -> str:
+    if part == whole > 1:
+        return f"all {counted(whole, noun)}"
+    return f"{part:,} of {counted(whole, noun)}"

@@ -1,0 +1,123 @@
+"""The work done once for every line: parse, canonicalise, hash, check the signature.
+
+A worker turns one chunk into one Parquet part. It touches no file and shares no state.
+"""
+
+import io
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+from arro3.core import Array, DataType, Table
+from arro3.io import write_parquet
+
+from oag_forensics.errors import LimitError
+from oag_forensics.ledger.canonical import MalformedError, digest_of
+from oag_forensics.ledger.keyring import Keyring
+from oag_forensics.ledger.records import Damage, Records
+from oag_forensics.ledger.signed import MAX_SEQUENCE, unwrap_event
+
+_TEXT, _WHOLE, _BYTES = DataType.string(), DataType.int64(), DataType.binary()
+_COLUMNS = {
+    "file": _TEXT,
+    "line": _WHOLE,
+    "raw": _BYTES,
+    "status": _TEXT,
+    "problem": _TEXT,
+    "run_id": _TEXT,
+    "sequence": _WHOLE,
+    "type": _TEXT,
+    "timestamp": _TEXT,
+    "previous_digest": _TEXT,
+    "digest": _TEXT,
+    "signer": _TEXT,
+    "body": _BYTES,
+    "writer_id": _TEXT,
+    "run_number": _WHOLE,
+}
+_Row = tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Pieces of one or more files. Their records are numbered from `first_id`."""
+
+    first_id: int
+    pieces: list[tuple[str, Records | Damage]]
+
+
+def check_chunk(chunk: Chunk, keyring: Keyring) -> bytes:
+    rows: list[_Row] = []
+    for file, piece in chunk.pieces:
+        if isinstance(piece, Damage):
+            rows.append(_rejected(file, piece.line, piece.text, piece.code, piece.message))
+        else:
+            rows += (_check_line(file, *record, keyring) for record in zip(*piece, strict=True))
+    return _as_parquet(rows, chunk.first_id)
+
+
+def _check_line(file: str, line: int, text: bytes, keyring: Keyring) -> _Row:
+    try:
+        fields, body, signature = unwrap_event(text)
+    except MalformedError as error:
+        return _rejected(file, line, text, "malformed", f"Not an event: {error}.")
+    except LimitError as error:
+        raise LimitError(f"{file}: line {line}: {error}") from None
+    status, key, problem = keyring.check(fields, body, signature)
+    kind, timestamp = fields["type"], fields.get("timestamp")
+    writer_id, run_number = _run_number(body) if kind == "run.started" else (None, None)
+    return (
+        file,
+        line,
+        text,
+        status,
+        problem,
+        fields["run_id"],
+        fields["sequence"],
+        kind,
+        timestamp if type(timestamp) is str else None,
+        fields.get("previous_digest") or None,
+        digest_of(body),
+        key and key.name,
+        body,
+        writer_id,
+        run_number,
+    )
+
+
+def _run_number(body: bytes) -> tuple[str, int] | tuple[None, None]:
+    match orjson.loads(body):
+        case {"writer_id": str(writer_id), "run_number": number} if type(number) is int:
+            if 0 <= number <= MAX_SEQUENCE:
+                return writer_id, number
+    return None, None
+
+
+def _rejected(file: str, line: int, text: bytes, code: str, message: str) -> _Row:
+    readable = text.decode(errors="backslashreplace").encode()
+    row = (file, line, readable, code, message, *_claimed_place(text))
+    return row + (None,) * (len(_COLUMNS) - len(row))
+
+
+def _claimed_place(text: bytes) -> tuple[str | None, int | None]:
+    """The run and sequence that a lenient parser sees in a rejected line."""
+    try:
+        claimed = orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return None, None
+    match claimed:
+        case {"run_id": str(run_id), "sequence": int(sequence)} if 0 <= sequence <= MAX_SEQUENCE:
+            return run_id, int(sequence)
+        case {"run_id": str(run_id)}:
+            return run_id, None
+    return None, None
+
+
+def _as_parquet(rows: list[_Row], first_id: int) -> bytes:
+    columns = zip(*rows, strict=True) if rows else [()] * len(_COLUMNS)
+    arrays: dict[str, Any] = {"id": Array(list(range(first_id, first_id + len(rows))), _WHOLE)}
+    for (name, kind), values in zip(_COLUMNS.items(), columns, strict=True):
+        arrays[name] = Array(values, kind)
+    part = io.BytesIO()
+    write_parquet(Table.from_pydict(arrays), part, dictionary_enabled=False)
+    return part.getvalue()

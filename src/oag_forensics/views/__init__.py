@@ -1,0 +1,1 @@
+"""Results as text, JSON and HTML. The command line, notebooks and reports share them."""

@@ -1,0 +1,52 @@
+"""Results as JSON. It is ASCII, so that ledger text is as safe on a terminal as in a pipe."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from datetime import datetime
+from decimal import Decimal
+from itertools import islice
+
+from oag_forensics.database import Database
+from oag_forensics.ledger.times import format_time
+from oag_forensics.verify.integrity import Integrity
+from oag_forensics.verify.statement import Statement
+
+
+def integrity_data(database: Database, result: Integrity) -> dict[str, object]:
+    return {
+        "verdict": result.verdict,
+        "events": result.lines.loaded,
+        "sealed_at": result.sealed_at,
+        **asdict(Statement.of(result)),
+        **asdict(result),
+        "findings": database.stream("select * exclude (record) from findings"),
+    }
+
+
+def json_pieces(data: Mapping[str, object]) -> Iterator[str]:
+    """One JSON object. A value that is an iterator becomes an array, never whole in memory."""
+    for place, (name, value) in enumerate(data.items()):
+        yield f"{',' if place else '{'}\n{_dumps(name)}: "
+        if isinstance(value, Iterator):
+            yield "["
+            separator = ""
+            while batch := list(islice(value, 1000)):
+                yield separator + _dumps(batch)[1:-1]
+                separator = ",\n"
+            yield "]"
+        else:
+            yield _dumps(value)
+    yield "\n}\n"
+
+
+def _dumps(value: object) -> str:
+    return json.dumps(value, default=_plain, allow_nan=False)
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, datetime):
+        return format_time(value)
+    if isinstance(value, Decimal):
+        return float(value)
+    raise TypeError(f"{type(value).__name__} has no JSON form")

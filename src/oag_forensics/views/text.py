@@ -1,0 +1,83 @@
+"""Results for a terminal. Every line is made printable, since ledger text reaches many."""
+
+from collections.abc import Iterable, Iterator
+
+from oag_forensics.database import Database, Row
+from oag_forensics.verify.integrity import Integrity
+from oag_forensics.verify.statement import Statement
+from oag_forensics.words import counted, printable, shortened, utc
+
+SHOWN_OF_EACH = 5
+
+
+def as_text(lines: Iterable[str]) -> str:
+    return "\n".join(printable(shortened(line, 600)) for line in lines)
+
+
+def first_findings(database: Database, table: str = "findings") -> list[Row]:
+    """The first few findings of each code, each with the number of its kind."""
+    return database.rows(
+        f"""
+        with kinds as (select code, count(*) as of_kind, min(rowid, {SHOWN_OF_EACH}) as shown
+                       from {table} group by code)
+        select finding.*, of_kind from {table} finding join kinds using (code)
+        where list_contains(shown, finding.rowid) order by shown[1], finding.rowid
+        """
+    )
+
+
+def finding_lines(findings: list[Row]) -> Iterator[str]:
+    for place, finding in enumerate(findings, 1):
+        yield f"  {finding['code']}  {place_of(finding)}".rstrip()
+        yield f"      {finding['message']}"
+        is_last_of_kind = place == len(findings) or findings[place]["code"] != finding["code"]
+        if is_last_of_kind and (more := finding["of_kind"] - SHOWN_OF_EACH) > 0:
+            yield f"  … and {more:,} more {finding['code']}; --json lists them all"
+
+
+def place_of(finding: Row) -> str:
+    run, sequence, file, line = (finding[name] for name in ("run_id", "sequence", "file", "line"))
+    event = "" if sequence is None else f" event {sequence}"
+    parts = (
+        None if run is None else shortened(run, 80) + event,
+        file and (file if line is None else f"{file}:{line}"),
+    )
+    return "  ".join(part for part in parts if part)
+
+
+def integrity_text(database: Database, result: Integrity) -> str:
+    return as_text(_integrity_lines(database, result))
+
+
+def _integrity_lines(database: Database, result: Integrity) -> Iterator[str]:
+    statement = Statement.of(result)
+    yield f"{result.verdict.upper()}  {statement.headline}"
+    if statement.hint:
+        yield statement.hint
+    yield from section("Findings", finding_lines(first_findings(database)))
+    yield from section("Proven", (f"  - {sentence}" for sentence in statement.proven))
+    yield from section("Not proven", (f"  - {sentence}" for sentence in statement.not_proven))
+    yield from section("Evidence", _evidence_lines(result))
+
+
+def section(title: str, lines: Iterable[str]) -> list[str]:
+    body = list(lines)
+    return ["", title, *body] if body else []
+
+
+def _evidence_lines(result: Integrity) -> Iterator[str]:
+    yield f"  {result.lines}"
+    for file in result.files[:SHOWN_OF_EACH]:
+        yield f"  file  {file.digest}  {file.file}"
+    if (more := len(result.files) - SHOWN_OF_EACH) > 0:
+        yield f"  … and {counted(more, 'more file')}; --json lists them all"
+    signers = {seal.signer for seal in result.seals}
+    for key in result.keys:
+        if key.events or (key.id and key.id in signers):
+            use = counted(key.events, "event") if key.events else "seal"
+            yield f"  key   {key.fingerprint}  {key.id or 'bare PEM'} ({key.role}, {use})"
+    for seal in result.seals:
+        state = (
+            f"{counted(seal.runs, 'run')} at {utc(seal.sealed_at)}" if seal.valid else "not valid"
+        )
+        yield f"  seal  {seal.digest}  {seal.file} ({state})"

@@ -1,0 +1,135 @@
+import json
+import os
+import stat
+import subprocess
+import sys
+
+import pytest
+
+import oag_forensics as oag
+from oag_forensics.lab import workspace
+from tests.conftest import run_command
+from tests.forge import private, run
+
+
+@pytest.fixture(autouse=True)
+def _in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("algorithm", ["ed25519", "p256"])
+def test_from_keys_to_a_caught_cut(cli, tmp_path, algorithm):
+    entries = [
+        cli("keygen", "runtime.pem", "--algorithm", algorithm).stdout,
+        cli("keygen", "audit.pem", "--role", "sealer", "--algorithm", algorithm).stdout,
+    ]
+    (tmp_path / "keys.toml").write_text("".join(entries))
+    with oag.Writer("ledger", "runtime.pem", keys="keys.toml") as writer:
+        for _ in range(2):
+            writer.append(writer.start_run(actor="gus"), "run.completed", actor="gus")
+    source = ("ledger", "--keys", "keys.toml")
+    assert cli("seal", *source, "--key", "audit.pem", "-o", "q3.seal").returncode == 0
+    assert (
+        json.loads(cli("verify", *source, "--seal", "q3.seal", "--json").stdout)["sealed_runs"] == 2
+    )
+
+    writer.path.write_bytes(b"".join(writer.path.read_bytes().splitlines(keepends=True)[:2]))
+    assert cli("verify", *source).returncode == 0
+    caught = cli("verify", *source, "--seal", "q3.seal")
+    assert (caught.returncode, "missing_run" in caught.stdout) == (1, True)
+
+
+def test_keygen_is_private_and_never_overwrites(cli, tmp_path):
+    cli("keygen", "key.pem")
+    first = (tmp_path / "key.pem").read_bytes()
+    assert os.name != "posix" or stat.S_IMODE((tmp_path / "key.pem").stat().st_mode) == 0o600
+    again = cli("keygen", "key.pem")
+    assert (again.returncode, again.stdout, (tmp_path / "key.pem").read_bytes()) == (2, "", first)
+
+
+@pytest.mark.parametrize(
+    ("key", "output", "edit", "status", "cause"),
+    [
+        ("audit", "a.seal", {"actor": "eve"}, 1, "broken ledger is not sealed"),
+        ("runtime", "a.seal", {}, 2, "may not sign seals"),
+        ("audit", "ledger/a.seal", {}, 2, "inside the ledger"),
+    ],
+)
+def test_seal_refuses(cli, forge, tmp_path, key, output, edit, status, cause):
+    forge.write([event | edit for event in run(1)])
+    oag.SigningKey(private(key)).save("key.pem")
+    done = cli("seal", "ledger", "--keys", forge.keys, "--key", "key.pem", "-o", output)
+    assert (done.returncode, cause in done.stderr) == (status, True)
+    assert not (tmp_path / output).exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["nowhere"], "no ledger at nowhere"),
+        ([""], "name a ledger"),
+        (["ledger", "--keys", "nothing"], "no keyring at nothing"),
+        (["ledger", "--keys", "ledger"], "cannot read the keyring"),
+        (["ledger", "--keys", "ledger/events.jsonl"], "not valid TOML"),
+        (["ledger", "--seal", "keys.toml"], "is not a seal"),
+        (["ledger", "--seal", "ledger/events.jsonl"], "is not a seal"),
+        (["ledger", "--payloads", "nothing"], "no payload folder"),
+        (["ledger", "--payloads", "keys.toml"], "cannot read the folder"),
+        (["case.toml"], "unknown setting seal; did you mean 'seals'"),
+        (["keys.toml"], "the case file keys.toml"),
+    ],
+)
+def test_bad_input_gets_one_line(cli, forge, tmp_path, arguments, cause):
+    forge.write(run(1))
+    (tmp_path / "case.toml").write_text('ledger = "ledger"\nseal = "a.seal"')
+    done = cli("verify", *arguments)
+    [line] = done.stderr.splitlines()
+    assert (done.returncode, done.stdout, cause in line) == (2, "", True), line
+
+
+def test_a_flood_is_summarised_on_screen_and_whole_in_json(cli, forge):
+    forge.write(b"x\n" * 2500)
+    assert "and 2,495 more malformed" in cli("verify", "ledger").stdout
+    assert len(json.loads(cli("verify", "ledger", "--json").stdout)["findings"]) == 2501
+
+
+def test_a_terminal_that_lacks_a_character_gets_an_escape(forge):
+    forge.write(run(1, run_id="运行")[:3])
+    done = run_command(
+        "verify", "ledger", env=os.environ | {"PYTHONIOENCODING": "cp1252"}, errors="replace"
+    )
+    assert (done.returncode, "\\u8fd0" in done.stdout) == (3, True)
+
+
+def test_verify_imports_no_heavy_library(forge):
+    forge.write(run(1))
+    code = """
+import atexit, sys
+atexit.register(lambda: print(sorted({"pandas", "altair", "ipywidgets"} & set(sys.modules))))
+from oag_forensics.cli import main; main()
+"""
+    command = [sys.executable, "-c", code, "verify", "ledger", "--keys", "keys.toml"]
+    assert subprocess.check_output(command, text=True).endswith("[]\n")
+
+
+def test_the_workspace_keeps_changes_and_updates_the_rest(tmp_path, monkeypatch):
+    shipped, folder = tmp_path / "shipped", tmp_path / "mine"
+    for name in ("notebooks", "sample_ledgers"):
+        (shipped / name).mkdir(parents=True)
+    monkeypatch.setattr(workspace, "bundled", lambda name: shipped / name)
+
+    def release(text):
+        for name in ("changed", "untouched"):
+            (shipped / "notebooks" / f"{name}.ipynb").write_text(text)
+        return workspace.refresh_workspace(folder)
+
+    assert release("one") == []
+    (folder / "changed.ipynb").write_text("mine")
+    assert release("two") == release("three") == [folder / "changed.ipynb"]
+    assert [path.read_text() for path in sorted(folder.glob("*.ipynb"))] == ["mine", "three"]
+
+
+def test_lab_never_puts_its_folder_into_the_ledger(cli, forge):
+    forge.write(run(1))
+    done = cli("lab", ".")
+    assert (done.returncode, "inside the ledger" in done.stderr) == (2, True)

@@ -1,0 +1,82 @@
+import base64
+import pickle
+
+import pytest
+
+import oag_forensics as oag
+from tests.forge import body, found, pem, private, run
+
+
+@pytest.mark.parametrize("algorithm", ["ed25519", "p256"])
+def test_a_saved_key_signs_what_its_public_key_verifies(tmp_path, algorithm):
+    key = oag.SigningKey.generate(algorithm)
+    key.save(tmp_path / "key.pem")
+    signature = oag.SigningKey.load(tmp_path / "key.pem").sign(b"message")
+    public = pickle.loads(pickle.dumps(key.public))
+    assert public.verifies(b"message", signature)
+    assert not public.verifies(b"massage", signature)
+    assert not public.verifies(b"message", b"")
+
+
+def test_bytes_cannot_move_between_signature_and_message():
+    key = oag.SigningKey.generate()
+    assert not key.public.verifies(b"sage", key.sign(b"message") + b"mes")
+
+
+@pytest.mark.parametrize(
+    "respell", [lambda s: s + "\n", lambda s: s.rstrip("="), lambda s: "!" + s, lambda s: "é"]
+)
+def test_a_signature_is_standard_base64(forge, respell):
+    events = run(1)
+    events[2]["signature"] = respell(
+        base64.b64encode(private("runtime").sign(body(events[2]))).decode()
+    )
+    assert found(forge.load(events)) == [("bad_signature", "r1", 2)]
+
+
+ENTRY = f'[[keys]]\nid = "a"\npublic_key = """{pem("a")}"""\n'
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "keys is missing"),
+        ("[[keys]", "not valid TOML"),
+        (ENTRY + "revoked = 2026-01-01T00:00:00Z", "keys.1..revoked; did you mean 'revoked_at'"),
+        (ENTRY + "not_after = 2026-01-01", "not_after needs a date, a time and an offset"),
+        (ENTRY + "not_after = 2026-01-01T00:00:00", "not_after needs a date, a time and an offset"),
+        (ENTRY + "not_after = 2027", "a date, a time and an offset"),
+        (ENTRY + 'role = "approver"', "needs the `actor`"),
+        (ENTRY + 'actor = "ana"', "only for keys with role"),
+        (ENTRY + 'role = "admin"', "'runtime', 'approver' or 'sealer'"),
+        (ENTRY + ENTRY, "two keys with the id 'a'"),
+        ('[[keys]]\nid = "a"\npublic_key = "abc"', "not a PEM public key"),
+    ],
+)
+def test_a_keyring_mistake_is_named(tmp_path, text, cause):
+    (tmp_path / "keys.toml").write_text(text)
+    with pytest.raises(oag.InputError, match=cause):
+        oag.Keyring.load(tmp_path / "keys.toml")
+
+
+def test_a_private_key_is_no_keyring(tmp_path):
+    oag.SigningKey.generate().save(tmp_path / "key.pem")
+    with pytest.raises(oag.InputError, match="private key"):
+        oag.Keyring.load(tmp_path / "key.pem")
+
+
+def test_a_keyring_saved_on_windows_and_indented(forge):
+    text = "".join(f"  {line}\r\n" for line in forge.keys.read_text().splitlines())
+    forge.keys.write_bytes(text.encode("utf-8-sig"))
+    assert forge.load(run(1)).verdict == "intact"
+
+
+def test_every_key_of_a_pem_file_is_used(forge):
+    forge.keys.write_text(pem("other") + pem("runtime"))
+    assert forge.load(run(1) + run(2, by="other")).verdict == "intact"
+
+
+def test_a_revoked_key_is_revoked_under_each_of_its_ids(forge):
+    alias = f'[[keys]]\nid = "old"\npublic_key = """{pem("runtime")}"""\n'
+    forge.keys.write_text(f"{forge.keys.read_text()}{alias}revoked_at = 2026-01-01T00:00:00Z")
+    assert forge.load(run(1)).integrity.finding_counts == {"key_not_valid": 5}

@@ -1,0 +1,227 @@
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+from decimal import Decimal
+
+import jsonschema
+import pytest
+
+import oag_forensics as oag
+from tests.conftest import ROOT, VECTORS
+from tests.forge import found, private
+
+
+@pytest.fixture
+def open_writer(forge):
+    writers = []
+
+    def make(name="runtime", **options):
+        key = oag.SigningKey(private(name))
+        writers.append(oag.Writer(forge.ledger, key, **{"keys": forge.keys} | options))
+        return writers[-1]
+
+    yield make
+    for writer in writers:
+        writer.close()
+
+
+def finish(writer, run_id="r"):
+    writer.append(run_id, "run.completed", actor="gus")
+
+
+def child(forge, code):
+    setup = f"""
+import oag_forensics as oag
+from tests.forge import private
+key = oag.SigningKey(private("runtime"))
+writer = oag.Writer({str(forge.ledger)!r}, key, keys={str(forge.keys)!r})
+"""
+    return subprocess.Popen([sys.executable, "-uc", setup + code], cwd=ROOT, stdout=subprocess.PIPE)
+
+
+def test_written_events_verify_and_fit_the_schema(forge, open_writer):
+    writer = open_writer()
+    writer.start_run("r", actor="gus", workflow="refund")
+    writer.append("r", "model.completed", actor="gus", cost_usd=Decimal("0.10"), own={"é": 1.0})
+    writer.append("r", "approval.granted", actor="ana", key=oag.SigningKey(private("ana")))
+    finish(writer)
+    case = forge.load()
+    assert case.verdict == "intact"
+    assert list(case.sql("select key_id from events").key_id) == [
+        "runtime",
+        "runtime",
+        "ana",
+        "runtime",
+    ]
+    assert writer.history("r")[1]["cost_usd"] == "0.10"
+    for line in writer.path.read_bytes().splitlines():
+        jsonschema.validate(json.loads(line), oag.event_schema())
+
+
+def test_the_schema_accepts_another_writer_and_refuses_wrong_events():
+    schema = jsonschema.Draft202012Validator(oag.event_schema())
+    text = (VECTORS / "integrity/untouched/ledger/events.jsonl").read_text()
+    events = [json.loads(line) for line in text.splitlines()]
+    assert all(map(schema.is_valid, events))
+    for change in ({"input_tokens": "many"}, {"previous_digest": None}, {"timestamp": "today"}):
+        assert not schema.is_valid(events[7] | change)
+
+
+def test_the_published_schema_is_current():
+    assert json.loads((ROOT / "docs/event.schema.json").read_text()) == oag.event_schema()
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields", "cause"),
+    [
+        ("model.completed", {"input_tokens": "many"}, "input_tokens"),
+        ("note", {"sequence": 9}, "sets sequence itself"),
+        ("note", {"value": float("nan")}, "not JSON data"),
+        ("note", {"value": 2**53 + 1}, "would be signed as"),
+        ("note", {"value": "\ud800"}, "not valid JSON"),
+        ("note", {"value": "x" * 2**24}, "limit"),
+        ("note", {"timestamp": datetime(2026, 1, 1)}, "time zone"),  # noqa: DTZ001
+        ("note", {"key": oag.SigningKey(private("ana"))}, "may not sign note"),
+        ("approval.granted", {"key": oag.SigningKey(private("ana"))}, "may not sign for gus"),
+        ("approval.granted", {"key": oag.SigningKey(private("nobody"))}, "keyring lacks"),
+        ("run.started", {}, "start_run"),
+    ],
+)
+def test_a_refused_event_leaves_no_trace(forge, open_writer, kind, fields, cause):
+    writer = open_writer()
+    writer.start_run("r", actor="gus")
+    with pytest.raises(oag.WriteError, match=cause):
+        writer.append("r", kind, actor="gus", **fields)
+    finish(writer)
+    case = forge.load()
+    assert (case.verdict, case.integrity.lines.read) == ("intact", 2)
+
+
+def test_a_run_starts_once_and_ends_once(open_writer):
+    first, second = open_writer(), open_writer()
+    first.start_run("r", actor="gus")
+    with pytest.raises(oag.WriteError, match="exists"):
+        second.start_run("r", actor="gus")
+    finish(second)
+    with pytest.raises(oag.WriteError, match="has ended"):
+        finish(first)
+
+
+def test_threads_and_processes_share_one_chain_and_one_count(forge, open_writer):
+    writer = open_writer()
+    writer.start_run("r", actor="gus")
+    work = """
+for _ in range(40):
+    writer.append("r", "note", actor="gus")
+    writer.append(writer.start_run(actor="gus"), "run.completed", actor="gus")
+"""
+    children = [child(forge, "print()" + work) for _ in range(2)]
+    for process in children:
+        process.stdout.readline()
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda each: exec(work, {"writer": each}), (writer, writer, open_writer())))
+    assert [(process.communicate(), process.returncode)[1] for process in children] == [0, 0]
+    finish(writer)
+    case = forge.load()
+    assert (found(case), case.integrity.lines.loaded) == ([], 2 + 5 * 40 * 3)
+    assert sorted(case.runs.run_number) == list(range(1, 202))
+
+
+def test_acknowledged_events_survive_a_kill(forge, open_writer):
+    open_writer().start_run("r", actor="gus")
+    for wanted in (1, 20, 50):
+        loop = (
+            'while True: print(writer.append("r", "note", actor="gus", pad="x" * 9000)["sequence"])'
+        )
+        process = child(forge, loop)
+        acknowledged = [int(process.stdout.readline()) for _ in range(wanted)]
+        process.kill()
+        acknowledged += map(int, process.communicate()[0].split())
+        assert len(open_writer().history("r")) > max(acknowledged)
+    finish(open_writer())
+    assert found(forge.load()) == []
+
+
+def test_an_event_is_synced_before_it_is_acknowledged(open_writer, monkeypatch):
+    writer, sizes = open_writer(), []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: sizes.append(os.fstat(descriptor).st_size))
+    writer.start_run("r", actor="gus")
+    assert sizes == [writer.path.stat().st_size]
+
+
+def test_a_failed_write_is_taken_back(forge, open_writer, monkeypatch):
+    def disk_full(_):
+        raise OSError(28, "No space left on device")
+
+    writer = open_writer()
+    writer.start_run("r", actor="gus")
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", disk_full)
+        with pytest.raises(oag.WriteError, match="No space"):
+            writer.append("r", "note", actor="gus")
+    finish(writer)
+    assert [event["type"] for event in writer.history("r")] == ["run.started", "run.completed"]
+
+
+def test_a_torn_line_is_set_aside(forge, open_writer):
+    writer = open_writer()
+    writer.start_run("r", actor="gus")
+    with writer.path.open("ab") as file:
+        file.write(b'{"run_id":"r","seq')
+    finish(open_writer())
+    assert (forge.ledger / "events.jsonl.torn").read_bytes() == b'{"run_id":"r","seq\n'
+    case = forge.load()
+    assert (found(case), case.integrity.passed_over) == ([], [])
+
+
+def test_a_whole_event_without_its_line_end_is_kept(forge, open_writer):
+    writer = open_writer()
+    writer.start_run("r", actor="gus")
+    forge.write(writer.path.read_bytes().rstrip())
+    finish(open_writer())
+    assert found(forge.load()) == []
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda rows: [rows[0], rows[1].replace(b"one", b"two"), rows[2]], "cannot verify event 1"),
+        (lambda rows: [rows[0], rows[2]], "broken at event 2"),
+        (lambda rows: rows[1:], "broken at event 1"),
+        (lambda rows: [*rows[:2], b"#" + rows[2]], "damaged line"),
+    ],
+)
+def test_it_never_chains_onto_what_it_cannot_verify(forge, open_writer, damage, cause):
+    writer = open_writer()
+    writer.start_run("r", actor="gus")
+    for text in ("one", "last"):
+        writer.append("r", "note", actor="gus", text=text)
+    forge.write(before := b"".join(damage(writer.path.read_bytes().splitlines(keepends=True))))
+    with pytest.raises(oag.WriteError, match=cause):
+        finish(open_writer())
+    assert writer.path.read_bytes() == before
+
+
+def test_a_count_that_cannot_be_verified_starts_again_under_a_new_id(forge, open_writer):
+    writer = open_writer()
+    finish(writer, writer.start_run(actor="gus"))
+    forge.write(writer.path.read_bytes().replace(b'"run_number":1', b'"run_number":7'))
+    writer = open_writer()
+    finish(writer, writer.start_run(actor="gus"))
+    runs = forge.load().runs
+    assert (list(runs.run_number), runs.writer_id.nunique()) == ([7, 1], 2)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows cannot rename an open file")
+def test_rotation_stops_the_old_writer_and_forks_no_run_number(forge, open_writer):
+    writer = open_writer()
+    finish(writer, writer.start_run(actor="gus"))
+    writer.path.rename(forge.ledger / "old.jsonl")
+    with pytest.raises(oag.WriteError, match="moved, replaced or cut"):
+        writer.start_run(actor="gus")
+    writer = open_writer()
+    finish(writer, writer.start_run(actor="gus"))
+    assert found(forge.load()) == []

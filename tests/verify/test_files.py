@@ -1,0 +1,137 @@
+"""Finding and reading ledger files, however they were saved."""
+
+import gzip
+import hashlib
+import json
+
+import pytest
+
+import oag_forensics as oag
+from oag_forensics.ledger import reader
+from oag_forensics.ledger.reader import zstd
+from tests.forge import found, lines, run
+
+EVENTS = run(1, note='} ] { \\" \\', nested=[{"a": [{}]}, {}])
+PLAIN = lines(EVENTS)
+ARRAY = json.dumps(EVENTS, indent=2).encode()
+FORMS = {
+    "zstd.jsonl.zst": zstd.compress(PLAIN),
+    "two members.JSONL.GZ": gzip.compress(PLAIN[:99]) + gzip.compress(PLAIN[99:]),
+    "array.json": ARRAY,
+    "one line.json": json.dumps(EVENTS).encode(),
+    "no indent.json": json.dumps(EVENTS, indent=0).encode(),
+    "jq.json": "\n".join(json.dumps(event, indent=2) for event in EVENTS).encode(),
+    "two arrays.json": f"{json.dumps(EVENTS[:2])}\n{json.dumps(EVENTS[2:])}".encode(),
+    "joined with marks.jsonl": b"".join(b"\xef\xbb\xbf" + lines([event]) for event in EVENTS),
+    "crlf.ndjson": PLAIN.replace(b"\n", b"\r\n"),
+    "it's [1].jsonl": PLAIN,
+}
+
+
+@pytest.mark.parametrize("block_bytes", [7, 2**20])
+@pytest.mark.parametrize("name", FORMS)
+def test_a_ledger_saved_another_way_verifies(forge, monkeypatch, name, block_bytes):
+    monkeypatch.setattr(reader, "BLOCK_BYTES", block_bytes)
+    forge.write(FORMS[name], name)
+    case = forge.load()
+    assert (found(case), case.integrity.lines.read) == ([], 5)
+    assert case.integrity.files[0].digest == f"sha256:{hashlib.sha256(FORMS[name]).hexdigest()}"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.jsonl", PLAIN.decode().encode("utf-16"), "UTF-16"),
+        ("a.jsonl", PLAIN.decode().encode("utf-16-be"), "UTF-16"),
+        ("a.jsonl", gzip.compress(PLAIN), "holds gzip data"),
+        ("a.jsonl.gz", PLAIN, "named .gz"),
+        ("a.jsonl.gz", b"", "named .gz"),
+        ("a.txt", PLAIN, "holds no .jsonl"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_or_the_message_names_the_cause(forge, name, content, cause):
+    forge.write(content, name)
+    with pytest.raises(oag.InputError, match=cause):
+        forge.load()
+
+
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n", b"\r"])
+def test_line_numbers_count_blank_lines(forge, monkeypatch, line_end):
+    monkeypatch.setattr(reader, "BLOCK_BYTES", 5)
+    case = forge.load(PLAIN.replace(b"\n", line_end * 2))
+    assert list(case.sql("select line from events").line) == [1, 3, 5, 7, 9]
+
+
+@pytest.mark.parametrize("cut", [1, 8, 200])
+@pytest.mark.parametrize(("suffix", "pack"), [("gz", gzip.compress), ("zst", zstd.compress)])
+def test_a_cut_compressed_file_is_reported(forge, suffix, pack, cut):
+    forge.write(PLAIN)
+    forge.write(pack(lines(run(2)))[:-cut], f"more.jsonl.{suffix}")
+    [finding] = forge.load().findings.query("code == 'malformed'").itertuples()
+    assert finding.file.endswith(suffix)
+    assert "cut or damaged" in finding.message
+
+
+@pytest.mark.parametrize(
+    ("content", "codes"),
+    [
+        (ARRAY.replace(b'"step 2"', b"step 2"), {"malformed": 1, "missing_events": 1}),
+        (ARRAY.replace(b'=="\n  },', b'==",', 1), {"malformed": 1, "missing_events": 1}),
+        (ARRAY.replace(b"\n  },", b"\n  }, 17,", 1), {"malformed": 1}),
+        (ARRAY + b"junk", {"malformed": 1}),
+        (ARRAY[:-1], {"torn_line": 1}),
+        (ARRAY[:-30], {"torn_line": 1, "open_run": 1}),
+        (b"[INFO] started\n" + PLAIN, {"malformed": 1}),
+        (b"[]\n" + PLAIN, {"malformed": 1}),
+        (b" [ ]\n", {"no_events": 1}),
+    ],
+    ids=range(9),
+)
+def test_damage_in_an_array_spoils_only_its_own_event(forge, content, codes):
+    assert forge.load(content).integrity.finding_counts == codes
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "cause"),
+    [
+        ("a.jsonl", lambda: PLAIN + b"x" * (2**24 + 1) + b"\n", "line 6 is longer than the limit"),
+        ("a.json", lambda: b'[{"a":"' + b"x" * 2**24, "longer than the limit"),
+        ("a.jsonl", lambda: PLAIN + b'{"a":' * 5000 + b"\n", "line 6: JSON is nested deeper"),
+        ("a.jsonl.zst", lambda: zstd.compress((b" " * 2**20 + b"\n") * 80), "unpacks to more"),
+    ],
+)
+def test_limits(forge, name, make, cause):
+    forge.write(make(), name)
+    with pytest.raises(oag.LimitError, match=cause):
+        forge.load()
+
+
+def test_a_folder_is_searched_through_links_and_says_what_it_passed_over(forge, tmp_path):
+    (tmp_path / "archive").mkdir()
+    (tmp_path / "archive" / "old.jsonl").write_bytes(lines(run(2)))
+    (forge.ledger / "archive").symlink_to(tmp_path / "archive")
+    (forge.ledger / "loop").symlink_to(forge.ledger)
+    forge.write(b"\x00\x05\x16\x07 Mac OS X", "._events.jsonl")
+    forge.write(PLAIN, "events.jsonl.1")
+    case = forge.load(PLAIN)
+    assert (found(case), case.integrity.lines.read) == ([], 10)
+    assert "1 file not read" in repr(case)
+
+
+def test_a_dangling_link_is_not_passed_over(forge):
+    (forge.ledger / "gone.jsonl").symlink_to("nowhere")
+    with pytest.raises(oag.InputError, match=r"gone\.jsonl"):
+        forge.load(PLAIN)
+
+
+def test_a_case_file_names_paths_from_its_own_folder(forge, tmp_path):
+    folder = tmp_path / "case [1]"
+    (folder / "l").mkdir(parents=True)
+    (folder / "l" / "a.jsonl").write_bytes(PLAIN)
+    forge.seal(EVENTS)
+    (folder / "case.toml").write_text(
+        'ledger = "l/*.jsonl"\nkeys = "../keys.toml"\nseals = ["../audit.seal"]'
+    )
+    case = oag.load(folder / "case.toml")
+    assert (case.verdict, case.integrity.sealed_runs) == ("intact", 1)
