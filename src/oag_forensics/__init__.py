@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from oag_forensics.ledger.keys import SigningKey
     from oag_forensics.ledger.payloads import PayloadStore
     from oag_forensics.ledger.writer import Writer
+    from oag_forensics.runtime.stages import gate, tool
     from oag_forensics.verify.findings import Verdict
 
 __all__ = [
@@ -28,7 +29,9 @@ __all__ = [
     "Writer",
     "__version__",
     "event_schema",
+    "gate",
     "load",
+    "tool",
 ]
 
 # Imported on first use: a worker, or an agent that only writes, needs no database.
@@ -39,6 +42,7 @@ _MODULES = {
     "ledger.keys": ("SigningKey",),
     "ledger.payloads": ("PayloadStore",),
     "ledger.writer": ("Writer",),
+    "runtime.stages": ("gate", "tool"),
     "verify.findings": ("Verdict",),
 }
 

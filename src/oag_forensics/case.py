@@ -44,7 +44,7 @@ def load(
 class Case:
     """A verified ledger, as it stood when it was read. Made by `load`."""
 
-    def __init__(self, inputs: Inputs, progress: bool = True) -> None:
+    def __init__(self, inputs: Inputs, progress: bool = True, verdict_only: bool = False) -> None:
         inputs.check_paths()
         self.inputs = inputs
         self._keyring = Keyring() if inputs.keys is None else Keyring.load(inputs.keys)
@@ -54,7 +54,7 @@ class Case:
         try:
             with _progress_bar(progress) as advance:
                 self.integrity = verify(
-                    self._database, inputs, self._keyring, self.payloads, advance
+                    self._database, inputs, self._keyring, self.payloads, advance, not verdict_only
                 )
         except BaseException:
             self.close()

@@ -60,7 +60,7 @@ def parse_toml(text: str, model: type[Model], source: str) -> Model:
         raise InputError(f"{source} is not valid TOML: {error}") from None
 
 
-def explain(error: ValidationError, model: type[BaseModel]) -> str:
+def explain(error: ValidationError, model: type[BaseModel], noun: str = "setting") -> str:
     """The most telling of pydantic's complaints, in one line that names the key."""
     problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
     where = "".join(
@@ -68,7 +68,7 @@ def explain(error: ValidationError, model: type[BaseModel]) -> str:
     ).lstrip(".")
     match problem["type"]:
         case "extra_forbidden":
-            return f"unknown setting {where}" + did_you_mean(str(problem["loc"][-1]), _names(model))
+            return f"unknown {noun} {where}" + did_you_mean(str(problem["loc"][-1]), _names(model))
         case "missing":
             return f"{where} is missing"
         case kind if kind == "timezone_aware" or kind.startswith("datetime"):

@@ -148,7 +148,7 @@ def test_workers_start_from_a_script_with_no_main_guard(forge, tmp_path):
 
 
 def test_no_worker_outlives_a_killed_parent(forge, tmp_path):
-    hang = "import pathlib; pathlib.Path.write_bytes = lambda *_: (print(flush=True), input())"
+    hang = "scan.min = lambda *_: (print(flush=True), input())"  # at the first report of progress
     environment = os.environ | {"TMPDIR": str(tmp_path)}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(script(forge, tmp_path, hang), env=environment, **pipes) as parent:

@@ -1,7 +1,7 @@
 """`verify`, `keygen` and `seal`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -35,9 +35,7 @@ def verify(
     """Check every signature, link, run number and seal."""
     from oag_forensics.views.data import integrity_data
 
-    with oag.load(
-        source, keys=keys, seals=seals, policy=policy, payloads=payloads, extract=extract
-    ) as case:
+    with _verified(source, keys, seals, policy, payloads, extract) as case:
         if as_json:
             show_json(integrity_data(case._database, case.integrity))
         else:
@@ -80,9 +78,7 @@ def seal(
 ) -> None:
     """Verify a ledger and, unless it is broken, sign where every run stands."""
     signing_key = oag.SigningKey.load(key)
-    with oag.load(
-        source, keys=keys, seals=seals, policy=policy, payloads=payloads, extract=extract
-    ) as case:
+    with _verified(source, keys, seals, policy, payloads, extract) as case:
         if case.verdict == "broken":
             show(repr(case))
             tell("A broken ledger is not sealed.")
@@ -93,3 +89,9 @@ def seal(
     typer.echo(printable(f"Sealed {runs} in {output}. Keep it away from the ledger."))
     if signing_key.public.fingerprint not in {each.fingerprint for each in case.integrity.keys}:
         tell('The seal counts only under a keyring that lists its key with role = "sealer".')
+
+
+def _verified(*arguments: Any) -> "oag.Case":
+    from oag_forensics.inputs import Inputs
+
+    return oag.Case(Inputs.gather(*arguments), verdict_only=True)

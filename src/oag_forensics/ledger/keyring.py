@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from datetime import datetime
 from enum import StrEnum
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, Self
 
@@ -53,7 +54,7 @@ class TrustedKey(Settings):
             raise ValueError("`not_before` is later than `not_after`")
         return self
 
-    @property
+    @cached_property
     def name(self) -> str:
         return self.public_key.fingerprint if self.id is None else self.id
 
@@ -113,6 +114,12 @@ class Keyring:
         for key in self.keys:
             if key.id is not None and self._by_id.setdefault(key.id, key) is not key:
                 raise InputError(f"the keyring has two keys with the id {key.id!r}")
+        # Most events are signed by a key with no condition, whose verdict is always the same.
+        self._unconditional = {
+            key.id: Check(Status.VERIFIED, key)
+            for key in self._by_id.values()
+            if key.role == "runtime" and not (key.not_before or key.not_after)
+        }
         self._bare = [key for key in self.keys if key.id is None]
         self._likeliest_first = list(self.keys)
 
@@ -139,7 +146,8 @@ class Keyring:
             candidates = self._likeliest_first
         elif key := self._by_id.get(key_id):
             if key.public_key.verifies(message, signature):
-                return _judge(key, fields, as_seal)
+                known = None if as_seal else self._unconditional.get(key_id)
+                return known or _judge(key, fields, as_seal)
             problem = f"The signature does not match the body under the key {key_id}."
             return Check(Status.BAD_SIGNATURE, None, problem)
         elif not (candidates := self._bare) and self.keys:

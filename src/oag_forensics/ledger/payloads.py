@@ -15,7 +15,8 @@ _DIGEST = re.compile(DIGEST_PATTERN)
 
 
 class PayloadStore:
-    def __init__(self, folder: StrPath) -> None:
+    def __init__(self, folder: StrPath, fsync: bool = True) -> None:
+        self._fsync = fsync
         self.folder = Path(folder).expanduser()
         self._index: dict[str, list[Path]] | None = None
 
@@ -26,9 +27,9 @@ class PayloadStore:
         path = self._home_of(digest)
         if not (path.is_file() and hashes_to(path, digest)):
             path.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(path) as file:
+            with replacing(path, durable=self._fsync) as file:
                 file.write(data)
-            for folder in (path.parent, self.folder, self.folder.parent):
+            for folder in (path.parent, self.folder, self.folder.parent) if self._fsync else ():
                 sync_folder(folder)
         return digest
 

@@ -3,7 +3,7 @@
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, repeat
 from typing import Literal, NamedTuple
 
 from oag_forensics.errors import LimitError
@@ -58,7 +58,7 @@ def _split_lines(blocks: Iterator[bytes]) -> Iterator[Records | Damage]:
 
 
 def _without_blanks(line: int, texts: list[bytes]) -> Records:
-    if all(text.endswith(b"}") for text in texts):
+    if all(map(bytes.endswith, texts, repeat(b"}"))):
         return Records(range(line, line + len(texts)), texts)
     kept = [(number, text) for number, text in enumerate(texts, line) if not _is_blank(text)]
     return Records([number for number, _ in kept], [text for _, text in kept])

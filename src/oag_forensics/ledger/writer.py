@@ -31,6 +31,7 @@ class _Chain:
     """Where a run's lines are, and its head as far as the first `verified` of them go."""
 
     offsets: list[int] = field(default_factory=list)
+    seems_ended: bool = False
     verified: int = 0
     sequence: int = -1
     digest: str | None = None
@@ -65,14 +66,14 @@ class Writer:
         self.keyring = keys if isinstance(keys, Keyring) else Keyring.load(keys)
         if not self.keyring.entries_for(self.key.public):
             raise WriteError(f"the keyring lacks the signing key {self.key.public.fingerprint}")
-        self.clock = clock
+        self.clock, self.fsync = clock, fsync
         self._writer_id = writer_id
         self._chains: dict[str, _Chain] = {}
         self._highest: dict[
             str, tuple[int, int]
         ] = {}  # each writer id's run number, and its offset
         self._last_damage = -1
-        self._journal = Journal(_file_for(Path(ledger).expanduser()), self._index, fsync)
+        self._journal = Journal(file_for(ledger), self._index, fsync)
         self.path = self._journal.path
 
     def __enter__(self) -> Self:
@@ -107,9 +108,7 @@ class Writer:
         if key and not self.keyring.entries_for(key.public):
             raise WriteError(f"the keyring lacks the signing key {key.public.fingerprint}")
         with self.exclusive():
-            chain = self._chain(run_id)
-            for _ in self._verify(run_id, chain):
-                pass
+            chain = self._head(run_id)
             if chain.has_ended:
                 raise WriteError(f"the run {run_id} has ended")
             own = {"run_id": run_id, "type": type, "actor": actor}
@@ -120,9 +119,21 @@ class Writer:
         with self.exclusive():
             return list(self._verify(run_id, _Chain(self._chain(run_id).offsets)))
 
-    def run_ids(self) -> list[str]:
+    def last_sequence(self, run_id: str) -> int:
+        """Where the run stands now, once what others added is verified."""
         with self.exclusive():
-            return list(self._chains)
+            return self._head(run_id).sequence
+
+    def open_runs(self) -> list[str]:
+        """The runs with no ending. This is a list to look at: nothing is verified for it."""
+        with self.exclusive():
+            return [run_id for run_id, chain in self._chains.items() if not chain.seems_ended]
+
+    def _head(self, run_id: str) -> _Chain:
+        chain = self._chain(run_id)
+        for _ in self._verify(run_id, chain):
+            pass
+        return chain
 
     def _chain(self, run_id: str) -> _Chain:
         if run_id not in self._chains:
@@ -209,13 +220,16 @@ class Writer:
         if not isinstance(fields, dict) or not isinstance(fields.get("run_id"), str):
             self._last_damage = offset
             return
-        self._chains.setdefault(fields["run_id"], _Chain()).offsets.append(offset)
+        chain = self._chains.setdefault(fields["run_id"], _Chain())
+        chain.offsets.append(offset)
+        chain.seems_ended |= fields.get("type") in ENDINGS
         writer_id, number = fields.get("writer_id"), fields.get("run_number")
         if fields.get("type") == "run.started" and type(writer_id) is str and type(number) is int:
             self._highest[writer_id] = max(self._highest.get(writer_id, (-1, 0)), (number, offset))
 
 
-def _file_for(ledger: Path) -> Path:
+def file_for(location: StrPath) -> Path:
+    ledger = Path(location).expanduser()
     if ledger.is_dir() or not ledger.suffix:
         return ledger / "events.jsonl"
     if ledger.suffix.lower() not in (".jsonl", ".ndjson"):

@@ -64,8 +64,8 @@ class Integrity:
     lines: LineCounts
     verified_events: int
     runs: dict[Verdict, int]
-    sealed_runs: int
-    fully_sealed_runs: int
+    sealed_runs: int  # a seal names one of their events
+    confirmed_runs: int  # not broken, and a seal names their last event
     numbered_runs: int
     finding_counts: dict[str, int]
     files: list[FileRead]

@@ -1,18 +1,19 @@
 """Feeding a ledger's files to the workers, and keeping the parts that they return."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
+from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
 from oag_forensics.errors import ForensicsError
-from oag_forensics.ledger.keyring import Keyring
 from oag_forensics.ledger.reader import FileReader
 from oag_forensics.ledger.records import Damage, Records
 from oag_forensics.verify.pool import worker_pool
-from oag_forensics.verify.worker import Chunk, check_chunk
+from oag_forensics.verify.worker import Chunk, Job, check_chunk
 from oag_forensics.words import printable
 
 CHUNK_BYTES = 2 * 2**20
@@ -39,16 +40,12 @@ class Scan:
     records: int = 0
     _bytes_read: deque[int] = field(default_factory=deque)  # at each chunk not yet checked
 
-    def write_parts(self, keyring: Keyring, folder: Path, progress: Progress) -> None:
+    def write_parts(self, job: Job, folder: Path, progress: Progress) -> None:
         total = sum(path.stat().st_size for path in self.paths)
-        for number, part in enumerate(_checked(self._chunks(), keyring)):
-            try:
-                (folder / f"{number:08}.parquet").write_bytes(part)
-            except OSError as error:
-                raise ForensicsError(
-                    f"cannot write to {folder}: {error.strerror}; set TMPDIR to a folder with room"
-                ) from None
-            progress(min(self._bytes_read.popleft(), total), total)
+        # Closed at once on an error, so that no worker writes into a folder being removed.
+        with closing(_in_workers(partial(_write_part, job, folder), self._chunks())) as done:
+            for _ in done:
+                progress(min(self._bytes_read.popleft(), total), total)
 
     def _chunks(self) -> Iterator[Chunk]:
         """At least one chunk, so that an empty ledger has a part to query."""
@@ -80,16 +77,26 @@ def _in_small_pieces(pieces: Iterable[Records | Damage]) -> Iterator[Records | D
             yield Records(piece.lines[window], piece.texts[window])
 
 
-def _checked(chunks: Iterator[Chunk], keyring: Keyring) -> Iterator[bytes]:
-    """The chunks' parts, in order, with only a few in memory at a time."""
+def _write_part(job: Job, folder: Path, chunk: Chunk) -> None:
+    part = check_chunk(chunk, job)
+    try:
+        (folder / f"{chunk.first_id:015}.parquet").write_bytes(part)
+    except OSError as error:
+        raise ForensicsError(
+            f"cannot write to {folder}: {error.strerror}; set TMPDIR to a folder with room"
+        ) from None
+
+
+def _in_workers(work: Callable[[Chunk], None], chunks: Iterator[Chunk]) -> Generator[None]:
+    """Yields as each chunk is done, in order, with only a few in memory at a time."""
     first = list(islice(chunks, _CHUNKS_WITHOUT_WORKERS + 1))
     if len(first) <= _CHUNKS_WITHOUT_WORKERS:
-        yield from (check_chunk(chunk, keyring) for chunk in first)
+        yield from map(work, first)
         return
     with worker_pool() as (pool, workers):
-        pending: deque[Future[bytes]] = deque()
+        pending: deque[Future[None]] = deque()
         for chunk in chain(first, chunks):
-            pending.append(pool.submit(check_chunk, chunk, keyring))
+            pending.append(pool.submit(work, chunk))
             if len(pending) > 3 * workers:
                 yield pending.popleft().result()
         while pending:

@@ -63,13 +63,9 @@ def _proven(result: Integrity) -> Iterator[str]:
     if intact := result.runs[Verdict.INTACT]:
         share = _share(intact, result.run_count, "run")
         yield f"Linked from first event to ending with no gap: {share}."
-    if result.sealed_at and result.sealed_runs:
-        share = _share(result.fully_sealed_runs, result.run_count, "run")
-        grown = result.sealed_runs - result.fully_sealed_runs
-        yield (
-            f"The last event is the one sealed, as of {utc(result.sealed_at)}: {share}."
-            + (f" Sealed up to an earlier event: {counted(grown, 'run')}." if grown else "")
-        )
+    if result.sealed_at and result.confirmed_runs:
+        share = _share(result.confirmed_runs, result.run_count, "run")
+        yield f"Exactly as sealed, as of {utc(result.sealed_at)}: {share}."
     is_sound = all(VERDICT_OF[code] is Verdict.INTACT or code == "open_run" for code in found)
     if result.numbered_runs > 1 and is_sound:
         share = _share(result.numbered_runs, result.run_count, "run")
@@ -104,8 +100,11 @@ def _outside_the_seal(result: Integrity) -> Iterator[str]:
     risk = f"the removal of {unseen}, or a history signed again with a stolen key, cannot be seen"
     if result.sealed_at is None:
         yield f"That this is everything: no valid seal covers any run, so {risk}."
-    elif rest := result.run_count - result.fully_sealed_runs:
-        yield f"{counted(rest, 'run')} not sealed to the end. Outside a seal, {risk}."
+    elif rest := result.run_count - result.confirmed_runs:
+        yield (
+            f"{counted(rest, 'run')} that no seal confirms to the end (seals cover"
+            f" {result.sealed_runs:,} as of {utc(result.sealed_at)}). Outside a seal, {risk}."
+        )
     else:
         yield f"That no run was written and removed after the seal of {utc(result.sealed_at)}."
 

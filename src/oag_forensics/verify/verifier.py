@@ -15,9 +15,14 @@ from oag_forensics.verify.findings import VERDICT_OF, Verdict
 from oag_forensics.verify.integrity import Integrity, KeyUse, LineCounts, SealUse
 from oag_forensics.verify.payloads import check_payloads
 from oag_forensics.verify.scan import Progress, Scan
+from oag_forensics.verify.worker import Job
 from oag_forensics.words import printable
 
 _CHECKS = ("1_signatures", "2_chains", "3_seals", "4_run_numbers")
+_CONFIRMED = """
+select count(distinct run_id) from seal_checks join run_verdicts using (run_id)
+where matches and sequence = last_sequence and verdict <> 'broken'
+"""
 
 
 def verify(
@@ -26,6 +31,7 @@ def verify(
     keyring: Keyring,
     payloads: PayloadStore | None,
     progress: Progress,
+    keeps_text: bool,
 ) -> Integrity:
     """Fill `database` with `parts`, `chain`, `findings` and `run_verdicts`, and sum them up."""
     # 1. Read what is small first, so that a wrong path fails before the long wait.
@@ -38,7 +44,7 @@ def verify(
     folder = database.scratch / "parts"
     folder.mkdir()
     scan = Scan(ledger.paths)
-    scan.write_parts(keyring, folder, progress)
+    scan.write_parts(Job(keyring, keeps_text or payloads is not None), folder, progress)
     pattern = literal(Path(escape(str(folder)), "*.parquet"))
     database.run(f"create view parts as from read_parquet({pattern}, hive_partitioning = false)")
 
@@ -67,10 +73,7 @@ def verify(
         verified_events=statuses.get("verified", 0),
         runs={verdict: runs.get(verdict, 0) for verdict in Verdict},
         sealed_runs=database.value("select count(sealed_at) from run_verdicts"),
-        fully_sealed_runs=database.value(
-            "select count(distinct run_id) from seal_checks"
-            " where matches and sequence = last_sequence"
-        ),
+        confirmed_runs=database.value(_CONFIRMED),
         numbered_runs=database.value("select count(distinct run_id) from starts"),
         finding_counts=_counts(database, "code", "findings"),
         files=scan.files,

@@ -4,6 +4,7 @@ A worker turns one chunk into one Parquet part. It touches no file and shares no
 """
 
 import io
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,7 @@ from oag_forensics.errors import LimitError
 from oag_forensics.ledger.canonical import MalformedError, digest_of
 from oag_forensics.ledger.keyring import Keyring
 from oag_forensics.ledger.records import Damage, Records
-from oag_forensics.ledger.signed import MAX_SEQUENCE, unwrap_event
+from oag_forensics.ledger.signed import MAX_SEQUENCE, Fields, unwrap_event
 
 _TEXT, _WHOLE, _BYTES = DataType.string(), DataType.int64(), DataType.binary()
 _COLUMNS = {
@@ -35,6 +36,7 @@ _COLUMNS = {
     "writer_id": _TEXT,
     "run_number": _WHOLE,
 }
+_LINES_AT_ONCE = 256
 _Row = tuple[Any, ...]
 
 
@@ -46,43 +48,64 @@ class Chunk:
     pieces: list[tuple[str, Records | Damage]]
 
 
-def check_chunk(chunk: Chunk, keyring: Keyring) -> bytes:
+@dataclass(frozen=True)
+class Job:
+    """What all chunks share. A verdict alone needs no `raw` or `body`, which are most of a part."""
+
+    keyring: Keyring
+    keeps_text: bool
+
+
+def check_chunk(chunk: Chunk, job: Job) -> bytes:
     rows: list[_Row] = []
     for file, piece in chunk.pieces:
         if isinstance(piece, Damage):
             rows.append(_rejected(file, piece.line, piece.text, piece.code, piece.message))
-        else:
-            rows += (_check_line(file, *record, keyring) for record in zip(*piece, strict=True))
+            continue
+        # A stage at a time over a few lines keeps each stage's code in the processor's cache.
+        for start in range(0, len(piece.texts), _LINES_AT_ONCE):
+            window = slice(start, start + _LINES_AT_ONCE)
+            rows += _check_lines(file, piece.lines[window], piece.texts[window], job)
     return _as_parquet(rows, chunk.first_id)
 
 
-def _check_line(file: str, line: int, text: bytes, keyring: Keyring) -> _Row:
+def _check_lines(file: str, lines: Sequence[int], texts: list[bytes], job: Job) -> Iterator[_Row]:
+    events = [_unwrapped(file, line, text) for line, text in zip(lines, texts, strict=True)]
+    check = job.keyring.check
+    checks = iter([check(*event) for event in events if type(event) is tuple])
+    for line, text, event in zip(lines, texts, events, strict=True):
+        if isinstance(event, str):
+            yield _rejected(file, line, text, "malformed", event)
+            continue
+        (fields, body, _), (status, key, problem) = event, next(checks)
+        kind, timestamp = fields["type"], fields.get("timestamp")
+        writer_id, run_number = _run_number(body) if kind == "run.started" else (None, None)
+        yield (
+            file,
+            line,
+            text if job.keeps_text else None,
+            status,
+            problem,
+            fields["run_id"],
+            fields["sequence"],
+            kind,
+            timestamp if type(timestamp) is str else None,
+            fields.get("previous_digest") or None,
+            digest_of(body),
+            key and key.name,
+            body if job.keeps_text else None,
+            writer_id,
+            run_number,
+        )
+
+
+def _unwrapped(file: str, line: int, text: bytes) -> tuple[Fields, bytes, bytes] | str:
     try:
-        fields, body, signature = unwrap_event(text)
+        return unwrap_event(text)
     except MalformedError as error:
-        return _rejected(file, line, text, "malformed", f"Not an event: {error}.")
+        return f"Not an event: {error}."
     except LimitError as error:
         raise LimitError(f"{file}: line {line}: {error}") from None
-    status, key, problem = keyring.check(fields, body, signature)
-    kind, timestamp = fields["type"], fields.get("timestamp")
-    writer_id, run_number = _run_number(body) if kind == "run.started" else (None, None)
-    return (
-        file,
-        line,
-        text,
-        status,
-        problem,
-        fields["run_id"],
-        fields["sequence"],
-        kind,
-        timestamp if type(timestamp) is str else None,
-        fields.get("previous_digest") or None,
-        digest_of(body),
-        key and key.name,
-        body,
-        writer_id,
-        run_number,
-    )
 
 
 def _run_number(body: bytes) -> tuple[str, int] | tuple[None, None]:

@@ -21,9 +21,9 @@ def chain_of(database: Database, run_id: str) -> list[Row]:
         found[finding["record"]].append(finding)
     links = database.rows(
         """
-        select id as record, sequence, type, status from chain where run_id = $1
+        select id as record, sequence, type, digest, previous_digest from chain where run_id = $1
         union all
-        select id, sequence, 'not an event', status from parts
+        select id, sequence, 'not an event', null, null from parts
         where run_id = $1 and is_rejected(status)
         order by sequence, record
         """,

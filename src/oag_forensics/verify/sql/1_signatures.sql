@@ -21,12 +21,14 @@ select 'duplicate', run_id, sequence, id, 'The same event again; it is counted o
 create view loaded as
 select * from parts where not is_rejected(status) and id not in (select id from repeats);
 
+create table unfit_runs as select distinct run_id from parts where status = 'no_key_fits';
+
 -- No key fits, and no key id says which should. The key is unknown if the chain leads from the
 -- event to a later verified one, or if nothing in its run verifies. Otherwise it was changed.
 create table restated as
 with suspects as (
     select id, run_id, sequence, status, digest, previous_digest from loaded
-    where run_id in (select run_id from parts where status = 'no_key_fits')
+    where run_id in (select run_id from unfit_runs)
 ),
 successors as (
     select run_id, sequence - 1 as sequence, previous_digest as digest,

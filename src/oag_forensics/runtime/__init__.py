@@ -1,0 +1,49 @@
+"""Governed runs: workflows that are held to a policy and leave a signed ledger."""
+
+from oag_forensics.runtime.agents import Agent
+from oag_forensics.runtime.approver import Approver, Request
+from oag_forensics.runtime.commands import command_gate
+from oag_forensics.runtime.errors import (
+    ApprovalDeniedError,
+    GateFailedError,
+    ModelFailedError,
+    OutcomeUnknownError,
+    RefusedError,
+    RunError,
+    ToolError,
+)
+from oag_forensics.runtime.providers import (
+    ModelReply,
+    ModelRequest,
+    Provider,
+    RecordedProvider,
+    ScriptedProvider,
+    ToolCall,
+)
+from oag_forensics.runtime.run import Run
+from oag_forensics.runtime.runtime import Outcome, Runtime
+from oag_forensics.runtime.stages import Call
+
+__all__ = [
+    "Agent",
+    "ApprovalDeniedError",
+    "Approver",
+    "Call",
+    "GateFailedError",
+    "ModelFailedError",
+    "ModelReply",
+    "ModelRequest",
+    "Outcome",
+    "OutcomeUnknownError",
+    "Provider",
+    "RecordedProvider",
+    "RefusedError",
+    "Request",
+    "Run",
+    "RunError",
+    "Runtime",
+    "ScriptedProvider",
+    "ToolCall",
+    "ToolError",
+    "command_gate",
+]

@@ -1,0 +1,177 @@
+"""An agent's turns: a model proposes, and the runtime checks, calls and records."""
+
+import copy
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel
+
+from oag_forensics.ledger.canonical import canonical, digest_of
+from oag_forensics.ledger.signed import Fields
+from oag_forensics.runtime.actions import Action, Bench
+from oag_forensics.runtime.errors import (
+    ApprovalDeniedError,
+    Diverged,
+    ModelFailedError,
+    RefusedError,
+    ToolError,
+)
+from oag_forensics.runtime.log import step_ids
+from oag_forensics.runtime.providers import ModelReply, ModelRequest, Provider, ToolCall
+from oag_forensics.runtime.stages import Tool
+from oag_forensics.runtime.timeouts import within
+from oag_forensics.runtime.values import describe, from_bytes, plain
+
+Answer = TypeVar("Answer", bound=BaseModel)
+_CALLED_A_TOOL = re.compile(r"\b(?:call|invoke|tool)\s+`([\w.-]+)`|`([\w.-]+)`\s+tool\b", re.I)
+_USAGE = ("input_tokens", "cached_input_tokens", "output_tokens", "cost_usd")
+
+
+@dataclass(frozen=True, eq=False)
+class Agent(Generic[Answer]):
+    """A prompt, the answer's type and an allow-list. The version defaults to the prompt's hash."""
+
+    name: str
+    prompt: str
+    output: type[Answer]
+    tools: Sequence[Tool[Any] | str] = ()
+    prompt_version: str | None = None
+    max_turns: int = 10
+    timeout: float = 600
+
+
+def tools_named_in(prompt: str, known: Iterable[str]) -> set[str]:
+    """Known tools with a dotted or underscored name, and any `name` that is called a tool."""
+    words = {word.rstrip(".") for word in re.findall(r"[\w.-]+", prompt)}
+    named = {name for name in known if name in words and re.search(r"[._]", name)}
+    return named | {first or second for first, second in _CALLED_A_TOOL.findall(prompt)}
+
+
+class Conversation(Generic[Answer]):
+    def __init__(
+        self,
+        bench: Bench,
+        providers: Sequence[Provider],
+        step: str,
+        state: str,
+        agent: Agent[Answer],
+    ) -> None:
+        self._bench, self._log, self._providers = bench, bench.log, providers
+        self._steps, self._state, self._agent = step_ids(step), state, agent
+        self._allowed = [each if isinstance(each, str) else each.name for each in agent.tools]
+
+    def ask(self, question: object) -> Answer:
+        given = from_bytes(self._log.vault.clean(question))
+        history: list[dict[str, Any]] = []
+        for _ in range(self._agent.max_turns):
+            event = self._turn(next(self._steps), given, history)
+            payload = self._log.vault.get(event["output_digest"])
+            if not event.get("calls_tools"):
+                answer: Answer = from_bytes(payload, self._agent.output)
+                return answer
+            history += map(self._call_tool, ModelReply.from_record(event, payload).tool_calls)
+        raise ModelFailedError(
+            f"{self._agent.name} gave no answer in {self._agent.max_turns} turns"
+        )
+
+    def _call_tool(self, call: ToolCall) -> dict[str, Any]:
+        """The model hears of a refusal. A person's no, or an unknown outcome, ends its turn."""
+        action = Action(
+            self._bench,
+            next(self._steps),
+            self._state,
+            call.tool,
+            call.input,
+            agent=self._agent.name,
+            allowed=self._allowed,
+        )
+        try:
+            result = {"output": plain(action.perform())}
+        except ApprovalDeniedError:
+            raise
+        except (RefusedError, ToolError) as error:
+            result = {"error": str(error)}
+        return {"tool": call.tool, "input": call.input, **result}
+
+    def _turn(self, step: str, given: object, history: list[dict[str, Any]]) -> Fields:
+        """The step's `model.completed`: recorded already, or after asking until there is one."""
+        while True:
+            events = self._log.steps.of(step, "model.")
+            if events and events[0].get("agent") != self._agent.name:
+                raise Diverged(f"step {step} is recorded for the agent {events[0].get('agent')}")
+            if events and events[-1]["type"] == "model.completed":
+                return events[-1]
+            place, tries = self._next_provider(events)
+            if place >= len(self._providers):
+                why = events[-1]["error"] if events else "the runtime has no provider"
+                raise ModelFailedError(f"{self._agent.name} got no usable answer: {why}")
+            self._log.check_current(step)
+            request = self._request(step, given, history)
+            if tries:
+                request = replace(request, feedback=events[-1]["error"])
+            self._ask(self._providers[place], request, is_fallback=bool(place and not tries))
+
+    def _next_provider(self, failures: list[Fields]) -> tuple[int, int]:
+        """A wrong answer earns another try; an error, or too many tries, the next provider."""
+        place = tries = 0
+        for failure in failures:
+            tries += 1
+            if "output_digest" not in failure or tries >= self._bench.rules.max_attempts:
+                place, tries = place + 1, 0
+        return place, tries
+
+    def _request(self, step: str, given: object, history: list[dict[str, Any]]) -> ModelRequest:
+        with self._log.moment() as now:
+            offered = [
+                self._bench.tools[name].schema
+                for name in self._allowed
+                if name in self._bench.tools
+                and not self._bench.rules.refusal(name, self._state, now)
+            ]
+        agent = self._agent
+        schema = agent.output.model_json_schema()
+        return ModelRequest(step, agent.name, agent.prompt, given, schema, offered, history)
+
+    def _ask(self, provider: Provider, request: ModelRequest, is_fallback: bool) -> None:
+        log, agent = self._log, self._agent
+        offered = [tool["name"] for tool in request.tools]
+        named = tools_named_in(agent.prompt, self._bench.rules.original.tools)
+        fields: Fields = {
+            "agent": agent.name,
+            "provider": provider.name,
+            "model": provider.model,
+            "prompt_version": agent.prompt_version or digest_of(agent.prompt.encode())[7:19],
+            "contract_digest": digest_of(canonical([request.output_schema, request.tools])),
+            "tools": offered,
+            "advertised_tools": offered + sorted(named.difference(offered)),
+            "fallback": is_fallback or None,
+            "input_digest": log.vault.put(log.vault.clean(request)),
+        }
+        began, own_copy = log.writer.clock(), copy.deepcopy(request)
+        try:
+            seconds = min(agent.timeout, log.seconds_left())
+            reply = within(seconds, lambda: provider.complete(own_copy))
+            fields |= {name: getattr(reply, name) for name in _USAGE}
+            payload = self._stored_form(reply)
+            fields |= {"output_digest": log.vault.put(payload)}
+            if reply.tool_calls:
+                fields["calls_tools"] = True
+            else:
+                from_bytes(payload, agent.output)
+        except Exception as error:
+            fields["error"] = describe(error)
+        kind = "model.failed" if "error" in fields else "model.completed"
+        log.record(request.step, kind, duration_ms=log.milliseconds_since(began), **fields)
+
+    def _stored_form(self, reply: ModelReply) -> bytes:
+        data = reply.to_payload()
+        if isinstance(data, str):
+            data = from_bytes(data.encode(errors="backslashreplace"))
+        try:
+            return self._log.vault.clean(data)
+        except ValueError:  # such as NaN: kept as text, which then fails the answer's type
+            if reply.tool_calls:
+                raise
+            return self._log.vault.clean(ascii(data))

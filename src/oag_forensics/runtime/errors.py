@@ -1,0 +1,55 @@
+"""What a step can raise. A workflow may catch a `RunError`; uncaught, it ends the run."""
+
+from oag_forensics.errors import ForensicsError
+
+
+class RunError(ForensicsError):
+    """A step did not succeed."""
+
+
+class RefusedError(RunError):
+    """The policy or a tool's contract forbids the step. Nothing ran."""
+
+
+class ApprovalDeniedError(RefusedError):
+    """A person rejected the action, or its approval ran out. Uncaught, it abandons the run."""
+
+
+class ToolError(RunError):
+    """A tool failed and had no effect. A tool raises it to say so; `retry` asks for another try."""
+
+    def __init__(self, message: str, retry: bool = False) -> None:
+        super().__init__(message)
+        self.retry = retry
+
+
+class OutcomeUnknownError(RunError):
+    """A mutation may or may not have taken effect, and trying again is not safe."""
+
+
+class ModelFailedError(RunError):
+    """No provider gave a usable answer."""
+
+
+class GateFailedError(RunError):
+    """The artifact was not delivered."""
+
+
+class Stop(BaseException):
+    """Leaves the workflow. It is no `Exception`, so that the workflow's handlers let it through."""
+
+
+class Waiting(Stop):
+    """An action needs a person."""
+
+
+class OutOfTime(Stop):
+    """The run is past its `max_seconds`."""
+
+
+class Diverged(Stop):
+    """The workflow takes another path than its record shows."""
+
+
+class Unrecorded(Stop):
+    """The evidence could not be stored or read, so nothing more may happen."""

@@ -1,0 +1,108 @@
+"""What one run may do.
+
+A run is held to the policy that it started under and to the one in force now. So a permission that
+is withdrawn stops it at once, and one that is added later cannot loosen it.
+"""
+
+from datetime import datetime, timedelta
+
+from oag_forensics.errors import InputError
+from oag_forensics.files import StrPath
+from oag_forensics.ledger.keyring import Keyring
+from oag_forensics.ledger.payloads import PayloadStore
+from oag_forensics.ledger.signed import Fields
+from oag_forensics.policy import Policy
+from oag_forensics.runtime.errors import Unrecorded
+from oag_forensics.runtime.log import time_of
+
+DEFAULT_ATTEMPTS = 3
+
+
+class Rules:
+    def __init__(self, start: Fields, store: PayloadStore, current: StrPath | None) -> None:
+        self._start, self._current = start, current
+        self.original = _original(start, store, current)
+        self.workflow = self.original.workflows[start["workflow"]]
+        self.max_attempts = self.workflow.max_attempts or DEFAULT_ATTEMPTS
+        seconds = self.workflow.max_seconds
+        self.deadline = None if seconds is None else time_of(start) + timedelta(seconds=seconds)
+
+    def policies(self) -> list[Policy]:
+        try:
+            return [self.original, *([Policy.load(self._current)] if self._current else [])]
+        except InputError as error:
+            raise Unrecorded(str(error)) from error
+
+    def mutates(self, tool: str) -> bool:
+        return any(tool not in each.tools or each.tools[tool].mutates for each in self.policies())
+
+    def gates_for(self, artifact_type: str) -> list[str] | None:
+        """None if a policy does not know the type."""
+        rules = [policy.artifacts.get(artifact_type) for policy in self.policies()]
+        if None in rules:
+            return None
+        return list(dict.fromkeys(gate for rule in rules if rule for gate in rule.gates))
+
+    def refusal(self, tool: str, state: str, moment: datetime) -> str | None:
+        """Why the run may not call this tool in this state now."""
+        actor = self._start["actor"]
+        for policy in self.policies():
+            workflow = policy.workflows.get(self._start["workflow"])
+            if tool not in policy.tools:
+                return f"the policy has no tool {tool}"
+            if not policy.may_call(actor, tool, moment):
+                return f"{actor} holds no role that may call {tool}"
+            if tool not in self._start["tools"] or (
+                self._start.get("read_only") and policy.tools[tool].mutates
+            ):
+                return f"{tool} is not in this run's registry"
+            if not (workflow and state in workflow.states and tool in workflow.states[state].tools):
+                return f"{tool} is not offered in the state {state}"
+        return None
+
+    def needs_approval(self, tool: str) -> bool:
+        return any(policy.tools[tool].approvals_needed for policy in self.policies())
+
+    def approver_problem(self, actor: str, tool: str, moment: datetime) -> str | None:
+        if actor == self._start["actor"]:
+            return f"{actor} started this run, so someone else must decide"
+        if not any(tool in p.tools and p.may_approve(actor, tool, moment) for p in self.policies()):
+            return f"the policy does not let {actor} decide on {tool}"
+        return None
+
+    def approvals_lacking(
+        self, request: Fields, decisions: list[Fields], keyring: Keyring, moment: datetime
+    ) -> int:
+        """An approver must have been entitled when deciding, and must still be."""
+        tool, personal = request["tool"], {k.id for k in keyring.keys if k.role == "approver"}
+        grants = [
+            grant
+            for grant in decisions
+            if grant["type"] == "approval.granted"
+            and (grant.get("tool"), grant.get("input_digest")) == (tool, request["input_digest"])
+            and grant["actor"] != self._start["actor"]
+            and ("expires_at" not in grant or moment <= time_of(grant, "expires_at"))
+        ]
+
+        def lacking(policy: Policy) -> int:
+            approvers = {
+                grant["actor"]
+                for grant in grants
+                if policy.may_approve(grant["actor"], tool, time_of(grant))
+                and policy.may_approve(grant["actor"], tool, moment)
+                and (grant.get("key_id") in personal or not policy.personal_approval_keys)
+            }
+            return policy.tools[tool].approvals_needed - len(approvers)
+
+        return max(0, *(lacking(policy) for policy in self.policies() if tool in policy.tools))
+
+
+def _original(start: Fields, store: PayloadStore, current: StrPath | None) -> Policy:
+    digest = start.get("policy_digest", "")
+    if current and (policy := Policy.load(current)).digest == digest:
+        return policy
+    if (text := store.get(digest)) is None:
+        raise InputError(
+            f"the policy that {start['run_id']} started under is not in {store.folder}"
+        )
+    return Policy.parse(text.decode(), f"the policy {digest}")

@@ -1,0 +1,209 @@
+"""The `Run` that a workflow function is given."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import wait
+from functools import partial
+from typing import Any, TypeVar, overload
+
+from oag_forensics.ledger.canonical import digest_of
+from oag_forensics.runtime.actions import Action, Bench
+from oag_forensics.runtime.agents import Agent, Answer, Conversation
+from oag_forensics.runtime.errors import Diverged, GateFailedError, RefusedError, Stop, Waiting
+from oag_forensics.runtime.log import step_ids
+from oag_forensics.runtime.providers import Provider
+from oag_forensics.runtime.stages import Gate, Tool
+from oag_forensics.runtime.timeouts import in_background
+from oag_forensics.runtime.values import from_bytes, to_bytes
+from oag_forensics.words import did_you_mean
+
+Output = TypeVar("Output")
+
+
+class Run:
+    """Each method is a recorded step. On resuming, a finished step returns what it did before."""
+
+    def __init__(
+        self, bench: Bench, gates: Mapping[str, Gate], providers: Sequence[Provider]
+    ) -> None:
+        self._bench, self._log, self._rules = bench, bench.log, bench.rules
+        self._gates, self._providers = gates, providers
+        self._steps = step_ids()
+        self._last_step = "0"
+        self._state = self._rules.workflow.initial
+        self._latest: dict[str, bool] = {}  # each gate's latest verdict, on whatever artifact
+        self._failures: dict[str, dict[str, str | None]] = defaultdict(dict)  # by digest and gate
+
+    @property
+    def id(self) -> str:
+        return self._log.run_id
+
+    @property
+    def state(self) -> str:
+        return self._state
+
+    @property
+    def tools(self) -> list[str]:
+        """The tools that the policy, the actor and the state allow now."""
+        now, registry = self._log.writer.clock(), self._log.start["tools"]
+        return [name for name in registry if not self._rules.refusal(name, self._state, now)]
+
+    @overload
+    def call(
+        self, tool: Tool[Output], request: object, *, idempotency_key: str | None = None
+    ) -> Output: ...
+    @overload
+    def call(self, tool: str, request: object, *, idempotency_key: str | None = None) -> Any: ...
+    def call(
+        self, tool: Tool[Any] | str, request: object, *, idempotency_key: str | None = None
+    ) -> Any:
+        """Call a tool. If it needs approval, the workflow stops here until it is resumed."""
+        name = tool if isinstance(tool, str) else tool.name
+        step = self._next_step()
+        action = Action(
+            self._bench, step, self._state, name, request, idempotency_key=idempotency_key
+        )
+        return action.perform()
+
+    def ask(self, agent: Agent[Answer], question: object) -> Answer:
+        """Get an agent's typed answer. It may call the tools on its allow-list on the way."""
+        return self._conversation(self._next_step(), agent).ask(question)
+
+    def ask_all(self, agents: Sequence[Agent[Any]], question: object) -> list[Any]:
+        """Ask specialists in parallel. The answers are in the order of `agents`."""
+        if len({agent.name for agent in agents}) < len(agents):
+            raise RefusedError("specialists that run together need different names")
+        step = self._next_step()
+        futures = [
+            in_background(partial(self._conversation(f"{step}.s{place}", agent).ask, question))
+            for place, agent in enumerate(agents, 1)
+        ]
+        wait(futures)
+        errors = [error for future in futures if (error := future.exception())]
+        if errors:
+            # A stop comes first: the workflow may not go on while a specialist is unfinished.
+            raise min(errors, key=lambda e: (not isinstance(e, Stop), isinstance(e, Waiting)))
+        return [future.result() for future in futures]
+
+    def once(self, compute: Callable[[], object]) -> Any:
+        """Record a value that would differ on resuming, such as the time. Returns it as JSON."""
+        step, recording = self._next_step(), self._bench.recording
+        if not self._log.steps.of(step, "value."):
+            self._log.check_current(step)
+            if recording is None:
+                digest = self._store(compute())
+            elif recorded := recording.of(step, "value."):
+                digest = recorded[0]["output_digest"]
+            else:
+                raise Diverged(f"step {step} computes a value that the recording does not")
+            self._log.record(step, "value.recorded", output_digest=digest)
+        [event] = self._log.steps.of(step, "value.")
+        return from_bytes(self._log.vault.get(event["output_digest"]))
+
+    def advance(self, transition: str, /, **inputs: object) -> None:
+        """Take a named transition, with the inputs that the next state needs."""
+        states = self._rules.workflow.states
+        current = states[self._state]
+        if (target := current.transitions.get(transition)) is None:
+            hint = did_you_mean(transition, current.transitions)
+            raise RefusedError(f"the state {self._state} has no transition {transition!r}{hint}")
+        self._check_done()
+        if lacking := [name for name in states[target].needs if inputs.get(name) is None]:
+            raise RefusedError(f"the state {target} needs {', '.join(lacking)}")
+        self._record_once(
+            "state.changed",
+            {"transition": transition, "to_state": target},
+            from_state=self._state,
+            inputs={name: self._store(value) for name, value in inputs.items()} or None,
+        )
+        self._state = target
+
+    def validate(self, artifact_type: str, artifact: object) -> bool:
+        """Run every gate that the policy requires of this type, and say whether all passed."""
+        return not self._check(artifact_type, self._as_checked(artifact), again=True)
+
+    def problems(self, artifact: object) -> dict[str, str]:
+        """Each gate that this artifact failed, with the reason: feedback for another attempt."""
+        return self._problems(digest_of(self._log.vault.clean(artifact)))
+
+    def deliver(self, artifact_type: str, artifact: object) -> None:
+        """Record the artifact as delivered, if every gate passes. Gates not yet run are run now."""
+        payload = self._as_checked(artifact)
+        if problems := self._check(artifact_type, payload, again=False):
+            reasons = "; ".join(f"{gate}: {why}" for gate, why in problems.items())
+            raise GateFailedError(f"the {artifact_type} failed {reasons}")
+        subject = {"artifact_type": artifact_type, "artifact_digest": digest_of(payload)}
+        self._record_once("artifact.delivered", subject)
+
+    def _as_checked(self, artifact: object) -> bytes:
+        """Gates see the stored bytes, so those must be the artifact itself."""
+        payload = self._log.vault.clean(artifact)
+        if payload != to_bytes(artifact):
+            raise GateFailedError("the artifact holds a credential, so it cannot be stored")
+        return payload
+
+    def _check(self, artifact_type: str, payload: bytes, again: bool) -> dict[str, str]:
+        step, digest = self._next_step(), self._log.vault.put(payload)
+        recorded = {event["gate"]: event for event in self._log.steps.of(step, "validation.")}
+        if any(event["artifact_digest"] != digest for event in recorded.values()):
+            raise Diverged(f"step {step} is recorded for another {artifact_type}")
+        required = self._rules.gates_for(artifact_type)
+        if not required:
+            raise GateFailedError(f"the policy names no gate for the type {artifact_type!r}")
+        if not self._log.steps.is_behind(step):
+            for name in required:
+                if name not in recorded and (again or name not in self._failures[digest]):
+                    recorded[name] = self._run_gate(step, name, artifact_type, payload)
+        for name, event in recorded.items():
+            self._latest[name] = event["type"] == "validation.passed"
+            self._failures[digest][name] = None if self._latest[name] else event["reason"]
+        if not self._failures[digest]:
+            raise Diverged(f"step {step} checks a {artifact_type} that the record does not")
+        return self._problems(digest)
+
+    def _problems(self, digest: str) -> dict[str, str]:
+        return {gate: why for gate, why in self._failures[digest].items() if why is not None}
+
+    def _run_gate(self, step: str, name: str, artifact_type: str, payload: bytes) -> dict[str, Any]:
+        gate = self._gates.get(name)
+        failure = (
+            gate.failure(payload, self._log.seconds_left()) if gate else "no such gate was given"
+        )
+        return self._log.record(
+            step,
+            "validation.failed" if failure else "validation.passed",
+            gate=name,
+            artifact_type=artifact_type,
+            artifact_digest=digest_of(payload),
+            reason=failure,
+        )
+
+    def _record_once(self, type: str, identity: dict[str, str], **more: object) -> None:
+        step = self._next_step()
+        recorded = self._log.steps.of(step, type)
+        if not recorded:
+            self._log.record(step, type, None, **identity, **more)
+        elif not identity.items() <= recorded[0].items():
+            raise Diverged(f"step {step} is recorded as another {type}")
+
+    def _check_done(self) -> None:
+        wanted = self._rules.workflow.states[self._state].done_when
+        if unmet := [gate for gate in wanted if not self._latest.get(gate)]:
+            raise RefusedError(f"the state {self._state} is not done: {', '.join(unmet)} must pass")
+
+    def _check_finished(self) -> None:
+        if not self._rules.workflow.states[self._state].final:
+            raise RefusedError(
+                f"the workflow returned in {self._state}, which is not a final state"
+            )
+        self._check_done()
+
+    def _conversation(self, step: str, agent: Agent[Answer]) -> Conversation[Answer]:
+        return Conversation(self._bench, self._providers, step, self._state, agent)
+
+    def _next_step(self) -> str:
+        self._last_step = next(self._steps)
+        return self._last_step
+
+    def _store(self, value: object) -> str:
+        return self._log.vault.put(self._log.vault.clean(value))

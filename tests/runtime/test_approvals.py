@@ -1,0 +1,180 @@
+import io
+from datetime import UTC, datetime
+
+import pytest
+
+import oag_forensics as oag
+from oag_forensics.runtime import Agent
+from tests.forge import at, private
+from tests.runtime.world import Order
+
+TEN = Order(amount=10)
+
+
+def calling(tool, order=TEN):
+    return lambda run: run.call(tool, order)
+
+
+@pytest.mark.parametrize(
+    ("tool", "people"), [("pay", ["lee"]), ("close", ["ana"]), ("rotate", ["ana", "ana", "lee"])]
+)
+def test_nothing_runs_until_the_right_people_sign(world, tool, people):
+    outcome = world.start(calling(tool))
+    for name in people:
+        assert (outcome.status, world.reached) == ("waiting", [])
+        world.approve(name)
+        outcome = world.resume()
+    assert (outcome.status, world.tools_reached) == ("completed", [tool])
+    assert len(world.events("approval.requested")) == 1
+
+
+@pytest.mark.parametrize(
+    ("tool", "name", "cause"),
+    [("pay", "gus", "started this run"), ("close", "lee", "does not let")],
+)
+def test_the_wrong_person_cannot_sign(world, tool, name, cause):
+    world.start(calling(tool))
+    with pytest.raises(oag.WriteError, match=cause):
+        world.approve(name)
+
+
+@pytest.mark.parametrize(
+    "forgery",
+    [
+        {"actor": "gus", "key": oag.SigningKey(private("gus"))},
+        {"actor": "ana"},  # signed by the runtime
+        {"actor": "ana", "key": oag.SigningKey(private("ana")), "input_digest": "sha256:0"},
+        {"actor": "ana", "key": oag.SigningKey(private("ana")), "tool": "lookup"},
+        {"actor": "ana", "key": oag.SigningKey(private("ana")), "expires_at": at(-1)},
+    ],
+)
+def test_an_approval_written_past_the_command_does_not_count(world, forgery):
+    world.start(calling("pay"))
+    [asked] = world.events("approval.")
+    bound = {name: asked[name] for name in ("step", "action_id", "tool", "input_digest")}
+    world.writer.append("r", "approval.granted", **bound | forgery)
+    assert (world.resume().status, world.reached) == ("waiting", [])
+
+
+def test_resuming_executes_the_approved_bytes_and_asks_no_model_again(world):
+    world.script([TEN, Order(amount=9999)])
+    world.start(lambda run: run.call("pay", run.ask(Agent("a", "Pay.", Order), "how much?")))
+    world.approve("ana")
+    assert (world.resume().status, world.reached[0][1]) == ("completed", TEN)
+    assert len(world.events("model.")) == 1
+
+
+def test_a_changed_input_voids_the_approval(world):
+    world.start(calling("pay"))
+    world.approve("ana")
+    with world.approver("lee") as lee:
+        [stale] = lee.pending()
+        assert (world.resume(calling("pay", Order(amount=11))).status, world.reached) == (
+            "waiting",
+            [],
+        )
+        with pytest.raises(oag.WriteError, match="no longer waits"):
+            lee.approve(stale)
+    assert world.resume().status == "waiting"  # nor does changing it back revive the approval
+    world.approve("ana")
+    assert (world.resume().status, [order for _, order, _ in world.reached]) == ("completed", [TEN])
+
+
+def test_once_keeps_a_changing_value_still(world):
+    values = iter(range(1, 9))
+    world.start(lambda run: run.call("pay", {"amount": run.once(lambda: next(values))}))
+    world.approve("ana")
+    assert (world.resume().status, world.reached[0][1].amount) == ("completed", 1)
+
+
+def test_an_expired_approval_is_void(world):
+    world.start(calling("pay"))
+    world.approve("ana")
+    world.sleep(86_401)
+    assert (world.resume().status, world.reached) == ("abandoned", [])
+
+
+def test_a_rejection_is_final(world):
+    world.start(calling("pay"))
+    world.approve("ana")
+    world.approve("lee", reject="wrong account")
+    outcome = world.resume()
+    assert (outcome.status, world.reached) == ("abandoned", [])
+    assert outcome.reason == "lee rejected pay: wrong account"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "status"),
+    [
+        ('{ actor = "gus",', '{ actor = "kim",', "failed"),
+        ('{ actor = "ana",', '{ actor = "kim",', "waiting"),
+        ('pay = { gate = "peer_review"', 'pay = { gate = "two_person"', "waiting"),
+    ],
+)
+def test_permissions_withdrawn_while_waiting_stop_the_call(world, old, new, status):
+    world.start(calling("pay"))
+    world.approve("ana")
+    world.change_policy(old, new)
+    assert (world.resume().status, world.reached) == (status, [])
+
+
+def test_a_grant_that_ends_while_waiting_stops_the_call(world):
+    world.change_policy('actor = "gus",', f'actor = "gus", not_after = {at(60)},')
+    world.start(calling("pay"))
+    world.approve("ana")
+    world.sleep(61)
+    assert ("holds no role" in world.resume().reason, world.reached) == (True, [])
+
+
+def test_a_policy_loosened_later_does_not_loosen_a_run(world):
+    world.start(calling("close"))
+    world.change_policy('{ gate = "owner", owners = ["ana"] }', '{ gate = "automatic" }')
+    assert (world.resume().status, world.reached) == ("waiting", [])
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [
+        calling("notify", Order(amount=2)),
+        lambda run: 1 / 0,
+        lambda run: None,
+        lambda run: run.advance("draft", plan=1),
+    ],
+)
+def test_changed_code_is_refused_and_does_not_cost_the_run(world, changed):
+    world.start(lambda run: [run.call("notify", TEN), run.call("pay", TEN)])
+    world.approve("ana")
+    with pytest.raises(oag.InputError, match="cannot be resumed"):
+        world.resume(changed)
+    assert (world.resume().status, world.tools_reached) == ("completed", ["notify", "pay"])
+
+
+def test_the_approve_command(world, cli, monkeypatch):
+    world.now = datetime.now(UTC)
+    world.tool_options = {"destination": lambda order: "account 17"}
+    world.start(
+        lambda run: [
+            run.call("lookup", TEN),
+            run.call("pay", Order(amount=10, note="\x1b[2J\u202e")),
+        ]
+    )
+    oag.SigningKey(private("ana")).save(key := world.forge.folder / "ana.pem")
+    command = ["approve", world.forge.ledger, "--keys", world.forge.keys, "--key", key]
+    command += ["--payloads", world.payloads]
+    assert "--run r --action 2  pay" in cli(*command).stdout
+
+    for answer in ("", "n\n"):
+        monkeypatch.setattr("sys.stdin", io.StringIO(answer))
+        assert cli(*command, "--run", "r").returncode == 2
+    assert cli(*command, "--run", "r", "--digest", "sha256:0").returncode == 2
+    assert world.resume().status == "waiting"
+
+    monkeypatch.setattr("sys.stdin", io.StringIO("y\n"))
+    shown = cli(*command, "--run", "r").stdout
+    for text in ("Operation    pay", "account 17", '"amount": 10', "tool.completed  lookup"):
+        assert text in shown
+    assert not {"\x1b", "\u202e"} & set(shown)
+    assert (world.resume().status, world.events("approval.granted")[0]["key_id"]) == (
+        "completed",
+        "ana",
+    )
