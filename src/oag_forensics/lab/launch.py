@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from oag_forensics.files import Settings
 from oag_forensics.inputs import Inputs
@@ -40,4 +40,10 @@ def serve(folder: Path, launch: Launch, port: int, open_browser: bool) -> None:
         "LabApp.extension_manager": "readonly",
     }
     arguments = [f"--{name}={value}" for name, value in settings.items()]
-    LabApp.launch_instance(arguments)  # type: ignore[no-untyped-call]
+    quiet = {"tornado_settings": {"page_config_hook": _without_news_prompt}}
+    LabApp.launch_instance(arguments, **quiet)  # type: ignore[no-untyped-call]
+
+
+def _without_news_prompt(_handler: object, page: dict[str, Any]) -> dict[str, Any]:
+    disabled = [*page.get("disabledExtensions", ()), "@jupyterlab/apputils-extension:announcements"]
+    return page | {"disabledExtensions": disabled}

@@ -48,7 +48,7 @@ class IntegrityPanel(Panel):
         on_change(self._page, self._draw)
         self._list_findings()
         self._open_run(self._run.value)
-        filters = [self._kind] if len(kinds) > 1 else []
+        filters = [row(self._kind)] if len(kinds) > 1 else []
         chooser = [row(self._run, self._typed, self._page)] if worst else []
         return [*filters, self._grid, *chooser, self._chain, self._record]
 

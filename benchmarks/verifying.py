@@ -1,0 +1,81 @@
+"""Whole-process `verify`, beside bare libsodium and the loop that one would write first."""
+
+import base64
+import hashlib
+import json
+import multiprocessing
+import time
+from itertools import islice
+
+import loky
+import rfc8785
+from cryptography.hazmat.primitives.serialization import load_pem_public_key
+from nacl.bindings import crypto_sign_open
+
+from ledgers import QUARTER, key
+from oag_forensics.ledger.signed import unwrap
+from timing import command, report, timed
+
+SAMPLE = 100_000
+
+
+def _lines(subject, count):
+    with (subject.folder / "ledger" / "events.jsonl").open("rb") as file:
+        return list(islice(file, count))
+
+
+def _public(key_id):
+    return load_pem_public_key(key(key_id).public.pem.encode())
+
+
+def _open_all(subject, barrier, rates):
+    parts = [unwrap(line) for line in _lines(subject, SAMPLE)]
+    raw = {name: _public(name).public_bytes_raw() for name in {p[0]["key_id"] for p in parts}}
+    work = [(signature + body, raw[fields["key_id"]]) for fields, body, signature in parts]
+    barrier.wait()
+    start = time.perf_counter()
+    for message, public in work:
+        crypto_sign_open(message, public)
+    rates.put(len(work) / (time.perf_counter() - start))
+
+
+def libsodium_rate(subject):
+    """The same messages on every core at once, with nothing timed but the signature check."""
+    cores = loky.cpu_count()
+    barrier, rates = multiprocessing.Barrier(cores), multiprocessing.Queue()
+    for _ in range(cores):
+        multiprocessing.Process(target=_open_all, args=(subject, barrier, rates)).start()
+    return sum(rates.get() for _ in range(cores))
+
+
+def plain_rate(subject):
+    lines, keys, heads = _lines(subject, SAMPLE // 4), {}, {}
+
+    def loop():
+        for line in lines:
+            event = json.loads(line)
+            signature = base64.b64decode(event.pop("signature"))
+            body = rfc8785.dumps(event)
+            if event["key_id"] not in keys:
+                keys[event["key_id"]] = _public(event["key_id"])
+            keys[event["key_id"]].verify(signature, body)
+            assert event["previous_digest"] == heads.get(event["run_id"])
+            heads[event["run_id"]] = "sha256:" + hashlib.sha256(body).hexdigest()
+
+    return len(lines) / timed(loop)
+
+
+def measure(subject):
+    before = libsodium_rate(subject)
+    subject.verify_seconds = command("verify", subject.case)
+    bare = (before + libsodium_rate(subject)) / 2
+    ours, plain = subject.events / subject.verify_seconds, plain_rate(subject)
+    report("bare libsodium, all cores", f"{bare:,.0f} events/s")
+    report("`verify`, whole process", f"{ours:,.0f} events/s", f"{ours / bare:.0%} of libsodium")
+    report(
+        "json + rfc8785 + cryptography, one core",
+        f"{plain:,.0f} events/s",
+        f"`verify` is {ours / plain:.1f} times as fast",
+    )
+    small = command("verify", QUARTER.with_name("incident") / "case.toml")
+    report("`verify` on the `incident` sample", f"{small:.2f} s")

@@ -1,0 +1,157 @@
+"""A crusher trips. Four specialists analyse it, a planner offers options, and a person decides.
+
+The loose contract looks fine in rehearsal, where a scripted provider writes the right values. A
+model then fills it with values that pass validation and are of no use. The tight contract holds.
+"""
+
+import threading
+import time
+from functools import partial
+
+from pydantic import BaseModel
+
+import oag_forensics as oag
+from mine_shift.contracts import LoosePlan, TightPlan
+from oag_forensics.runtime import Agent, Call, ModelReply, Runtime, ScriptedProvider
+from scenarios.stagecraft import day, open_stage, publish, short_hash
+
+
+class Shift(BaseModel):
+    shift: str
+
+
+class Signals(BaseModel):
+    lines: list[str]
+
+
+class Analysis(BaseModel):
+    finding: str
+
+
+class Order(BaseModel):
+    shift: str
+    option: str
+
+
+class Receipt(BaseModel):
+    operation_id: str
+
+
+SIGNALS = [
+    "02:14 crusher 1 tripped on bearing temperature",
+    "02:19 six trucks queue at the tip",
+    "02:26 the mill's feed is 30% below plan",
+]
+SPECIALISTS = {
+    "fleet": ("fleet.status", "Six trucks can reach crusher 2 by the east ramp."),
+    "maintenance": ("maintenance.orders", "The bearing takes five hours; a spare is on site."),
+    "geotechnical": ("geotech.readings", "The east ramp is stable for loaded trucks."),
+    "processing": ("plant.stockpile", "The stockpile can feed the mill for four hours."),
+}
+PROMPT = "Offer three recovery options and recommend one."
+LOOSE_PROMPT = f"{PROMPT} Call `production.forecast` for the tonnage."  # there is no such tool
+
+
+def reader(name):
+    @oag.tool(name, mutates=False)
+    def read(shift: Shift) -> Signals:
+        return Signals(lines=SIGNALS)
+
+    return read
+
+
+@oag.tool("dispatch.apply_plan", idempotent=True, destination="the pit's dispatch system")
+def apply_plan(order: Order, call: Call) -> Receipt:
+    return Receipt(operation_id=f"op_{short_hash(call.idempotency_key)}")
+
+
+def shift_recovery(run, shift: Shift, planner):
+    incident = {"shift": shift.shift, "signals": run.call("signals.read", shift).lines}
+    run.advance("open_incident", incident=incident)
+    specialists = [
+        Agent(name, f"Analyse the incident for {name}.", Analysis, [tool], prompt_version="v1")
+        for name, (tool, _) in SPECIALISTS.items()
+    ]
+    plan = run.ask(planner, {"incident": incident, "analyses": run.ask_all(specialists, incident)})
+    run.deliver("recovery_plan", plan)
+    run.advance("offer", plan=plan)
+    chosen = {option.id: option for option in plan.options}[plan.recommended_option_id]
+    run.call(apply_plan, Order(shift=shift.shift, option=chosen.key))
+    run.advance("recover")
+
+
+def plan_of(recommended, *options):
+    fields = ("id", "key", "summary", "tonnage_impact", "approver_role")
+    return {
+        "options": [dict(zip(fields, option, strict=True)) for option in options],
+        "recommended_option_id": recommended,
+    }
+
+
+USABLE = plan_of(
+    "opt-1",
+    ("opt-1", "reroute_haulage", "Send the trucks to crusher 2.", -900, "shift_supervisor"),
+    ("opt-2", "draw_stockpile", "Feed the mill from the stockpile.", -1400, "shift_supervisor"),
+    ("opt-3", "hold_and_repair", "Stand down and change the bearing.", -5200, "mine_manager"),
+)
+UNUSABLE = plan_of(
+    "option_1",
+    ("opt-1", "divert_trucks", "Divert haulage along the east ramp.", 950, "pit_superintendent"),
+    ("opt-2", "draw_stockpile", "Reclaim ore from the stockpile.", 1500, "shift_supervisor"),
+    ("opt-3", "hold_and_repair", "Wait for the repair.", 5000, "mine_manager"),
+)
+
+
+def provider(stage, run_id, name, model, plan):
+    all_asked = threading.Barrier(len(SPECIALISTS))
+
+    def answer(request):
+        if request.agent in SPECIALISTS:
+            # They do run in parallel, but answer in a fixed order so that the bytes repeat.
+            all_asked.wait()
+            place = list(SPECIALISTS).index(request.agent)
+            while sum("agent" in event for event in stage.writer.history(run_id)) < place:
+                time.sleep(0.005)
+        stage.clock.sleep(6 if request.agent in ("fleet", "planner") else 1.5)
+        output = plan if request.agent == "planner" else {"finding": SPECIALISTS[request.agent][1]}
+        if name == "scripted":
+            return output
+        return ModelReply(output, input_tokens=3000, output_tokens=400, cost_usd=0.015)
+
+    return ScriptedProvider(answer, name, model)
+
+
+def schema_gate(contract):
+    return oag.gate("schema")(lambda plan: bool(contract.model_validate(plan)))
+
+
+def build(folder):
+    loose = Agent("planner", LOOSE_PROMPT, LoosePlan, prompt_version="loose")
+    tight = Agent("planner", PROMPT, TightPlan, prompt_version="tight")
+    takes = [
+        ("run_rehearsal", loose, "scripted", "scripted", USABLE),
+        ("run_loose", loose, "northwind", "atlas-2", UNUSABLE),
+        ("run_tight", tight, "northwind", "atlas-2", USABLE),
+    ]
+    readers = [reader(name) for name in ("signals.read", *(s[0] for s in SPECIALISTS.values()))]
+    with open_stage() as stage:
+        for number, (run_id, planner, *model) in enumerate(takes):
+            stage.clock.now = day(9, 21 + number).replace(hour=2, minute=30)
+            runtime = Runtime(
+                stage.writer,
+                policy=folder / "policy.toml",
+                payloads=stage.payloads,
+                tools=[*readers, apply_plan],
+                gates=[schema_gate(planner.output)],
+                providers=[provider(stage, run_id, *model)],
+            )
+            workflow = partial(shift_recovery, planner=planner)
+            who = {"actor": "gus@example", "tenant": "north-pit", "name": "shift_recovery"}
+            runtime.start(workflow, Shift(shift=f"night {number + 1}"), run_id=run_id, **who)
+            supervisor = stage.approvers["ana@example"]
+            stage.clock.sleep(420)
+            for request in supervisor.pending(run_id):
+                supervisor.approve(request)
+            runtime.resume(workflow, run_id)
+        about = "One incident at a mine, planned under a loose and under a tight contract."
+        publish(folder, about, stage.writer.path.read_bytes(), payloads=stage.payloads)

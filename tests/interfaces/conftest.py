@@ -1,0 +1,106 @@
+"""Real JupyterLab, started by `lab`, in the system's Chromium with the outside world blocked."""
+
+import os
+import re
+import shutil
+import subprocess
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.conftest import COMMAND
+
+expect.set_options(timeout=60_000)
+# A user whose own settings would open the server to all, with no token.
+CARELESS_SETTINGS = (
+    'c.ServerApp.ip = "0.0.0.0"\nc.ServerApp.token = ""\nc.IdentityProvider.token = ""'
+)
+LAB_SETTINGS = '{"windowingMode": "none"}'  # so that cells out of view are in the page too
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    if path is None:
+        (pytest.fail if os.environ.get("OAG_NEED_BROWSER") else pytest.skip)("no chromium on PATH")
+    with sync_playwright() as playwright:
+        flags = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+        yield playwright.chromium.launch(executable_path=path, args=flags)
+
+
+@pytest.fixture
+def page(chromium):
+    """Fails the test if the page asks for anything outside, or if injected script runs."""
+    context = chromium.new_context(viewport={"width": 1360, "height": 1500})
+    offences = []
+
+    def is_outside(url):
+        return urlsplit(url).scheme in ("http", "https") and urlsplit(url).hostname != "127.0.0.1"
+
+    context.route(is_outside, lambda route: (offences.append(route.request.url), route.abort()))
+    page = context.new_page()
+    page.on("dialog", lambda dialog: (offences.append(dialog.message), dialog.dismiss()))
+    yield page
+    context.close()
+    assert offences == []
+
+
+@pytest.fixture
+def screenshot(page):
+    """Set OAG_SCREENSHOTS to a folder to keep pictures of what the tests see."""
+
+    def take(name, of=None):
+        if folder := os.environ.get("OAG_SCREENSHOTS"):
+            if of is not None:
+                of.evaluate("element => element.scrollIntoView()")
+            page.wait_for_timeout(700)
+            page.screenshot(path=Path(folder, f"{name}.png"), full_page=True)
+
+    return take
+
+
+@pytest.fixture
+def lab(tmp_path):
+    """`with lab(*arguments) as url`: the command runs in `tmp_path`."""
+    config = tmp_path / "jupyter"
+    settings = (
+        config / "lab/user-settings/@jupyterlab/notebook-extension/tracker.jupyterlab-settings"
+    )
+    settings.parent.mkdir(parents=True)
+    settings.write_text(LAB_SETTINGS)
+    (config / "jupyter_server_config.py").write_text(CARELESS_SETTINGS)
+    folders = ("JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR", "JUPYTER_DATA_DIR", "IPYTHONDIR")
+    environment = os.environ | dict.fromkeys(folders, str(config))
+    log = tmp_path / "lab.log"
+
+    @contextmanager
+    def start(*arguments):
+        command = [*COMMAND, "lab", "--no-browser", *map(str, arguments)]
+        with log.open("w") as output:
+            server = subprocess.Popen(command, cwd=tmp_path, env=environment, stderr=output)
+        try:
+            for _ in range(600):
+                if found := re.search(r"http://127\.0\.0\.1:\d+/\S*token=\w+\s", log.read_text()):
+                    break
+                assert server.poll() is None, log.read_text()
+                time.sleep(0.1)
+            yield found[0].strip()
+        finally:
+            server.terminate()
+            server.wait(60)
+
+    return start
+
+
+def run_notebook(page, url, name):
+    page.goto(re.sub(r"(:\d+)/.*\?", rf"\1/lab/tree/{name}.ipynb?", url))
+    expect(page.get_by_text("Python 3 (ipykernel) | Idle")).to_be_visible()
+    page.get_by_role("tab", name=re.compile("File Browser")).click()
+    page.get_by_role("menuitem", name="Run", exact=True).click()
+    page.locator('.lm-Menu [data-command="runmenu:run-all"]').click()
+    expect(page.locator(".jp-CodeCell .jp-InputPrompt").last).to_have_text(re.compile(r"\[\d+\]"))
+    expect(page.locator('[data-mime-type="application/vnd.jupyter.stderr"]')).to_have_count(0)

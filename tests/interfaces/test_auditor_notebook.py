@@ -1,0 +1,65 @@
+import http.client
+from urllib.parse import urlsplit
+
+import psutil
+from playwright.sync_api import expect
+
+from tests.forge import run
+from tests.interfaces.conftest import run_notebook
+
+
+def test_an_auditor_sees_one_ledger_verified_and_another_caught(page, lab, screenshot):
+    with lab() as url:
+        run_notebook(page, url, "auditor")
+        banner = page.locator(".banner").first
+        expect(banner).to_contain_text("Intact")
+        page.get_by_text("File hashes and key fingerprints").click()
+        expect(page.get_by_role("cell", name="audit", exact=True)).to_be_visible()
+        screenshot("auditor-intact", page.locator("h1"))
+
+        page.get_by_label("Sample", exact=True).select_option(label="tampered (synthetic)")
+        expect(banner).to_contain_text("Broken")
+        page.get_by_role("cell", name="truncated").click()
+        expect(page.locator(".break")).to_contain_text("cut here")
+        page.get_by_role("cell", name="bad_signature").click()
+        expect(page.locator(".event.marked")).to_contain_text("5 ✕ bad_signature")
+        expect(page.locator(".oag pre").first).to_contain_text('"type":"validation.passed"')
+        screenshot("auditor-tampered", banner)
+        page.locator(".event").first.click()
+        expect(page.locator(".oag pre").first).to_contain_text('"type":"run.started"')
+
+        # A verdict must not stay on the page once the choice changes.
+        page.get_by_label("Keyring").fill("no-such-keys.toml")
+        expect(page.locator(".banner.broken")).to_have_count(0)
+        page.get_by_role("button", name="Verify").click()
+        expect(banner).to_contain_text("there is no keyring at")
+
+
+def test_a_users_large_and_hostile_ledger(page, lab, forge, screenshot):
+    hostile = "<img src=x onerror=alert(1)> $a_b$"
+    events = run(1, run_id=hostile, length=200, note="</pre><script>alert(2)</script>")
+    events[130] |= {"key_id": hostile, "type": hostile}
+    forge.write(events + run(2, length=400, padding="x" * 30_000))  # enough to need workers
+    with lab("ledger", "--keys", "keys.toml") as url:
+        run_notebook(page, url, "auditor")
+        expect(page.locator(".banner").first).to_contain_text("600 events in 2 runs")
+        expect(page.get_by_role("cell", name=hostile, exact=True).first).to_be_visible()
+        expect(page.locator(".break")).to_contain_text("link broken")
+        expect(page.locator(".oag pre").first).to_contain_text("<script>alert(2)</script>")
+        expect(page.locator(".jp-OutputArea img, .jp-OutputArea mjx-container")).to_have_count(0)
+        screenshot("auditor-hostile", page.locator(".banner").first)
+
+
+def test_lab_is_on_loopback_and_needs_its_token(lab):
+    with lab() as url:
+        address = urlsplit(url)
+
+        def status(query):
+            connection = http.client.HTTPConnection(address.netloc)
+            connection.request("GET", f"/api/contents?{query}")
+            with connection.getresponse() as response:
+                return response.status
+
+        assert (status(""), status(address.query)) == (403, 200)
+        sockets = [s for child in psutil.Process().children() for s in child.net_connections()]
+        assert {s.laddr.ip for s in sockets if s.laddr.port == address.port} == {"127.0.0.1"}
