@@ -7,7 +7,7 @@ from oag_forensics.errors import ForensicsError, InputError, LimitError, WriteEr
 from oag_forensics.version import __version__
 
 if TYPE_CHECKING:
-    from oag_forensics.case import Case, load
+    from oag_forensics.case.case import Case, load
     from oag_forensics.ledger.events import event_schema
     from oag_forensics.ledger.keyring import Keyring
     from oag_forensics.ledger.keys import SigningKey
@@ -36,7 +36,7 @@ __all__ = [
 
 # Imported on first use: a worker, or an agent that only writes, needs no database.
 _MODULES = {
-    "case": ("Case", "load"),
+    "case.case": ("Case", "load"),
     "ledger.events": ("event_schema",),
     "ledger.keyring": ("Keyring",),
     "ledger.keys": ("SigningKey",),

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -38,7 +38,7 @@ class Inputs(Settings):
         extract: bool = False,
     ) -> "Inputs":
         """Seals and policies are added to a case file's; the other arguments replace its own."""
-        sources = _as_paths(source)
+        sources = as_paths(source)
         if not sources or "" in sources:
             raise InputError("name a ledger or a case file")
         base: Inputs
@@ -49,8 +49,8 @@ class Inputs(Settings):
         return cls.model_construct(
             ledger=base.ledger,
             keys=base.keys if keys is None else _as_path(keys),
-            seals=list(dict.fromkeys(base.seals + _as_paths(seals))),
-            policy=base.policy + _as_paths(policy),
+            seals=list(dict.fromkeys(base.seals + as_paths(seals))),
+            policy=base.policy + as_paths(policy),
             payloads=base.payloads if payloads is None else _as_path(payloads),
             extract=base.extract or extract,
         )
@@ -81,6 +81,25 @@ class Inputs(Settings):
             }
         )
 
+    @property
+    def bundle(self) -> Path | None:
+        is_bundle = len(self.ledger) == 1 and self.ledger[0].lower().endswith(".zip")
+        return Path(self.ledger[0]) if is_bundle else None
+
+    @property
+    def arguments(self) -> list[str]:
+        """These inputs as the command line takes them."""
+        lists: dict[str, Sequence[str | None]] = {
+            "--keys": [self.keys],
+            "--seal": self.seals,
+            "--policy": self.policy,
+            "--payloads": [self.payloads],
+        }
+        named = [
+            part for flag, paths in lists.items() for path in paths if path for part in (flag, path)
+        ]
+        return [*self.ledger, *named, *(["--extract"] if self.extract else [])]
+
     def check_paths(self) -> None:
         """Fail on a wrong path now, rather than after a long verification."""
         for location in self.ledger:
@@ -107,7 +126,7 @@ def _as_path(path: StrPath) -> str:
     return os.path.expanduser(path)  # noqa: PTH111 (Path would turn "" into ".")
 
 
-def _as_paths(paths: OneOrMore | None) -> list[str]:
+def as_paths(paths: OneOrMore | None) -> list[str]:
     if isinstance(paths, str | os.PathLike):
         return [_as_path(paths)]
     return [_as_path(path) for path in paths or ()]

@@ -57,7 +57,7 @@ def test_a_field_of_the_wrong_type_reads_as_missing(forge):
     steps = [{"type": kind, name: value} for kind, name, values in wrong for value in values]
     case = forge.load(chain("r", [*steps, {"type": "run.completed", "tools": 3, "reason": None}]))
     assert case.verdict == "intact"
-    *rows, last = case._tables.rows("from events")
+    *rows, last = case._tables.events.rows("from events")
     for row, step in zip(rows, steps, strict=True):
         name = list(step)[1]
         assert (row[name], row["invalid_fields"]) == (None, name), step

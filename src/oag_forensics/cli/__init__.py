@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from oag_forensics.cli import approve, integrity, lab
+from oag_forensics.cli import approve, audit, integrity, lab
 from oag_forensics.cli.common import Exit, tell
 from oag_forensics.errors import ForensicsError
 from oag_forensics.version import __version__
@@ -16,9 +16,18 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
-    epilog="Exit status: 0 all is well; 1 broken; 2 wrong usage or unreadable input; 3 unproven.",
+    epilog="Exit status: 0 all is well; 1 broken, or an exception; 2 wrong usage or unreadable"
+    " input; 3 unproven.",
 )
-for command in (lab.lab, integrity.verify, integrity.keygen, integrity.seal, approve.approve):
+for command in (
+    lab.lab,
+    integrity.verify,
+    integrity.keygen,
+    integrity.seal,
+    audit.audit,
+    audit.bundle,
+    approve.approve,
+):
     app.command()(command)
 
 

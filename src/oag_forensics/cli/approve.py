@@ -5,13 +5,13 @@ from typing import Annotated
 
 import typer
 
-from oag_forensics.cli.common import Exit, Keys, Payloads, Policies, Source, tell
+from oag_forensics.cli.common import Exit, Keys, Locations, Payloads, Policies, tell
 from oag_forensics.errors import InputError
 from oag_forensics.words import printable
 
 
 def approve(
-    source: Source,
+    source: Locations,
     key: Annotated[Path, typer.Option(metavar="FILE", help="Your own private key.")],
     run: Annotated[
         str | None, typer.Option(metavar="ID", help="Without it, list what waits.")

@@ -12,7 +12,7 @@ from oag_forensics.words import printable
 if TYPE_CHECKING:
     from oag_forensics.verify.findings import Verdict
 
-Source = Annotated[
+Locations = Annotated[
     list[str],
     typer.Argument(
         metavar="SOURCE", help="A case file (.toml), or a ledger: file, folder or glob."
@@ -32,9 +32,22 @@ Payloads = Annotated[
     str | None, typer.Option("--payloads", metavar="FOLDER", help="The payload folder.")
 ]
 Extract = Annotated[bool, typer.Option("--extract", help="Runs were left out on purpose.")]
+Since = Annotated[
+    str | None, typer.Option(metavar="DATE", help="The first day, in UTC, or a time.")
+]
+Until = Annotated[str | None, typer.Option(metavar="DATE", help="The last day, in UTC, or a time.")]
+Workflows = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="A workflow. Repeatable.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
-_COLOURS = {"INTACT": "green", "UNPROVEN": "yellow", "BROKEN": "red"}
+_COLOURS = {
+    "INTACT": "green",
+    "UNPROVEN": "yellow",
+    "BROKEN": "red",
+    "EXCEPTIONS": "red",
+    "INCOMPLETE": "yellow",
+}
 
 
 class Exit(IntEnum):
@@ -52,7 +65,7 @@ def exit_for(verdict: "Verdict") -> typer.Exit:
 
 def show(report: str) -> None:
     """Print a report whose first word is its verdict."""
-    word, space, rest = report.partition(" ")
+    word, space, rest = report.partition("  ")
     typer.echo(typer.style(word, fg=_COLOURS.get(word), bold=True) + space + rest)
 
 

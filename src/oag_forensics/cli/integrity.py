@@ -1,41 +1,23 @@
 """`verify`, `keygen` and `seal`."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
 import oag_forensics as oag
-from oag_forensics.cli.common import (
-    AsJson,
-    Extract,
-    Keys,
-    Payloads,
-    Policies,
-    Seals,
-    Source,
-    exit_for,
-    show,
-    show_json,
-    tell,
-)
+from oag_forensics.cli.common import AsJson, exit_for, show, show_json, tell
+from oag_forensics.cli.source import Source, takes_source
 from oag_forensics.errors import InputError
 from oag_forensics.words import counted, printable
 
 
-def verify(
-    source: Source,
-    keys: Keys = None,
-    seals: Seals = None,
-    policy: Policies = None,
-    payloads: Payloads = None,
-    extract: Extract = False,
-    as_json: AsJson = False,
-) -> None:
+@takes_source
+def verify(source: Source, as_json: AsJson = False) -> None:
     """Check every signature, link, run number and seal."""
     from oag_forensics.views.data import integrity_data
 
-    with _verified(source, keys, seals, policy, payloads, extract) as case:
+    with source.open(keeps="verdict") as case:
         if as_json:
             show_json(integrity_data(case._database, case.integrity))
         else:
@@ -66,19 +48,15 @@ def keygen(
     tell(f"Wrote the private key {path}, fingerprint {key.public.fingerprint}.")
 
 
+@takes_source
 def seal(
     source: Source,
     key: Annotated[Path, typer.Option(metavar="FILE", help="The sealer's private key.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The .seal file to create.")],
-    keys: Keys = None,
-    seals: Seals = None,
-    policy: Policies = None,
-    payloads: Payloads = None,
-    extract: Extract = False,
 ) -> None:
     """Verify a ledger and, unless it is broken, sign where every run stands."""
     signing_key = oag.SigningKey.load(key)
-    with _verified(source, keys, seals, policy, payloads, extract) as case:
+    with source.open(keeps="verdict") as case:
         if case.verdict == "broken":
             show(repr(case))
             tell("A broken ledger is not sealed.")
@@ -89,9 +67,3 @@ def seal(
     typer.echo(printable(f"Sealed {runs} in {output}. Keep it away from the ledger."))
     if signing_key.public.fingerprint not in {each.fingerprint for each in case.integrity.keys}:
         tell('The seal counts only under a keyring that lists its key with role = "sealer".')
-
-
-def _verified(*arguments: Any) -> "oag.Case":
-    from oag_forensics.inputs import Inputs
-
-    return oag.Case(Inputs.gather(*arguments), verdict_only=True)

@@ -20,7 +20,7 @@ else:
 
 BLOCK_BYTES = 2**20
 MAX_EXPANSION = 500  # signatures do not compress, so a real ledger stays far below
-_ALWAYS_UNPACKED = 64 * 2**20
+ALWAYS_UNPACKED = 64 * 2**20
 
 _UNPACKERS: dict[str, tuple[tuple[bytes, ...], Callable[[Any], io.BufferedIOBase]]] = {
     ".gz": ((b"\x1f\x8b",), lambda file: gzip.GzipFile(fileobj=file)),
@@ -96,7 +96,7 @@ class FileReader(io.RawIOBase):
             while piece := stream.read1(2**16):
                 block += piece
                 unpacked += len(piece)
-                if unpacked > max(_ALWAYS_UNPACKED, MAX_EXPANSION * self.size):
+                if unpacked > max(ALWAYS_UNPACKED, MAX_EXPANSION * self.size):
                     raise LimitError(f"it unpacks to more than {MAX_EXPANSION} times its size")
                 if len(block) >= BLOCK_BYTES:
                     yield bytes(block)

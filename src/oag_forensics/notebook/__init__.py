@@ -1,6 +1,7 @@
 """The widgets of the notebooks. A `Desk` holds the open case, and each panel follows it."""
 
+from oag_forensics.notebook.controls import ControlsPanel
 from oag_forensics.notebook.desk import Desk
 from oag_forensics.notebook.integrity import IntegrityPanel
 
-__all__ = ["Desk", "IntegrityPanel"]
+__all__ = ["ControlsPanel", "Desk", "IntegrityPanel"]

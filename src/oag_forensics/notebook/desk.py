@@ -9,7 +9,7 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from oag_forensics.case import Case
+from oag_forensics.case.case import Case
 from oag_forensics.errors import InputError
 from oag_forensics.inputs import Inputs
 from oag_forensics.lab.launch import Launch
@@ -75,6 +75,11 @@ class Desk(widgets.VBox):  # type: ignore[misc]
         self._followers.append(show)
         show(self._case)
 
+    def path(self, typed: str) -> str | None:
+        """A path as the user typed it, from the folder where `lab` was started."""
+        name = typed.strip().strip('"')  # "Copy as path" on Windows adds the quotes
+        return str(self._home / Path(name).expanduser()) if name else None
+
     def verify(self) -> None:
         """Read and check the chosen files afresh."""
         self._set_case(None)
@@ -91,20 +96,17 @@ class Desk(widgets.VBox):  # type: ignore[misc]
                 show(case)
 
     def _chosen(self) -> Inputs:
-        def typed(name: str) -> list[str]:
-            # "Copy as path" on Windows adds the quotes.
-            parts = (part.strip().strip('"') for part in self._paths[name].value.split(_SEPARATOR))
-            return [part for part in parts if part]
-
         def paths(name: str) -> list[str]:
-            return [str(self._home / Path(part).expanduser()) for part in typed(name)]
+            return list(filter(None, map(self.path, self._paths[name].value.split(_SEPARATOR))))
 
         def only(name: str) -> str | None:
             if len(found := paths(name)) > 1:
                 raise InputError(f"{_FIELDS[name][0]} takes one path")
             return next(iter(found), None)
 
-        ledger = Inputs.model_construct(ledger=typed("ledger")).under(self._home).ledger
+        # Relative again, so that `under` can tell the user's glob from the folder's own name.
+        typed = [path.removeprefix(f"{self._home}{os.sep}") for path in paths("ledger")]
+        ledger = Inputs.model_construct(ledger=typed).under(self._home).ledger
         return Inputs.gather(
             ledger,
             only("keys"),
@@ -180,7 +182,7 @@ class Panel(widgets.VBox):  # type: ignore[misc]
 
     def __init__(self, desk: Desk) -> None:
         super().__init__()
-        self._message = Page()
+        self.desk, self._message = desk, Page()
         desk.follow(self._show)
 
     def build(self, case: Case) -> list[Any]:

@@ -5,7 +5,7 @@ from typing import Any
 import ipywidgets as widgets
 import pandas as pd
 
-from oag_forensics.case import Case
+from oag_forensics.case.case import Case
 from oag_forensics.database import Row
 from oag_forensics.notebook.desk import Panel
 from oag_forensics.notebook.parts import GRID_ROWS, Grid, Page, labelled, on_change, row

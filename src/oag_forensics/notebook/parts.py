@@ -1,7 +1,10 @@
 """The few generic widgets that the panels are built from."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from itertools import count
+from pathlib import Path
 from typing import Any
 
 import anywidget
@@ -10,6 +13,7 @@ import pandas as pd
 import traitlets
 from itables.widget import ITable
 
+from oag_forensics.database import Database
 from oag_forensics.errors import ForensicsError
 from oag_forensics.views.html import render
 from oag_forensics.words import printable, shortened
@@ -127,3 +131,36 @@ def button(label: str, action: Callable[[], object], primary: bool = False) -> A
     made.layout.width = "auto"
     made.on_click(lambda _button: action())
     return made
+
+
+def choice(label: str, database: Database, column: str, table: str) -> Any:
+    """A filter on one of the ledger's names. Its value is None for all of them."""
+    names = database.rows(
+        f"select {column} as name from {table} where name is not null"
+        " group by name order by count(*) desc, name limit 500"
+    )
+    options = [
+        (_cell(each["name"]), each["name"]) for each in sorted(names, key=lambda r: r["name"])
+    ]
+    return labelled(widgets.Dropdown(description=label, options=[("all", None), *options]))
+
+
+class Export(widgets.VBox):  # type: ignore[misc]
+    """Buttons that save a report beside the notebook, each time under a new name."""
+
+    def __init__(self, stem: str, suffixes: Sequence[str], write: Callable[[Path], object]) -> None:
+        self._stem, self._write, self._note = stem, write, Page()
+        buttons = (
+            button(f"Export the {stem} as {s[1:].upper()}", partial(self._save, s))
+            for s in suffixes
+        )
+        super().__init__([row(*buttons), self._note])
+
+    def _save(self, suffix: str) -> None:
+        stem = self._stem.replace(" ", "_")
+        paths = (Path(f"{stem}{f'_{n}' if n > 1 else ''}{suffix}").resolve() for n in count(1))
+        path = next(path for path in paths if not path.exists())
+        self._note.say("Writing…")
+        with self._note.showing_errors():
+            self._write(path)
+            self._note.say(f"Wrote {path}")

@@ -9,7 +9,7 @@ from oag_forensics.ledger.seals import Seal
 from oag_forensics.verify.findings import VERDICT_OF, Verdict
 from oag_forensics.verify.payloads import PayloadCounts
 from oag_forensics.verify.scan import FileRead
-from oag_forensics.words import counted, printable
+from oag_forensics.words import counted, printable, utc
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,12 @@ class KeyUse:
         public = key.public_key
         return cls(key.id, key.role, public.algorithm, public.fingerprint, key.revoked_at, events)
 
+    @property
+    def detail(self) -> str:
+        events = "" if self.role == "sealer" else f", {counted(self.events, 'event')}"
+        revoked = f", revoked at {utc(self.revoked_at)}" if self.revoked_at else ""
+        return f"{self.role}, {self.algorithm}{events}{revoked}"
+
 
 @dataclass(frozen=True)
 class SealUse:
@@ -56,6 +62,12 @@ class SealUse:
     def of(cls, seal: Seal) -> Self:
         file, is_valid = printable(seal.file), seal.problem is None
         return cls(file, seal.file_digest, seal.sealed_at, seal.signer, len(seal.heads), is_valid)
+
+    @property
+    def detail(self) -> str:
+        if not self.valid:
+            return "not valid"
+        return f"{counted(self.runs, 'run')} at {utc(self.sealed_at)}, signed by {self.signer}"
 
 
 @dataclass(frozen=True)

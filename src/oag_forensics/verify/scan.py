@@ -35,7 +35,7 @@ class FileRead:
 class Scan:
     """Reads `paths` into Parquet parts, counting the records apart from the workers."""
 
-    paths: list[Path]
+    paths: dict[Path, str]  # each with the name to report
     files: list[FileRead] = field(default_factory=list)
     records: int = 0
     _bytes_read: deque[int] = field(default_factory=deque)  # at each chunk not yet checked
@@ -50,8 +50,8 @@ class Scan:
     def _chunks(self) -> Iterator[Chunk]:
         """At least one chunk, so that an empty ledger has a part to query."""
         chunk, size, earlier_files = Chunk(0, []), 0, 0
-        for path in self.paths:
-            name, reader = printable(str(path)), FileReader(path)
+        for path, shown in self.paths.items():
+            name, reader = printable(shown), FileReader(path)
             for piece in _in_small_pieces(reader.records()):
                 if size >= CHUNK_BYTES or self.records - chunk.first_id >= CHUNK_RECORDS:
                     self._bytes_read.append(earlier_files + reader.size)

@@ -6,6 +6,7 @@ from pathlib import Path
 from oag_forensics.database import Database, literal, script
 from oag_forensics.errors import ForensicsError
 from oag_forensics.inputs import Inputs
+from oag_forensics.ledger.bundles import EVENTS, Bundle
 from oag_forensics.ledger.discovery import find_ledger
 from oag_forensics.ledger.keyring import Keyring
 from oag_forensics.ledger.payloads import PayloadStore
@@ -14,8 +15,8 @@ from oag_forensics.ledger.times import now
 from oag_forensics.verify.findings import VERDICT_OF, Verdict
 from oag_forensics.verify.integrity import Integrity, KeyUse, LineCounts, SealUse
 from oag_forensics.verify.payloads import check_payloads
-from oag_forensics.verify.scan import Progress, Scan
-from oag_forensics.verify.worker import Job
+from oag_forensics.verify.scan import FileRead, Progress, Scan
+from oag_forensics.verify.worker import Job, Keeps
 from oag_forensics.words import printable
 
 _CHECKS = ("1_signatures", "2_chains", "3_seals", "4_run_numbers")
@@ -31,20 +32,27 @@ def verify(
     keyring: Keyring,
     payloads: PayloadStore | None,
     progress: Progress,
-    keeps_text: bool,
+    keeps: Keeps,
+    bundle: Bundle | None,
 ) -> Integrity:
     """Fill `database` with `parts`, `chain`, `findings` and `run_verdicts`, and sum them up."""
     # 1. Read what is small first, so that a wrong path fails before the long wait.
     started_at = now()
     ledger = find_ledger(inputs.ledger)
     seals = [read_seal(Path(path), keyring) for path in inputs.seals]
-    _store_trust(database, keyring, seals, inputs.extract)
+    _store_trust(database, keyring, seals, inputs.extract or bundle is not None)
 
     # 2. Check every line on its own.
     folder = database.scratch / "parts"
     folder.mkdir()
-    scan = Scan(ledger.paths)
-    scan.write_parts(Job(keyring, keeps_text or payloads is not None), folder, progress)
+    if bundle:
+        scan = Scan({bundle.events: f"{bundle.path}/{EVENTS}"})
+        scan.files.append(FileRead(printable(str(bundle.path)), bundle.size, bundle.digest))
+    else:
+        scan = Scan({path: str(path) for path in ledger.paths})
+    scan.write_parts(
+        Job(keyring, "bodies" if payloads and keeps == "verdict" else keeps), folder, progress
+    )
     pattern = literal(Path(escape(str(folder)), "*.parquet"))
     database.run(f"create view parts as from read_parquet({pattern}, hive_partitioning = false)")
 

@@ -6,7 +6,7 @@ A worker turns one chunk into one Parquet part. It touches no file and shares no
 import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import orjson
 from arro3.core import Array, DataType, Table
@@ -39,6 +39,9 @@ _COLUMNS = {
 _LINES_AT_ONCE = 256
 _Row = tuple[Any, ...]
 
+Keeps = Literal["verdict", "bodies", "lines"]
+"""How much text a part keeps. Bodies and raw lines are most of its size."""
+
 
 @dataclass(frozen=True)
 class Chunk:
@@ -50,10 +53,10 @@ class Chunk:
 
 @dataclass(frozen=True)
 class Job:
-    """What all chunks share. A verdict alone needs no `raw` or `body`, which are most of a part."""
+    """What all chunks share."""
 
     keyring: Keyring
-    keeps_text: bool
+    keeps: Keeps
 
 
 def check_chunk(chunk: Chunk, job: Job) -> bytes:
@@ -83,7 +86,7 @@ def _check_lines(file: str, lines: Sequence[int], texts: list[bytes], job: Job) 
         yield (
             file,
             line,
-            text if job.keeps_text else None,
+            text if job.keeps == "lines" else None,
             status,
             problem,
             fields["run_id"],
@@ -93,7 +96,7 @@ def _check_lines(file: str, lines: Sequence[int], texts: list[bytes], job: Job) 
             fields.get("previous_digest") or None,
             digest_of(body),
             key and key.name,
-            body if job.keeps_text else None,
+            None if job.keeps == "verdict" else body,
             writer_id,
             run_number,
         )

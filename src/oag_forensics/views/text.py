@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from oag_forensics.database import Database, Row
 from oag_forensics.verify.integrity import Integrity
 from oag_forensics.verify.statement import Statement
-from oag_forensics.words import counted, printable, shortened, utc
+from oag_forensics.words import counted, printable, shortened
 
 SHOWN_OF_EACH = 5
 
@@ -74,10 +74,6 @@ def _evidence_lines(result: Integrity) -> Iterator[str]:
     signers = {seal.signer for seal in result.seals}
     for key in result.keys:
         if key.events or (key.id and key.id in signers):
-            use = counted(key.events, "event") if key.events else "seal"
-            yield f"  key   {key.fingerprint}  {key.id or 'bare PEM'} ({key.role}, {use})"
+            yield f"  key   {key.fingerprint}  {key.id or 'bare PEM'} ({key.detail})"
     for seal in result.seals:
-        state = (
-            f"{counted(seal.runs, 'run')} at {utc(seal.sealed_at)}" if seal.valid else "not valid"
-        )
-        yield f"  seal  {seal.digest}  {seal.file} ({state})"
+        yield f"  seal  {seal.digest}  {seal.file} ({seal.detail})"

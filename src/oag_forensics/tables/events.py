@@ -27,27 +27,30 @@ _READERS = {
 }
 
 _VIEWS = """
-create view events as from read_parquet({path}, hive_partitioning = false);
+create or replace view events as from read_parquet({path}, hive_partitioning = false);
 
-create table runs as
+create or replace table runs as
 select run_id, verdict, trusted, outcome, workflow, tenant, actor, started_at, last_at, events,
-       findings, sealed_at, writer_id, run_number, replay_of, policy_digest
+       findings, sealed_at, writer_id, run_number, replay_of, policy_digest, registry,
+       start_sequence, last_sequence, imported_from
 from run_verdicts
 left join (
-    select run_id, workflow, tenant, writer_id, run_number, replay_of, policy_digest
+    select run_id, workflow, tenant, writer_id, run_number, nullif(replay_of, '') as replay_of,
+           policy_digest, tools as registry, imported_from
     from events where type = 'run.started'
     qualify row_number() over (partition by run_id order by sequence, record) = 1
 ) using (run_id)
 join (
     select run_id, arg_min(actor, sequence) as actor, arg_min(timestamp, sequence) as started_at,
-           arg_max(timestamp, sequence) as last_at
+           arg_max(timestamp, sequence) as last_at, min(sequence) as start_sequence,
+           max(sequence) as last_sequence
     from events group by run_id
 ) using (run_id)
 order by started_at, run_id;
 """
 
 
-def create_tables(database: Database) -> None:
+def create_events(database: Database) -> None:
     path = literal(database.scratch / "events.parquet")
     database.run(f"copy ({_typed_events()}) to {path} (compression uncompressed)")
     database.run(_VIEWS.format(path=path))

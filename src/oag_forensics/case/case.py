@@ -7,19 +7,25 @@ from typing import TYPE_CHECKING, Any, Self
 from oag_forensics.database import Database, Parameters
 from oag_forensics.errors import InputError
 from oag_forensics.files import StrPath, new_file
-from oag_forensics.inputs import Inputs, OneOrMore
+from oag_forensics.inputs import Inputs, OneOrMore, as_paths
+from oag_forensics.ledger.bundles import open_bundle
 from oag_forensics.ledger.keyring import Keyring
 from oag_forensics.ledger.keys import SigningKey
 from oag_forensics.ledger.payloads import PayloadStore
-from oag_forensics.tables import create_tables
+from oag_forensics.policy import Policy
+from oag_forensics.tables import Tables
+from oag_forensics.tables.scope import Names, Period, When, as_names
 from oag_forensics.verify.findings import Verdict
 from oag_forensics.verify.scan import Progress
 from oag_forensics.verify.sealing import seal_of
 from oag_forensics.verify.verifier import verify
+from oag_forensics.verify.worker import Keeps
 from oag_forensics.views.text import integrity_text
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from oag_forensics.case.audit import Audit
 
 
 def load(
@@ -44,17 +50,20 @@ def load(
 class Case:
     """A verified ledger, as it stood when it was read. Made by `load`."""
 
-    def __init__(self, inputs: Inputs, progress: bool = True, verdict_only: bool = False) -> None:
+    def __init__(self, inputs: Inputs, progress: bool = True, keeps: Keeps = "lines") -> None:
         inputs.check_paths()
         self.inputs = inputs
         self._keyring = Keyring() if inputs.keys is None else Keyring.load(inputs.keys)
-        self.payloads = None if inputs.payloads is None else PayloadStore(inputs.payloads)
+        policies = [Policy.load(path) for path in inputs.policy]
         self._database = Database()
-        self._has_tables = False
+        self._tables = Tables(self._database, policies)
         try:
+            bundle = open_bundle(inputs.bundle, self._database.scratch / "bundle") if inputs.bundle else None
+            payloads = inputs.payloads or (bundle and bundle.payloads)
+            self.payloads = PayloadStore(payloads) if payloads else None
             with _progress_bar(progress) as advance:
                 self.integrity = verify(
-                    self._database, inputs, self._keyring, self.payloads, advance, not verdict_only
+                    self._database, inputs, self._keyring, self.payloads, advance, keeps, bundle
                 )
         except BaseException:
             self.close()
@@ -77,7 +86,7 @@ class Case:
 
     def sql(self, query: str, parameters: Parameters = None) -> "pd.DataFrame":
         """Run DuckDB SQL over `events`, `runs` and `findings`. Pass values as `?` parameters."""
-        return self._tables.frame(query, parameters)
+        return self._tables.events.frame(query, parameters)
 
     def raw(self, run_id: str, sequence: int) -> str:
         """An event as it stood in its file. At a fork, each event that claims the place."""
@@ -88,6 +97,61 @@ class Case:
         if not rows:
             raise InputError(f"the ledger has no event {sequence} in the run {run_id}")
         return "\n".join(row["raw"] for row in rows)
+
+    def audit(
+        self,
+        *,
+        since: When = None,
+        until: When = None,
+        workflow: Names = None,
+        runs: Names = None,
+        controls: OneOrMore | None = None,
+        reconcile: StrPath | None = None,
+        column: str = "operation_id",
+        tools: Names = None,
+        confidence: float = 0.95,
+        tolerable_rate: float = 0.05,
+        seed: str | int = 1,
+    ) -> "Audit":
+        """Test every control over the trusted runs in scope.
+
+        `controls` are SQL files of your own. `reconcile` is a CSV export of the outside system,
+        with operation ids in `column`, and `tools` are those that it covers. The last three
+        arguments size and draw the sample.
+        """
+        from oag_forensics.case.audit import Audit
+        from oag_forensics.controls.audit import AuditPlan, AuditResults
+        from oag_forensics.controls.sampling import SamplePlan
+
+        plan = AuditPlan(
+            period=Period.of(since, until),
+            workflows=as_names(workflow),
+            runs=as_names(runs),
+            controls=as_paths(controls),
+            export=next(iter(as_paths(reconcile)), None),
+            export_column=column,
+            export_tools=as_names(tools),
+            sample=SamplePlan(confidence, tolerable_rate, str(seed)),
+        )
+        return Audit(AuditResults(self._tables, self.integrity, self.inputs, plan))
+
+    def bundle(
+        self,
+        runs: Names,
+        to: StrPath,
+        *,
+        include_payloads: bool = False,
+        include_secrets: bool = False,
+    ) -> None:
+        """Zip these runs' original lines with their workpaper. `load` reads it as an extract."""
+        from oag_forensics.reports.bundle import write_bundle
+
+        if not (runs := as_names(runs)):
+            raise InputError("name at least one run to bundle")
+        if include_payloads and self.payloads is None:
+            raise InputError("there are no payloads to include: no payload folder was given")
+        payloads = self.payloads if include_payloads else None
+        write_bundle(self.audit(runs=runs)._results, to, payloads, include_secrets)
 
     def seal(self, key: SigningKey | StrPath, to: StrPath) -> None:
         """Write a new seal of every run as it was read. A broken ledger is refused."""
@@ -113,15 +177,6 @@ class Case:
         from oag_forensics.views.html import integrity_html
 
         return integrity_html(self._database, self.integrity)
-
-    @property
-    def _tables(self) -> Database:
-        """The database with its typed tables, which verifying alone does not need."""
-        with self._database.exclusive():
-            if not self._has_tables:
-                create_tables(self._database)
-                self._has_tables = True
-        return self._database
 
 
 @contextmanager

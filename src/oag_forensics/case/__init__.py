@@ -1,0 +1,1 @@
+"""The objects that users hold. They join the layers below, and add no logic of their own."""

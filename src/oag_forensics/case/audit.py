@@ -1,0 +1,62 @@
+"""What `case.audit()` returns."""
+
+from typing import TYPE_CHECKING
+
+from oag_forensics.controls.audit import AuditResults
+from oag_forensics.files import StrPath
+from oag_forensics.views.audit import audit_html, audit_text, control_rows
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Audit:
+    """The results of the controls. Credentials that the ledger holds are masked throughout."""
+
+    def __init__(self, results: AuditResults) -> None:
+        self._results = results
+        self.conclusion = results.conclusion
+        """`no exceptions`, `exceptions`, or `incomplete` if the ledger is not intact."""
+        self.audited_runs, self.excluded_runs = results.audited_runs, results.excluded_runs
+
+    @property
+    def controls(self) -> "pd.DataFrame":
+        """Each control's result, counts, objective and SQL."""
+        import pandas as pd
+
+        return pd.DataFrame(control_rows(self._results))
+
+    @property
+    def findings(self) -> "pd.DataFrame":
+        """The exceptions. `evidence` lists the events of the run that show each."""
+        return self._frame("findings")
+
+    @property
+    def blocked(self) -> "pd.DataFrame":
+        """Attempts that a guard stopped. They are no exceptions."""
+        return self._frame("blocked")
+
+    @property
+    def quick_approvals(self) -> "pd.DataFrame":
+        """Approvals given within seconds of the request."""
+        return self._frame("quick_approvals")
+
+    @property
+    def sample(self) -> "pd.DataFrame":
+        """The actions drawn for manual inspection."""
+        return self._frame("sample")
+
+    def export(self, to: StrPath) -> None:
+        """Write the workpaper, as `.xlsx` or `.html`."""
+        from oag_forensics.reports.workpaper import write_workpaper
+
+        write_workpaper(self._results, to)
+
+    def __repr__(self) -> str:
+        return audit_text(self._results)
+
+    def _repr_html_(self) -> str:
+        return audit_html(self._results)
+
+    def _frame(self, table: str) -> "pd.DataFrame":
+        return self._results.mask.frame(self._results.database.frame(self._results.query(table)))

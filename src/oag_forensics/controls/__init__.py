@@ -1,0 +1,1 @@
+"""Testing behaviour against the policy. Each rule is SQL, shown to the auditor as written."""

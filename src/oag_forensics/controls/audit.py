@@ -1,0 +1,205 @@
+"""An audit: every control over the whole population in scope."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Literal
+
+from oag_forensics.controls.reconciliation import Reconciliation, load_export
+from oag_forensics.controls.rules import FAMILIES, Control, built_in, read_controls
+from oag_forensics.controls.sampling import SamplePlan
+from oag_forensics.controls.testing import Tested, run_control
+from oag_forensics.database import Database, Row, literal, script
+from oag_forensics.errors import InputError
+from oag_forensics.inputs import Inputs
+from oag_forensics.tables import Tables
+from oag_forensics.tables.scope import Period, known_names
+from oag_forensics.verify.findings import Verdict
+from oag_forensics.verify.integrity import Integrity
+from oag_forensics.words import counted
+
+QUICK_SECONDS = 10
+_numbers = count(1)
+_FINDINGS = """
+create schema {results};
+create table {results}.findings (code text, run_id text, sequence bigint, file text, line bigint,
+                                 message text, expected text, happened text, evidence bigint[]);
+"""
+# A run whose workflow or dates cannot be read may belong to the scope, so it is not dropped.
+_RUNS = """
+create table {results}.runs as
+select run_id, trusted from runs
+where (len($workflows::text[]) = 0 or list_contains($workflows::text[], workflow)
+       or workflow is null or not trusted)
+  and (len($runs::text[]) = 0 or list_contains($runs::text[], run_id))
+"""
+_SAMPLE = """
+create table {results}.sample as
+with drawn as (
+    from {results}.actions order by sha256(json_array($seed, run_id, action)::text) limit $size
+),
+approvers as (
+    select run_id, action, string_agg(distinct actor, ', ' order by actor) as approved_by
+    from decisions semi join drawn using (run_id, action)
+    where type = 'approval.granted' group by all
+)
+select * exclude (action) from drawn left join approvers using (run_id, action)
+order by timestamp, run_id, sequence
+"""
+
+
+@dataclass(frozen=True)
+class AuditPlan:
+    period: Period = field(default_factory=Period)
+    workflows: Sequence[str] = ()
+    runs: Sequence[str] = ()
+    controls: Sequence[str] = ()
+    export: str | None = None
+    export_column: str = "operation_id"
+    export_tools: Sequence[str] = ()
+    sample: SamplePlan = field(default_factory=SamplePlan)
+
+    @property
+    def scope(self) -> str:
+        runs = counted(len(self.runs), "chosen run") if self.runs else None
+        return "; ".join(
+            filter(None, (str(self.period), ", ".join(self.workflows) or "all workflows", runs))
+        )
+
+    @property
+    def arguments(self) -> list[str]:
+        lists = {"--workflow": self.workflows, "--run": self.runs, "--control": self.controls}
+        if self.export:
+            lists |= {"--reconcile": [self.export], "--column": [self.export_column]}
+            lists |= {"--tool": self.export_tools}
+        lists |= {
+            "--confidence": [str(self.sample.confidence)],
+            "--tolerable-rate": [str(self.sample.tolerable_rate)],
+            "--seed": [self.sample.seed],
+        }
+        named = [
+            part for flag, values in lists.items() for value in values for part in (flag, value)
+        ]
+        return self.period.arguments + named
+
+
+class AuditResults:
+    """Its lists are tables in the schema `self.schema`. Read them through `rows`, which masks."""
+
+    def __init__(
+        self, tables: Tables, integrity: Integrity, inputs: Inputs, plan: AuditPlan
+    ) -> None:
+        self.tables, self.integrity, self.inputs, self.plan = tables, integrity, inputs, plan
+        self.schema = f"audit_{next(_numbers)}"
+        self.reconciliation: Reconciliation | None = None
+        controls = _controls(plan)
+        with tables.trusted.exclusive():
+            self.mask = tables.mask
+            self.database = tables.once(
+                "controls", lambda db: db.run(script(__package__, "0_base"))
+            )
+            self.database.run(_FINDINGS.format(results=self.schema))
+            in_scope = self._choose_scope()
+            if plan.export:
+                self.reconciliation = load_export(
+                    self.database, plan.export, plan.export_column, plan.export_tools
+                )
+            self.tested = [self._test(control, in_scope) for control in controls]
+            self._make_lists(in_scope)
+
+    @property
+    def exceptions(self) -> int:
+        return sum(each.exceptions for each in self.tested)
+
+    @property
+    def is_complete(self) -> bool:
+        return self.integrity.verdict is Verdict.INTACT and self.audited_runs > 0
+
+    @property
+    def conclusion(self) -> Literal["incomplete", "exceptions", "no exceptions"]:
+        if not self.is_complete:
+            return "incomplete"
+        return "exceptions" if self.exceptions else "no exceptions"
+
+    @property
+    def results(self) -> Counter[str]:
+        return Counter(each.result for each in self.tested)
+
+    @property
+    def command(self) -> str:
+        return shlex.join(["oag-forensics", "audit", *self.inputs.arguments, *self.plan.arguments])
+
+    def size_of(self, table: str) -> int:
+        size: int = self.database.value(f"select count(*) from {self.schema}.{table}")
+        return size
+
+    def query(self, table: str) -> str:
+        order = "" if table in ("findings", "sample") else "order by timestamp, run_id, sequence"
+        return f"from {self.schema}.{table} {order}"
+
+    def rows(self, table: str) -> Iterator[Row]:
+        return map(self.mask, self.database.stream(self.query(table)))
+
+    def _choose_scope(self) -> str:
+        """Count the runs, and return the SQL test of whether a row `item` is in scope."""
+        database, plan, runs = self.database, self.plan, f"{self.schema}.runs"
+        names = {
+            "workflows": known_names(database, plan.workflows, "workflow", "workflow", "runs"),
+            "runs": known_names(database, plan.runs, "run", "run_id", "runs"),
+        }
+        database.run(_RUNS.format(results=self.schema), names)
+        tests = []
+        if plan.period:
+            dated = _create_dated(database, f"{self.schema}.in_period", plan.period)
+            database.run(
+                f"delete from {runs} where trusted and run_id not in (select run_id from {dated})"
+            )
+            tests.append(
+                f"(item.sequence is null or exists (select 1 from {dated} event"
+                " where event.run_id = item.run_id and event.sequence = item.sequence))"
+            )
+        self.audited_runs: int = database.value(f"select count(*) from {runs} where trusted")
+        self.excluded_runs: int = database.value(f"select count(*) from {runs} where not trusted")
+        self.runs_naming_other_policy: int = database.value(
+            f"select count(*) from trusted_runs semi join {runs} using (run_id)"
+            " where names_other_policy"
+        )
+        if self.audited_runs < self.integrity.run_count:
+            tests.append(f"item.run_id in (select run_id from {runs} where trusted)")
+        return f"(item.run_id is null or {' and '.join(tests)})" if tests else "true"
+
+    def _test(self, control: Control, in_scope: str) -> Tested:
+        if control.needs_policy and not self.tables.policies:
+            return Tested(control, 0, 0, 0, lacks_policy=True)
+        return run_control(self.database, control, in_scope, f"{self.schema}.findings")
+
+    def _make_lists(self, in_scope: str) -> None:
+        lists = script(__package__, "lists")
+        self.database.run(
+            lists.format(results=self.schema, in_scope=in_scope, quick_seconds=QUICK_SECONDS)
+        )
+        sample = self.plan.sample
+        self.database.run(
+            _SAMPLE.format(results=self.schema), {"seed": sample.seed, "size": sample.size}
+        )
+
+
+def _controls(plan: AuditPlan) -> list[Control]:
+    own = [control for path in plan.controls for control in read_controls(path)]
+    controls = built_in(*FAMILIES, *(["reconciliation"] if plan.export else [])) + own
+    [(code, uses)] = Counter(control.code for control in controls).most_common(1)
+    if uses > 1:
+        raise InputError(f"two controls are called {code}")
+    return controls
+
+
+def _create_dated(database: Database, table: str, period: Period) -> str:
+    """The events in the period. One with no timestamp may be, so it stays."""
+    start, end = literal(period.start or "-infinity"), literal(period.end or "infinity")
+    database.run(
+        f"create table {table} as select run_id, sequence from events"
+        f" where coalesce(timestamp >= {start} and timestamp < {end}, true)"
+    )
+    return table

@@ -1,0 +1,30 @@
+-- What an auditor reads beside the exceptions. {results} is the audit's own schema, and {in_scope}
+-- holds for a row `item` whose run and event are in scope.
+
+create table {results}.blocked as
+select run_id, sequence, timestamp, guard, subject, reason from (
+    select run_id, sequence, timestamp, tool as subject, reason,
+           if(type = 'tool.rejected', 'the runtime refused', 'a person rejected') as guard
+    from decisions rejection
+    anti join executions ran on ran.run_id = rejection.run_id and ran.action = rejection.action
+        and ran.sequence > rejection.sequence
+    where type <> 'approval.granted'
+    union all
+    select run_id, sequence, timestamp, gate, reason, 'a gate failed'
+    from events anti join deliveries using (run_id, artifact_digest)
+    where type = 'validation.failed'
+) item where {in_scope};
+
+create table {results}.quick_approvals as
+select run_id, sequence, timestamp, actor as approver, tool, round(wait_s, 3) as seconds
+from decisions item where type = 'approval.granted' and wait_s < {quick_seconds} and {in_scope};
+
+-- The sample's population: actions that ran and that mutate or are gated, or may be.
+create table {results}.actions as
+select run_id, min(sequence) as sequence, arg_min(timestamp, sequence) as timestamp,
+       arg_min(tool, sequence) as tool, arg_min(actor, sequence) as actor,
+       arg_min(input_digest, sequence) as input_digest, arg_min(operation_id, sequence) as operation_id,
+       action
+from executions item
+where (mutates is not false or approvals_needed > 0) and not doubtful and {in_scope}
+group by run_id, action;

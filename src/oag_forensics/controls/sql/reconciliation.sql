@@ -1,0 +1,20 @@
+-- control: effect_without_record
+-- objective: Each effect in the outside system's export is recorded in the ledger, and listed once.
+-- population: Rows of the export. One with no operation id is untestable.
+select null::text as run_id, null::bigint as sequence, file, line,
+       if(written is null, null, operation_id is not null and occurrence = 1) as passed,
+       format('one record of the operation {}', written) as expected,
+       if(operation_id is null, 'no trusted run names it', 'the export lists it again') as happened
+from (select *, row_number() over (partition by operation_id order by line) as occurrence
+      from outside_effects);
+
+-- control: record_without_effect
+-- objective: Each operation that the ledger records as completed is in the outside system's export.
+-- population: Completed mutations of the reconciled tools. One with no operation id is untestable.
+select run_id, sequence, coalesce(operation_id, action) as item, doubtful,
+       if(operation_id is null, null,
+          operation_id in (select operation_id from outside_effects where operation_id is not null)) as passed,
+       format('the operation {} of {} in the export', operation_id, tool) as expected,
+       'it is not there' as happened
+from executions semi join reconciled_tools using (tool)
+where type = 'tool.completed' and (mutates is not false or operation_id is not null);

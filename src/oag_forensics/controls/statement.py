@@ -1,0 +1,45 @@
+"""An audit in plain words. It reports evidence, and leaves the opinion to the auditor."""
+
+from collections.abc import Iterator
+
+from oag_forensics.controls.audit import AuditResults
+from oag_forensics.verify.findings import Verdict
+from oag_forensics.words import counted
+
+
+def headline(audit: AuditResults) -> str:
+    ledger = f"The ledger is {audit.integrity.verdict}."
+    if not audit.audited_runs:
+        return f"No trusted run is in scope: nothing was tested. {ledger}"
+    results = audit.results
+    tally = ", ".join(
+        f"{results[result]} {label}"
+        for result, label in (
+            ("exceptions", "with exceptions"),
+            ("passed", "passed"),
+            ("partly tested", "partly tested"),
+            ("not tested", "not tested"),
+        )
+        if results[result]
+    )
+    return (
+        f"{counted(audit.exceptions, 'exception')} in {counted(audit.audited_runs, 'run')}."
+        f" Controls: {tally}. {ledger}"
+    )
+
+
+def not_tested(audit: AuditResults) -> Iterator[str]:
+    """What the audit as a whole left out. Each control's own gap is `Tested.gap`."""
+    if audit.integrity.verdict is not Verdict.INTACT:
+        yield f"The ledger is {audit.integrity.verdict}, so events may be missing."
+    if audit.excluded_runs:
+        yield f"{counted(audit.excluded_runs, 'run')} left out: broken, or of unknown keys."
+    if not audit.tables.policies:
+        yield "No policy was given, so the controls that need one did not run."
+    elif audit.runs_naming_other_policy:
+        runs = counted(audit.runs_naming_other_policy, "run")
+        yield f"{runs} named a policy that was not supplied; the last one given was used instead."
+    if audit.reconciliation is None:
+        yield "Effects that the ledger does not record: no outside system's export was reconciled."
+    elif audit.reconciliation.other_tools:
+        yield f"Not reconciled with the export: {', '.join(audit.reconciliation.other_tools)}."

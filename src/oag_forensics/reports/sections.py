@@ -1,0 +1,186 @@
+"""The workpaper's content, as tables that both of its forms print."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from oag_forensics.controls.audit import QUICK_SECONDS, AuditResults
+from oag_forensics.controls.statement import headline, not_tested
+from oag_forensics.database import script
+from oag_forensics.verify.statement import Statement
+from oag_forensics.version import __version__
+from oag_forensics.words import counted, printable, utc
+
+Cell = str | int | float | None
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    about: str
+    columns: Sequence[str]
+    rows: Callable[[], Iterable[Sequence[Cell]]]
+    size: int
+    to_fill_in: Sequence[str] = ()
+
+
+def sections_of(audit: AuditResults) -> list[Section]:
+    def fixed(
+        title: str, about: str, columns: list[str], rows: Iterable[Sequence[object]]
+    ) -> Section:
+        cells = [[_cell(audit.mask(value), title == "Rules") for value in row] for row in rows]
+        return Section(title, about, columns, lambda: cells, len(cells))
+
+    def listed(title: str, about: str, query: str, columns: dict[str, str], *blank: str) -> Section:
+        def rows() -> Iterator[list[Cell]]:
+            for row in audit.database.stream(query):
+                yield [_cell(audit.mask(row[name])) for name in columns]
+
+        size = audit.database.value(f"select count(*) from ({query})")
+        return Section(title, about, list(columns.values()), rows, size, blank)
+
+    event = {"run_id": "Run", "sequence": "Event"}
+    dated = {"timestamp": "Time"} | event
+    place = {"file": "File", "line": "Line"}
+    # A workpaper on chosen runs may go to someone who must not learn of the others.
+    chosen = f"semi join {audit.schema}.runs using (run_id)" if audit.plan.runs else ""
+    return [
+        fixed(
+            "Summary",
+            "This reports evidence. It gives no opinion.",
+            ["Item", "Detail"],
+            _summary(audit),
+        ),
+        fixed(
+            "Controls",
+            "Each control was tested over its whole population in scope.",
+            ["Control", "Result", "Tested", "Untestable", "Exceptions", "Objective", "Population"],
+            (
+                (
+                    t.control.code,
+                    t.result,
+                    t.tested,
+                    t.untestable,
+                    t.exceptions,
+                    t.control.objective,
+                    t.control.population,
+                )
+                for t in audit.tested
+            ),
+        ),
+        listed(
+            "Exceptions",
+            "Evidence lists the events of the run that show the exception.",
+            audit.query("findings"),
+            {
+                "code": "Control",
+                **event,
+                "message": "What was found",
+                "evidence": "Evidence",
+                **place,
+            },
+            "Disposition",
+        ),
+        listed(
+            "Integrity findings",
+            "Faults in the record itself.",
+            f"from findings {chosen} order by findings.rowid",
+            {
+                "code": "Finding",
+                "verdict": "Verdict",
+                **event,
+                "message": "What was found",
+                **place,
+            },
+            "Disposition",
+        ),
+        fixed("Not tested", "", ["Subject", "Gap"], _gaps(audit)),
+        fixed(
+            "Evidence",
+            "Digests are SHA-256.",
+            ["Kind", "Name", "Detail", "Digest"],
+            _evidence(audit),
+        ),
+        listed(
+            "Sample",
+            f"Drawn with the seed {printable(audit.plan.sample.seed)} from"
+            f" {counted(audit.size_of('actions'), 'action')} that mutate or need approval."
+            f" {audit.plan.sample}; a smaller population is listed whole.",
+            audit.query("sample"),
+            dated
+            | {
+                "tool": "Tool",
+                "actor": "Actor",
+                "approved_by": "Approved by",
+                "operation_id": "Operation",
+            },
+            "Inspection",
+        ),
+        listed(
+            "Quick approvals",
+            f"Given less than {QUICK_SECONDS} seconds after the request. These are no exceptions.",
+            audit.query("quick_approvals"),
+            dated | {"approver": "Approver", "tool": "Tool", "seconds": "Seconds"},
+        ),
+        listed(
+            "Blocked attempts",
+            "Guards that held. These are no exceptions.",
+            audit.query("blocked"),
+            dated | {"guard": "Guard", "subject": "Tool or gate", "reason": "Reason"},
+        ),
+        fixed(
+            "Rules",
+            "The procedure, in DuckDB SQL. A row's `passed` is true, false, or null if it cannot be"
+            " tested. Rows that share an `item` count once.",
+            ["Control", "SQL"],
+            _rules(audit),
+        ),
+    ]
+
+
+def _cell(value: object, is_code: bool = False) -> Cell:
+    if value is None or isinstance(value, int | float):
+        return value
+    if isinstance(value, datetime):
+        return utc(value)
+    if isinstance(value, list):
+        return ", ".join(map(str, value))
+    return "\n".join(map(printable, str(value).split("\n"))) if is_code else printable(str(value))
+
+
+def _summary(audit: AuditResults) -> Iterator[tuple[str, object]]:
+    integrity, statement = audit.integrity, Statement.of(audit.integrity)
+    yield "Result of testing", f"{audit.conclusion.capitalize()}. {headline(audit)}"
+    yield "Scope", f"{audit.plan.scope}. Times are UTC."
+    yield "Runs", f"{audit.audited_runs:,} tested, {audit.excluded_runs:,} left out as not trusted"
+    yield "Ledger", f"{integrity.verdict.capitalize()}. {statement.headline}"
+    yield "Lines", str(integrity.lines)
+    yield from (("Proven", sentence) for sentence in statement.proven)
+    yield "Performed", f"{utc(integrity.checked_at)}, with oag-forensics {__version__}"
+    yield "To perform it again", audit.command
+
+
+def _gaps(audit: AuditResults) -> Iterator[tuple[str, str]]:
+    yield from (("The audit", sentence) for sentence in not_tested(audit))
+    yield from ((each.control.code, each.gap) for each in audit.tested if each.gap)
+    yield from (("Not proven", sentence) for sentence in Statement.of(audit.integrity).not_proven)
+
+
+def _evidence(audit: AuditResults) -> Iterator[tuple[str, object, str, str]]:
+    integrity = audit.integrity
+    yield from (("ledger", f.file, counted(f.size, "byte"), f.digest) for f in integrity.files)
+    yield from (("seal", seal.file, seal.detail, seal.digest) for seal in integrity.seals)
+    yield from (
+        ("key", key.id or "bare PEM", key.detail, key.fingerprint) for key in integrity.keys
+    )
+    for path, policy in zip(audit.inputs.policy, audit.tables.policies, strict=True):
+        yield "policy", path, "the text, with LF line ends", policy.digest
+    if export := audit.reconciliation:
+        detail = f"{counted(export.rows, 'row')}, against {', '.join(export.tools) or 'no tool'}"
+        yield "export", export.file, detail, export.digest
+
+
+def _rules(audit: AuditResults) -> Iterator[tuple[str, str]]:
+    yield from ((each.control.code, each.control.sql) for each in audit.tested)
+    yield "Shared tables: runs and deliveries", script("oag_forensics.tables", "trusted")
+    yield "Shared tables: actions and approvals", script("oag_forensics.controls", "0_base")

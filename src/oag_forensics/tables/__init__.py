@@ -1,0 +1,45 @@
+"""The tables that controls, metrics and investigations read. Each is built on first use."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+from oag_forensics.database import Database, script
+from oag_forensics.policy import Policy
+from oag_forensics.tables.credentials import Mask, find_all
+from oag_forensics.tables.events import create_events
+from oag_forensics.tables.policies import create_policies
+
+
+class Tables:
+    """Each property returns the database, with those tables and all that they rest on."""
+
+    def __init__(self, database: Database, policies: list[Policy]) -> None:
+        self.database, self.policies = database, policies
+        self._built: set[str] = set()
+
+    @property
+    def events(self) -> Database:
+        """`events` and `runs`."""
+        return self.once("events", create_events)
+
+    @property
+    def trusted(self) -> Database:
+        """The policies as tables, `trusted_runs` and `deliveries`."""
+
+        def build(_: Database) -> None:
+            create_policies(self.events, self.policies)
+            self.database.run(script(__package__, "trusted"))
+
+        return self.once("trusted", build)
+
+    @cached_property
+    def mask(self) -> Mask:
+        """Hides the credentials that the ledger holds. Also builds `credentials`."""
+        return find_all(self.database)
+
+    def once(self, name: str, build: Callable[[Database], object]) -> Database:
+        with self.database.exclusive():
+            if name not in self._built:
+                build(self.database)
+                self._built.add(name)
+        return self.database

@@ -1,0 +1,118 @@
+"""An audit as text, JSON and HTML."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+
+import orjson
+
+from oag_forensics.controls.audit import QUICK_SECONDS, AuditResults
+from oag_forensics.controls.statement import headline, not_tested
+from oag_forensics.database import Row
+from oag_forensics.views.chain import fields_of
+from oag_forensics.views.html import render
+from oag_forensics.views.text import as_text, finding_lines, first_findings, section
+from oag_forensics.words import counted
+
+_MOST_SIDE_BY_SIDE = 4
+_ALWAYS_DIFFER = ("run_id", "sequence", "type", "previous_digest", "step")
+_SHOULD_AGREE = (
+    "tool",
+    "input_digest",
+    "idempotency_key",
+    "operation_id",
+    "tenant",
+    "contract_digest",
+    "artifact_digest",
+)
+
+
+def control_rows(audit: AuditResults) -> list[Row]:
+    return [
+        {
+            "code": each.control.code,
+            "result": each.result,
+            "tested": each.tested,
+            "untestable": each.untestable,
+            "exceptions": each.exceptions,
+            "note": each.gap,
+            **{
+                name: getattr(each.control, name)
+                for name in ("family", "objective", "population", "sql")
+            },
+        }
+        for each in audit.tested
+    ]
+
+
+def audit_data(audit: AuditResults) -> dict[str, object]:
+    integrity_findings = audit.database.stream("select * exclude (record) from findings")
+    return {
+        "verdict": audit.integrity.verdict,
+        "conclusion": audit.conclusion,
+        "scope": audit.plan.scope,
+        "audited_runs": audit.audited_runs,
+        "excluded_runs": audit.excluded_runs,
+        "runs_naming_other_policy": audit.runs_naming_other_policy,
+        "not_tested": audit.mask(list(not_tested(audit))),
+        "controls": control_rows(audit),
+        "reconciliation": audit.reconciliation and audit.mask(asdict(audit.reconciliation)),
+        "command": audit.mask(audit.command),
+        **{name: audit.rows(name) for name in ("findings", "blocked", "quick_approvals", "sample")},
+        "integrity_findings": map(audit.mask, integrity_findings),
+    }
+
+
+def audit_text(audit: AuditResults) -> str:
+    return as_text(map(audit.mask, _lines(audit)))
+
+
+def _lines(audit: AuditResults) -> Iterator[str]:
+    yield f"{audit.conclusion.upper()}  {headline(audit)}"
+    yield f"Scope: {audit.plan.scope}."
+    for title, table in (("Integrity", "findings"), ("Exceptions", f"{audit.schema}.findings")):
+        yield from section(title, finding_lines(audit.mask(first_findings(audit.database, table))))
+    yield from section(
+        f"{'Controls':28}{'result':15}{'tested':>10}{'untestable':>12}{'exceptions':>12}",
+        (
+            f"  {each.control.code:25} {each.result:15}"
+            f"{each.tested:10,}{each.untestable:12,}{each.exceptions:12,}"
+            for each in audit.tested
+        ),
+    )
+    yield from section("Not tested", (f"  - {sentence}" for sentence in not_tested(audit)))
+    yield ""
+    yield (
+        f"The workpaper (-o) also lists {counted(audit.size_of('blocked'), 'blocked attempt')},"
+        f" {counted(audit.size_of('quick_approvals'), 'approval')} given within {QUICK_SECONDS} s,"
+        f" and a sample of {audit.size_of('sample'):,}."
+    )
+
+
+def audit_html(audit: AuditResults, chosen: str | None = None) -> str:
+    return render(
+        "audit.html",
+        audit=audit,
+        headline=headline(audit),
+        not_tested=audit.mask(list(not_tested(audit))),
+        controls=control_rows(audit),
+        chosen=chosen,
+    )
+
+
+def evidence_html(audit: AuditResults, run_id: str, sequences: list[int], message: str) -> str:
+    """Events side by side, such as an approval beside the action that ran."""
+    shown = sequences[: _MOST_SIDE_BY_SIDE - 1] + sequences[_MOST_SIDE_BY_SIDE - 1 :][-1:]
+    rows = audit.database.rows(
+        "select body from events where run_id = ? and list_contains(?, sequence) order by sequence",
+        [run_id, shown],
+    )
+    events = [fields_of(orjson.dumps(audit.mask(orjson.loads(row["body"])))) for row in rows]
+    names = dict.fromkeys(name for event in events for name in event if name not in _ALWAYS_DIFFER)
+    differing = {name for name in _SHOULD_AGREE if len({e[name] for e in events if name in e}) > 1}
+    return render(
+        "evidence.html",
+        events=events,
+        names=list(names)[:200],
+        differing=differing,
+        message=message,
+    )
