@@ -51,6 +51,15 @@ def literal(text: object) -> str:
     return "'" + str(text).replace("'", "''") + "'"
 
 
+def check_only_reads(sql: str) -> None:
+    """CREATE is allowed for the user's own views and macros, and because PIVOT needs it."""
+    for statement in duckdb.extract_statements(sql):
+        if statement.type.name not in ("SELECT", "EXPLAIN", "CREATE"):
+            raise InputError(
+                f"SQL here only reads the evidence, so {statement.type.name} is refused"
+            )
+
+
 class Database:
     def __init__(self) -> None:
         self.scratch = Path(tempfile.mkdtemp(prefix="oag-forensics-"))

@@ -46,7 +46,7 @@ def read_bytes(path: Path, what: str, limit: int = MAX_SETTINGS_BYTES) -> bytes:
 
 def read_text(path: Path, what: str) -> str:
     try:
-        return read_bytes(path, what).decode("utf-8-sig")
+        return read_bytes(path, what).decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError:
         raise InputError(f"the {what} {path} is not UTF-8 text; save it as UTF-8") from None
 

@@ -21,20 +21,20 @@ _Paths = Annotated[
 
 class Inputs(Settings):
     ledger: _Paths = Field(min_length=1)
-    keys: str | None = None
+    keys: str | None = Field(None, min_length=1)
     seals: _Paths = Field(default_factory=list)
     policy: _Paths = Field(default_factory=list)
-    payloads: str | None = None
+    payloads: str | None = Field(None, min_length=1)
     extract: bool = False
 
     @classmethod
     def gather(
         cls,
         source: OneOrMore,
-        keys: StrPath | None = None,
+        keys: OneOrMore | None = None,
         seals: OneOrMore | None = None,
         policy: OneOrMore | None = None,
-        payloads: StrPath | None = None,
+        payloads: OneOrMore | None = None,
         extract: bool = False,
     ) -> "Inputs":
         """Seals and policies are added to a case file's; the other arguments replace its own."""
@@ -42,16 +42,20 @@ class Inputs(Settings):
         if not sources or "" in sources:
             raise InputError("name a ledger or a case file")
         base: Inputs
-        if len(sources) == 1 and sources[0].lower().endswith(".toml"):
+        if any(each.lower().endswith(".toml") for each in sources):
+            if len(sources) > 1:
+                raise InputError(
+                    "name either one case file or the ledger's files; a keyring goes after --keys"
+                )
             base = cls._read_case_file(Path(sources[0]))
         else:
             base = cls.model_construct(ledger=sources)
         return cls.model_construct(
             ledger=base.ledger,
-            keys=base.keys if keys is None else _as_path(keys),
+            keys=_only(keys, "keyring", base.keys),
             seals=list(dict.fromkeys(base.seals + as_paths(seals))),
             policy=base.policy + as_paths(policy),
-            payloads=base.payloads if payloads is None else _as_path(payloads),
+            payloads=_only(payloads, "payload folder", base.payloads),
             extract=base.extract or extract,
         )
 
@@ -130,3 +134,10 @@ def as_paths(paths: OneOrMore | None) -> list[str]:
     if isinstance(paths, str | os.PathLike):
         return [_as_path(paths)]
     return [_as_path(path) for path in paths or ()]
+
+
+def _only(paths: OneOrMore | None, what: str, default: str | None) -> str | None:
+    """Taking the last of several would drop, say, the first keyring's revocations."""
+    if len(given := as_paths(paths)) > 1:
+        raise InputError(f"give one {what}, not {len(given)}")
+    return given[0] if given else default

@@ -82,7 +82,6 @@ class Policy(Settings):
     @staticmethod
     @lru_cache(maxsize=16)  # the runtime reads its policy again before every action
     def parse(text: str, source: str) -> "Policy":
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
         policy = parse_toml(text, Policy, source)
         policy._text = text
         return policy

@@ -75,6 +75,8 @@ def test_seal_refuses(cli, forge, tmp_path, key, output, edit, status, cause):
         (["ledger", "--seal", "ledger/events.jsonl"], "is not a seal"),
         (["ledger", "--payloads", "nothing"], "no payload folder"),
         (["ledger", "--payloads", "keys.toml"], "cannot read the folder"),
+        (["ledger", "--keys", "keys.toml", "--keys", "keys.toml"], "give one keyring"),
+        (["ledger", "keys.toml"], "either one case file"),
         (["case.toml"], "unknown setting seal; did you mean 'seals'"),
         (["keys.toml"], "the case file keys.toml"),
     ],

@@ -11,7 +11,7 @@ import pytest
 
 import oag_forensics as oag
 from tests.conftest import ROOT, VECTORS
-from tests.forge import found, private
+from tests.forge import found, lines, private, run
 
 
 @pytest.fixture
@@ -223,5 +223,50 @@ def test_rotation_stops_the_old_writer_and_forks_no_run_number(forge, open_write
     with pytest.raises(oag.WriteError, match="moved, replaced or cut"):
         writer.start_run(actor="gus")
     writer = open_writer()
+    finish(writer, writer.start_run(actor="gus"))
+    assert found(forge.load()) == []
+
+
+def test_an_interrupt_after_the_write_forks_nothing(forge, open_writer, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    writer = open_writer()
+    writer.start_run("r", actor="gus")
+    with writer.exclusive():
+        with monkeypatch.context() as patch:
+            patch.setattr(writer._journal, "_pass", interrupt)
+            with pytest.raises(KeyboardInterrupt):
+                writer.append("r", "note", actor="gus")
+        finish(writer)
+    assert found(forge.load()) == []
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [lines(run(1)).replace(b"\n", b"\r"), b"\n" + json.dumps(run(1)).encode()],
+    ids=["CR", "array"],
+)
+def test_a_file_in_another_form_is_left_alone(forge, open_writer, saved):
+    path = forge.write(saved)
+    with pytest.raises(oag.WriteError, match="one event on each"):
+        open_writer().start_run("r1", actor="gus")
+    assert path.read_bytes() == saved
+
+
+def test_a_line_shipped_twice_does_not_stop_a_writer(forge, open_writer):
+    writer = open_writer()
+    writer.start_run("r", actor="gus")
+    first = writer.path.read_bytes()
+    writer.append("r", "note", actor="gus")
+    with writer.path.open("ab") as file:
+        file.write(first)
+    finish(writer)
+    assert found(forge.load()) == [("duplicate", "r", 0)]
+
+
+def test_a_named_writer_does_not_count_again_after_rotation(forge, open_writer):
+    forge.write(run(1), "events.jsonl.1")
+    writer = open_writer(writer_id="w")
     finish(writer, writer.start_run(actor="gus"))
     assert found(forge.load()) == []

@@ -1,8 +1,10 @@
 """Finding and reading ledger files, however they were saved."""
 
+import bz2
 import gzip
 import hashlib
 import json
+import tarfile
 
 import pytest
 
@@ -23,12 +25,16 @@ FORMS = {
     "jq.json": "\n".join(json.dumps(event, indent=2) for event in EVENTS).encode(),
     "two arrays.json": f"{json.dumps(EVENTS[:2])}\n{json.dumps(EVENTS[2:])}".encode(),
     "joined with marks.jsonl": b"".join(b"\xef\xbb\xbf" + lines([event]) for event in EVENTS),
+    "events.jsonl.1.gz": gzip.compress(PLAIN),
+    "events.jsonl_20261001": PLAIN + b"\x1a",
+    "wrapped.jsonl": PLAIN.replace(b', "actor"', b',\n "actor"'),
+    "empty arrays too.json": b"[]\xef\xbb\xbf%s\n[]\n[]" % ARRAY,
     "crlf.ndjson": PLAIN.replace(b"\n", b"\r\n"),
     "it's [1].jsonl": PLAIN,
 }
 
 
-@pytest.mark.parametrize("block_bytes", [7, 2**20])
+@pytest.mark.parametrize("block_bytes", [47, 2**20])
 @pytest.mark.parametrize("name", FORMS)
 def test_a_ledger_saved_another_way_verifies(forge, monkeypatch, name, block_bytes):
     monkeypatch.setattr(reader, "BLOCK_BYTES", block_bytes)
@@ -46,6 +52,8 @@ def test_a_ledger_saved_another_way_verifies(forge, monkeypatch, name, block_byt
         ("a.jsonl", gzip.compress(PLAIN), "holds gzip data"),
         ("a.jsonl.gz", PLAIN, "named .gz"),
         ("a.jsonl.gz", b"", "named .gz"),
+        ("a.jsonl.bz2", bz2.compress(PLAIN), "is an archive"),
+        ("a.jsonl", tarfile.TarInfo("a").tobuf() + PLAIN, "tar archive"),
         ("a.txt", PLAIN, "holds no .jsonl"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -98,6 +106,7 @@ def test_damage_in_an_array_spoils_only_its_own_event(forge, content, codes):
         ("a.jsonl", lambda: PLAIN + b"x" * (2**24 + 1) + b"\n", "line 6 is longer than the limit"),
         ("a.json", lambda: b'[{"a":"' + b"x" * 2**24, "longer than the limit"),
         ("a.jsonl", lambda: PLAIN + b'{"a":' * 5000 + b"\n", "line 6: JSON is nested deeper"),
+        ("a.json", lambda: b'[{"a":' + b"[" * 2**21, "nested deeper"),
         ("a.jsonl.zst", lambda: zstd.compress((b" " * 2**20 + b"\n") * 80), "unpacks to more"),
     ],
 )
@@ -113,7 +122,7 @@ def test_a_folder_is_searched_through_links_and_says_what_it_passed_over(forge, 
     (forge.ledger / "archive").symlink_to(tmp_path / "archive")
     (forge.ledger / "loop").symlink_to(forge.ledger)
     forge.write(b"\x00\x05\x16\x07 Mac OS X", "._events.jsonl")
-    forge.write(PLAIN, "events.jsonl.1")
+    forge.write(PLAIN, "events.jsonl.bak")
     case = forge.load(PLAIN)
     assert (found(case), case.integrity.lines.read) == ([], 10)
     assert "1 file not read" in repr(case)
@@ -135,3 +144,27 @@ def test_a_case_file_names_paths_from_its_own_folder(forge, tmp_path):
     )
     case = oag.load(folder / "case.toml")
     assert (case.verdict, case.integrity.sealed_runs) == ("intact", 1)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (PLAIN.replace(b"\n", b"", 1), "were files joined"),
+        (
+            json.dumps(run(1, note="é"), ensure_ascii=False).encode().decode("cp1252").encode(),
+            "another encoding",
+        ),
+        (json.dumps(run(1, note="é"), ensure_ascii=False).encode("cp1252"), "another encoding"),
+    ],
+    ids=range(3),
+)
+def test_a_finding_names_the_way_of_saving_that_caused_it(forge, content, cause):
+    assert cause in repr(forge.load(content))
+
+
+def test_nothing_is_written_where_a_glob_would_find_it(forge):
+    case = oag.load(forge.write(PLAIN).with_name("*"), keys=forge.keys)
+    with pytest.raises(oag.InputError, match="inside the ledger"):
+        case.seal(oag.SigningKey.generate(), forge.ledger / "a.seal")
+    with pytest.raises(oag.InputError, match="only reads"):
+        case.sql(f"copy (select 1) to '{forge.ledger}/events.jsonl'")

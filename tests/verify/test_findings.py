@@ -234,3 +234,23 @@ def test_payloads_are_checked_at_any_depth_and_in_any_field(forge):
 )
 def test_only_a_partial_last_line_is_torn(forge, tail, code):
     assert found(forge.load(lines(run(1)) + tail)) == [(code, None, None)]
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_copy_under_a_revoked_key_is_a_duplicate_in_either_order(forge, step):
+    forge.keyring(stolen=f"revoked_at = {at(0)}")
+    events = run(1, key_id=ABSENT)
+    assert found(forge.load([*events, signed(events[2], "stolen")][::step])) == [
+        ("duplicate", "r1", 2)
+    ]
+
+
+def test_a_stranger_cannot_open_a_gap_in_the_run_numbers(forge):
+    assert forge.load(run(1) + run(2) + run(50, by="eve")).verdict == "unproven"
+
+
+def test_what_is_said_to_be_as_sealed(forge):
+    seals = [forge.seal(run(1), 1500, name="old.seal"), forge.seal(run(2) + run(3))]
+    twin = signed(run(3)[2] | {"key_id": "eve"}, "eve")
+    case = forge.load([*three_runs(), twin], seals=seals)
+    assert "Exactly as sealed, as of 2026-07-01 00:25:00 UTC: 2 of 3 runs." in repr(case)

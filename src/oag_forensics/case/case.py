@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
-from oag_forensics.database import Database, Parameters
+from oag_forensics.database import Database, Parameters, check_only_reads
 from oag_forensics.errors import InputError
 from oag_forensics.files import StrPath, new_file
 from oag_forensics.inputs import Inputs, OneOrMore, as_paths
@@ -58,7 +58,11 @@ class Case:
         self._database = Database()
         self._tables = Tables(self._database, policies)
         try:
-            bundle = open_bundle(inputs.bundle, self._database.scratch / "bundle") if inputs.bundle else None
+            bundle = (
+                open_bundle(inputs.bundle, self._database.scratch / "bundle")
+                if inputs.bundle
+                else None
+            )
             payloads = inputs.payloads or (bundle and bundle.payloads)
             self.payloads = PayloadStore(payloads) if payloads else None
             with _progress_bar(progress) as advance:
@@ -86,6 +90,7 @@ class Case:
 
     def sql(self, query: str, parameters: Parameters = None) -> "pd.DataFrame":
         """Run DuckDB SQL over `events`, `runs` and `findings`. Pass values as `?` parameters."""
+        check_only_reads(query)
         return self._tables.events.frame(query, parameters)
 
     def raw(self, run_id: str, sequence: int) -> str:

@@ -19,7 +19,7 @@ Locations = Annotated[
     ),
 ]
 Keys = Annotated[
-    str | None,
+    list[str] | None,
     typer.Option("--keys", metavar="FILE", help="The keyring that you trust, or a PEM public key."),
 ]
 Seals = Annotated[
@@ -29,7 +29,7 @@ Policies = Annotated[
     list[str] | None, typer.Option("--policy", metavar="FILE", help="A policy. Repeatable.")
 ]
 Payloads = Annotated[
-    str | None, typer.Option("--payloads", metavar="FOLDER", help="The payload folder.")
+    list[str] | None, typer.Option("--payloads", metavar="FOLDER", help="The payload folder.")
 ]
 Extract = Annotated[bool, typer.Option("--extract", help="Runs were left out on purpose.")]
 Since = Annotated[

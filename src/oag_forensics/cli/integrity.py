@@ -65,5 +65,7 @@ def seal(
         show(repr(case))
     runs = counted(case.integrity.run_count, "run")
     typer.echo(printable(f"Sealed {runs} in {output}. Keep it away from the ledger."))
+    if case.integrity.verified_events < case.integrity.lines.loaded:
+        tell("It also covers events whose signatures could not be checked.")
     if signing_key.public.fingerprint not in {each.fingerprint for each in case.integrity.keys}:
         tell('The seal counts only under a keyring that lists its key with role = "sealer".')

@@ -40,7 +40,7 @@ def built_in(*families: str) -> list[Control]:
 def read_controls(path: StrPath) -> list[Control]:
     path = Path(path).expanduser()
     try:
-        controls = _parse(read_text(path, "control").replace("\r\n", "\n"), "own", path.stem)
+        controls = _parse(read_text(path, "control"), "own", path.stem)
     except (duckdb.Error, ValueError) as error:
         raise InputError(f"the control {path}: {str(error).splitlines()[0]}") from None
     if not controls:

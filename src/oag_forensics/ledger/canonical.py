@@ -6,6 +6,7 @@ beyond U+FFFF. Exactly those go to the `rfc8785` package, which is much slower.
 
 import json
 import re
+from codecs import BOM_UTF8
 from decimal import Decimal
 from hashlib import sha256
 from typing import Any
@@ -108,4 +109,6 @@ def _cause(text: bytes, complaint: str) -> str:
         text.decode()
     except UnicodeDecodeError:
         return "not UTF-8 text (was the file saved in another encoding?)"
+    if complaint.startswith("trailing characters") and b"}{" in text.replace(BOM_UTF8, b""):
+        return "two objects share the line (were files joined with no line end between them?)"
     return "not valid JSON: " + complaint.replace(" at line 1 column ", " at column ")

@@ -5,14 +5,17 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import NoReturn
 
 from oag_forensics.errors import InputError
 
-_LEDGER_NAME = re.compile(r".*\.(jsonl|ndjson|json)(\.gz|\.zst)?", re.IGNORECASE | re.DOTALL)
-# Rotated or otherwise packed copies, such as events.jsonl.1: not read, but the user must hear.
-_LEDGER_LIKE = re.compile(r"\.(jsonl|ndjson|json)\b(?!\.(lock|torn)$)|\.(gz|zst|zip|log)$", re.I)
+_JSON = r"\.(jsonl|ndjson|json)"
+# With a rotated log's number or date, and a packing that the reader will refuse by name.
+_LEDGER_NAME = re.compile(rf"(?s).*{_JSON}([._-]\d[\d_-]*)?(\.(gz|zst|bz2|xz))?", re.I)
+# Backups and the like: not read, but the user must hear of them.
+_LEDGER_LIKE = re.compile(rf"{_JSON}(?!l|\.(lock|torn)$)|\.(gz|zst|zip|tar|log)$", re.I)
 _APPLE_DOUBLE = b"\x00\x05\x16\x07"
 
 
@@ -34,7 +37,7 @@ def find_ledger(locations: Iterable[str]) -> LedgerFiles:
                 found += [] if is_ours else [match]
                 continue
             for path in walk(match):
-                if _LEDGER_NAME.fullmatch(path.name):
+                if is_ledger_name(path.name):
                     found += [] if _is_finder_metadata(path) else [path]
                 elif _LEDGER_LIKE.search(path.name):
                     passed_over.append(path)
@@ -49,11 +52,17 @@ def find_ledger(locations: Iterable[str]) -> LedgerFiles:
     return LedgerFiles(list(paths.values()), [p for p in passed_over if p.resolve() not in paths])
 
 
+def is_ledger_name(name: str) -> bool:
+    return _LEDGER_NAME.fullmatch(name) is not None
+
+
 def is_within(path: Path, locations: Iterable[str]) -> bool:
     """Whether writing `path` would write into the ledger at `locations`."""
     path = path.resolve()
     return any(
-        path.is_relative_to(match.resolve()) for each in locations for match in matches(each)
+        fnmatch(str(path), os.path.realpath(each).replace(f"**{os.sep}", "*"))
+        or any(path.is_relative_to(match.resolve()) for match in matches(each))
+        for each in locations
     )
 
 

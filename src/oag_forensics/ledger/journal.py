@@ -1,6 +1,7 @@
 """The file that writers share: locked, appended to durably, and repaired after a crash."""
 
 import os
+import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from filelock import FileLock
 from oag_forensics.errors import WriteError
 from oag_forensics.files import sync_folder
 from oag_forensics.ledger.canonical import is_cut_short
+from oag_forensics.ledger.records import is_document
 from oag_forensics.ledger.signed import MAX_LINE_BYTES
 
 
@@ -40,6 +42,8 @@ class Journal:
         """Keep other threads and processes out, having read all that they wrote. Re-entrant."""
         with self._thread_lock:
             if self._is_held:
+                if os.fstat(self._file.fileno()).st_size != self._end:  # an append was interrupted
+                    self._catch_up()
                 yield
                 return
             if self._file.closed:
@@ -82,6 +86,8 @@ class Journal:
         if status.st_size == self._end:
             return
         with self.path.open("rb") as file:
+            if self._end == 0:
+                _check_is_lines(self.path, file.read(2**16))
             file.seek(self._end)
             while line := file.readline(MAX_LINE_BYTES + 2):
                 if line.endswith(b"\n"):
@@ -103,8 +109,9 @@ class Journal:
             self._file.truncate(self._end)
             self._sync()
         else:
-            self._pass(last)
-            self.append(b"\n")
+            self._file.write(b"\n")
+            self._sync()
+            self._pass(last + b"\n")
 
     def _pass(self, line: bytes) -> None:
         # In this order, an interrupt between the two shows a line twice and never skips one.
@@ -114,3 +121,8 @@ class Journal:
     def _sync(self) -> None:
         if self._fsync:
             os.fsync(self._file.fileno())
+
+
+def _check_is_lines(path: Path, start: bytes) -> None:
+    if is_document(start) or re.search(rb"\r[^\r\n]|\0[^\0]", start):
+        raise WriteError(f"{path} is not UTF-8 with one event on each LF-ended line")

@@ -110,5 +110,7 @@ class FileReader(io.RawIOBase):
         for starts, advice in _OTHER_FORMS.items():
             if first.startswith(starts):
                 raise InputError(f"{self.path} {advice}")
+        if first[257:262] == b"ustar" and b"\0" in first[:257]:
+            raise InputError(f"{self.path} is a tar archive; unpack it first")
         yield first
         yield from blocks

@@ -7,7 +7,7 @@ from itertools import chain, repeat
 from typing import Literal, NamedTuple
 
 from oag_forensics.errors import LimitError
-from oag_forensics.ledger.canonical import is_cut_short
+from oag_forensics.ledger.canonical import MAX_NESTING, is_cut_short
 from oag_forensics.ledger.signed import MAX_LINE_BYTES
 
 
@@ -27,18 +27,24 @@ class Damage(NamedTuple):
     text: bytes = b""
 
 
-# An array, or indented objects one after another as `jq .` prints them.
-_DOCUMENT_START = re.compile(rb'\s*(\[|\{[ \t]*[\r\n]\s*")')
+# An array, or objects that span lines, as `jq .` prints them.
+_DOCUMENT_START = re.compile(rb'\s*+(\[|\{([^\r\n]*[,{\[])?[ \t]*+[\r\n]\s*+")')
 # Skips to the next bracket outside a string. A line end stops an unclosed string.
 _NEXT_BRACKET = re.compile(rb'(?:[^"{}\[\]]++|"(?:[^"\\\r\n]++|\\.?)*+"?)*+([{}\[\]])')
-_BETWEEN_EVENTS = (b"", b",", b"][")
+# What may stand around the objects, with spacing removed. Arrays may follow one another.
+_BEFORE, _BETWEEN, _AFTER = map(re.compile, (rb"((\[\])*\[)?", rb",?|(\]\[)+", rb"(\](\[\])*)?"))
+_NO_EVENTS = re.compile(rb"(\[\])+")
 _TORN = "The file ends in a partial line, as a crash or a cut leaves it."
 
 
 def split_records(blocks: Iterator[bytes]) -> Iterator[Records | Damage]:
     first = next(blocks, b"").removeprefix(BOM_UTF8)
     blocks = chain([first], blocks)
-    return _Document().split(blocks) if _DOCUMENT_START.match(first) else _split_lines(blocks)
+    return _Document().split(blocks) if is_document(first) else _split_lines(blocks)
+
+
+def is_document(start: bytes) -> bool:
+    return _DOCUMENT_START.match(start.removeprefix(BOM_UTF8)) is not None
 
 
 def _split_lines(blocks: Iterator[bytes]) -> Iterator[Records | Damage]:
@@ -65,7 +71,12 @@ def _without_blanks(line: int, texts: list[bytes]) -> Records:
 
 
 def _is_blank(text: bytes) -> bool:
-    return not text.removeprefix(BOM_UTF8).strip()
+    return not _marks(text)
+
+
+def _marks(text: bytes) -> bytes:
+    """Without spacing, or what joining files leaves: byte-order marks, and Windows' Ctrl-Z."""
+    return b"".join(text.replace(BOM_UTF8, b"").split()).rstrip(b"\x1a")
 
 
 def _check_size(text: bytes, line: int) -> None:
@@ -98,17 +109,17 @@ class _Document:
         yield from self._finish(rest)
 
     def _pass_gap(self, gap: bytes) -> Iterator[Damage]:
-        marks = b"".join(gap.split())
-        allowed: tuple[bytes, ...] = _BETWEEN_EVENTS
+        marks = _marks(gap)
+        allowed = _BETWEEN
         if self._opening is None:
-            self._opening, allowed = marks, (b"", b"[")
-        if marks not in allowed:
+            self._opening, allowed = marks, _BEFORE
+        if not allowed.fullmatch(marks):
             yield self._stray(gap)
         self._line += gap.count(b"\n")
 
     def _finish(self, rest: bytes) -> Iterator[Damage]:
         gap, brace, unclosed = rest.partition(b"{")
-        marks = b"".join(gap.split())
+        marks = _marks(gap)
         if brace:
             yield from self._pass_gap(gap)
             if is_cut_short(text := brace + unclosed):
@@ -117,7 +128,7 @@ class _Document:
                 yield Damage(self._line, "malformed", "Not an event: a bracket is unclosed.", text)
         elif (self._opening, marks) in ((b"[", b""), (b"[", b","), (None, b"[")):
             yield Damage(self._line, "torn_line", "The file ends before its array does.")
-        elif marks not in ((b"[]",) if self._opening is None else (b"", b"]")):
+        elif not (_NO_EVENTS if self._opening is None else _AFTER).fullmatch(marks):
             yield self._stray(gap)
 
     def _stray(self, gap: bytes) -> Damage:
@@ -143,4 +154,6 @@ def _object_end(data: bytes, start: int) -> int | None:
             return position - 1  # no member starts with a brace: this is the next event
         else:
             open_brackets.append(bracket)
+            if len(open_brackets) > MAX_NESTING + 1:
+                raise LimitError(f"JSON is nested deeper than the limit of {MAX_NESTING}")
     return position

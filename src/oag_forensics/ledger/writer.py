@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from oag_forensics.errors import LimitError, WriteError
 from oag_forensics.files import StrPath, explain
 from oag_forensics.ledger.canonical import MalformedError, digest_of
+from oag_forensics.ledger.discovery import is_ledger_name
 from oag_forensics.ledger.events import MODELS, Event
 from oag_forensics.ledger.journal import Journal
 from oag_forensics.ledger.keyring import Keyring, TrustedKey
@@ -36,10 +37,12 @@ class _Chain:
     sequence: int = -1
     digest: str | None = None
     has_ended: bool = False
+    seen: set[int] = field(default_factory=set)
 
     def advance(self, fields: Fields, digest: str) -> None:
         self.sequence, self.digest = fields["sequence"], digest
         self.has_ended = fields["type"] in ENDINGS
+        self.seen.add(hash(digest))
 
 
 class Writer:
@@ -159,17 +162,17 @@ class Writer:
         chain = self._chains[own["run_id"]]
         chain.advance(fields, digest_of(body))
         chain.verified += 1
+        if chain.has_ended:
+            chain.seen.clear()  # a long-lived writer must not keep every digest
         stored: Fields = orjson.loads(body)
         return stored
 
     def _verify(self, run_id: str, chain: _Chain) -> Iterator[Fields]:
         """Move the head over the run's lines that are not verified yet, yielding each event."""
         unverified = chain.offsets[chain.verified :]
-        seen = {chain.digest}
         for line in self._journal.lines_at(unverified) if unverified else ():
             fields, digest = self._verified(line, f"the run {run_id}")
-            if digest not in seen:
-                seen.add(digest)
+            if hash(digest) not in chain.seen:  # else it was shipped twice
                 allowed = (0, 1) if chain.digest is None else (chain.sequence + 1,)
                 previous = fields.get("previous_digest") or None
                 if fields["sequence"] not in allowed or previous != chain.digest:
@@ -202,17 +205,21 @@ class Writer:
                 self._verified(line, "the last run")
                 if self._last_damage < offset:
                     return {"writer_id": writer_id, "run_number": number + 1}
-        elif writer_id and self._last_damage < 0:
+        elif writer_id and self._last_damage < 0 and not self._has_siblings():
             return {"writer_id": writer_id, "run_number": 1}
         self._writer_id = f"writer-{uuid.uuid4().hex}"
         return {"writer_id": self._writer_id, "run_number": 1}
+
+    def _has_siblings(self) -> bool:
+        """A named writer may have counted in another file already, before it was rotated."""
+        return any(
+            path != self.path and is_ledger_name(path.name) for path in self.path.parent.iterdir()
+        )
 
     def _index(self, offset: int, line: bytes) -> None:
         """Note whose line this is. Nothing read here is believed until it is verified."""
         if not (line := line.removeprefix(BOM_UTF8).strip()):
             return
-        if offset == 0 and (line.startswith(b"[") or line == b"{"):
-            raise WriteError(f"{self.path} is not JSON Lines, so it cannot be appended to")
         try:
             fields = orjson.loads(line)
         except orjson.JSONDecodeError:

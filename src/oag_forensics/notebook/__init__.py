@@ -3,5 +3,6 @@
 from oag_forensics.notebook.controls import ControlsPanel
 from oag_forensics.notebook.desk import Desk
 from oag_forensics.notebook.integrity import IntegrityPanel
+from oag_forensics.notebook.query import QueryPanel
 
-__all__ = ["ControlsPanel", "Desk", "IntegrityPanel"]
+__all__ = ["ControlsPanel", "Desk", "IntegrityPanel", "QueryPanel"]

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import ipywidgets as widgets
 
@@ -31,6 +31,8 @@ _LABEL = {"description_width": "5.5em"}
 class Desk(widgets.VBox):  # type: ignore[misc]
     """Opens what `lab` was given, or else the named sample. `case` is what is open now."""
 
+    _last_chosen: ClassVar[Inputs | None] = None  # running the cell again keeps the choice
+
     def __init__(self, sample: str = "quarter") -> None:
         launch = Launch.current()
         self._home = launch.started_in
@@ -38,12 +40,12 @@ class Desk(widgets.VBox):  # type: ignore[misc]
         self._followers: list[Callable[[Case | None], object]] = []
         self._is_filling = False
 
-        samples = _samples()
+        samples, first = _samples(), Desk._last_chosen or launch.inputs
         self._sample = widgets.Dropdown(
             description="Sample",
-            options={"none: my own files": None}
+            options={"none: my own files": ""}
             | {f"{name} (synthetic)": path for name, path in samples.items()},
-            value=None if launch.inputs else samples.get(sample),
+            value="" if first else samples.get(sample, ""),
             style=_LABEL,
         )
         self._paths = {name: self._path_box(*texts) for name, texts in _FIELDS.items()}
@@ -58,8 +60,8 @@ class Desk(widgets.VBox):  # type: ignore[misc]
         )
         on_change(self._sample, self._open_sample)
         on_change(self._extract, self._choice_changed)
-        if launch.inputs:
-            self._fill(launch.inputs)
+        if first:
+            self._fill(first)
             self.verify()
         else:
             self._open_sample()
@@ -87,6 +89,7 @@ class Desk(widgets.VBox):  # type: ignore[misc]
         with self._verdict.showing_errors():
             case = _with_progress_in(self._progress, lambda: Case(self._chosen()))
             self._verdict.html = integrity_html(case._database, case.integrity, with_findings=False)
+            Desk._last_chosen = case.inputs
             self._set_case(case)
 
     def _set_case(self, case: Case | None) -> None:
@@ -99,20 +102,15 @@ class Desk(widgets.VBox):  # type: ignore[misc]
         def paths(name: str) -> list[str]:
             return list(filter(None, map(self.path, self._paths[name].value.split(_SEPARATOR))))
 
-        def only(name: str) -> str | None:
-            if len(found := paths(name)) > 1:
-                raise InputError(f"{_FIELDS[name][0]} takes one path")
-            return next(iter(found), None)
-
         # Relative again, so that `under` can tell the user's glob from the folder's own name.
         typed = [path.removeprefix(f"{self._home}{os.sep}") for path in paths("ledger")]
         ledger = Inputs.model_construct(ledger=typed).under(self._home).ledger
         return Inputs.gather(
             ledger,
-            only("keys"),
+            paths("keys"),
             paths("seals"),
             paths("policy"),
-            only("payloads"),
+            paths("payloads"),
             self._extract.value,
         )
 
@@ -120,7 +118,7 @@ class Desk(widgets.VBox):  # type: ignore[misc]
         if self._is_filling:
             return
         with self._verdict.showing_errors():
-            if self._sample.value is None:
+            if not self._sample.value:
                 self._fill(Inputs.model_construct(ledger=[]))
                 self._choice_changed()
             else:
@@ -141,7 +139,7 @@ class Desk(widgets.VBox):  # type: ignore[misc]
     def _choice_changed(self) -> None:
         """A verdict must never stand under the names of other files."""
         if not self._is_filling:
-            self._is_filling, self._sample.value = True, None
+            self._is_filling, self._sample.value = True, ""
             self._is_filling = False
             self._set_case(None)
             self._verdict.say(f"Choose the files and press Verify. Paths start at {self._home}.")

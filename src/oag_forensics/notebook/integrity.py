@@ -15,7 +15,7 @@ from oag_forensics.words import printable, shortened
 _FINDINGS = f"""
 select code, verdict, run_id as run, sequence as event, message, parse_filename(file) as file, line,
        record as _record
-from findings where $1 is null or code = $1 limit {GRID_ROWS}
+from findings where $1 = '' or code = $1 limit {GRID_ROWS}
 """
 _WORST_RUNS = """
 select run_id, verdict from run_verdicts
@@ -34,7 +34,7 @@ class IntegrityPanel(Panel):
         self._chosen: int | None = None
 
         kinds = {f"{code} ({count:,})": code for code, count in self._counts.items()}
-        self._kind = labelled(widgets.Dropdown(description="Show", options={"all": None} | kinds))
+        self._kind = labelled(widgets.Dropdown(description="Show", options={"all": ""} | kinds))
         self._grid = Grid(self._open_finding)
         worst = self._database.rows(_WORST_RUNS)
         self._run = labelled(widgets.Dropdown(description="Run", options=_options(worst)))

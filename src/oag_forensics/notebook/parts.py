@@ -134,15 +134,15 @@ def button(label: str, action: Callable[[], object], primary: bool = False) -> A
 
 
 def choice(label: str, database: Database, column: str, table: str) -> Any:
-    """A filter on one of the ledger's names. Its value is None for all of them."""
+    """A filter on one of the ledger's names. Its value is empty for all of them."""
     names = database.rows(
         f"select {column} as name from {table} where name is not null"
         " group by name order by count(*) desc, name limit 500"
     )
     options = [
-        (_cell(each["name"]), each["name"]) for each in sorted(names, key=lambda r: r["name"])
+        (_cell(each["name"]), (each["name"],)) for each in sorted(names, key=lambda r: r["name"])
     ]
-    return labelled(widgets.Dropdown(description=label, options=[("all", None), *options]))
+    return labelled(widgets.Dropdown(description=label, options=[("all", ()), *options]))
 
 
 class Export(widgets.VBox):  # type: ignore[misc]

@@ -89,8 +89,8 @@ def _fill(
     for number, row in enumerate(rows, _HEADER_ROW + 1):
         for place, cell in enumerate(row):
             if isinstance(cell, str):
-                # Never `write`, which makes formulas and links. Text within <r></r> would be
-                # taken for rich-text XML.
+                # Never `write`, which makes formulas and links. Some versions take text within
+                # <r></r> for rich-text XML.
                 sheet.write_string(
                     number, place, cell + " " * cell.endswith("</r>"), styles["cell"]
                 )

@@ -6,8 +6,8 @@ from functools import cached_property
 from oag_forensics.database import Database, script
 from oag_forensics.policy import Policy
 from oag_forensics.tables.credentials import Mask, find_all
-from oag_forensics.tables.events import create_events
 from oag_forensics.tables.policies import create_policies
+from oag_forensics.verify.columns import select_list
 
 
 class Tables:
@@ -20,7 +20,8 @@ class Tables:
     @property
     def events(self) -> Database:
         """`events` and `runs`."""
-        return self.once("events", create_events)
+        sql = script(__package__, "events").format(fields=select_list())
+        return self.once("events", lambda database: database.run(sql))
 
     @property
     def trusted(self) -> Database:

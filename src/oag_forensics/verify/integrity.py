@@ -77,7 +77,8 @@ class Integrity:
     verified_events: int
     runs: dict[Verdict, int]
     sealed_runs: int  # a seal names one of their events
-    confirmed_runs: int  # not broken, and a seal names their last event
+    confirmed_runs: int  # trusted, and a seal names their last event
+    confirmed_at: datetime | None  # the date up to which that holds for all of them
     numbered_runs: int
     finding_counts: dict[str, int]
     files: list[FileRead]

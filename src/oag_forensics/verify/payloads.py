@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from oag_forensics.database import Database
 from oag_forensics.ledger.payloads import DIGEST_PATTERN, PayloadStore, hashes_to
+from oag_forensics.words import printable
 
 # Any digest in a body may name a payload, in a field that we do not know too. These three name
 # other things, so they are not counted as withheld.
@@ -44,7 +45,7 @@ def check_payloads(database: Database, store: PayloadStore) -> PayloadCounts:
 
     def mismatches(digests: list[str]) -> list[dict[str, object]]:
         return [
-            {"digest": digest, "path": path}
+            {"digest": digest, "path": printable(str(path))}
             for digest in digests
             for path in files[digest]
             if not hashes_to(path, digest)

@@ -63,9 +63,10 @@ def _proven(result: Integrity) -> Iterator[str]:
     if intact := result.runs[Verdict.INTACT]:
         share = _share(intact, result.run_count, "run")
         yield f"Linked from first event to ending with no gap: {share}."
-    if result.sealed_at and result.confirmed_runs:
+    if result.confirmed_at:
         share = _share(result.confirmed_runs, result.run_count, "run")
-        yield f"Exactly as sealed, as of {utc(result.sealed_at)}: {share}."
+        here = " that are here" if {"missing_run", "extract"} & found.keys() else ""
+        yield f"Exactly as sealed, as of {utc(result.confirmed_at)}: {share}{here}."
     is_sound = all(VERDICT_OF[code] is Verdict.INTACT or code == "open_run" for code in found)
     if result.numbered_runs > 1 and is_sound:
         share = _share(result.numbered_runs, result.run_count, "run")

@@ -21,8 +21,9 @@ from oag_forensics.words import printable
 
 _CHECKS = ("1_signatures", "2_chains", "3_seals", "4_run_numbers")
 _CONFIRMED = """
-select count(distinct run_id) from seal_checks join run_verdicts using (run_id)
-where matches and sequence = last_sequence and verdict <> 'broken'
+select count(*) as confirmed_runs, min(sealed_at) as confirmed_at from run_verdicts
+semi join (from seal_checks where matches and sequence = last_sequence) using (run_id)
+where trusted
 """
 
 
@@ -81,7 +82,7 @@ def verify(
         verified_events=statuses.get("verified", 0),
         runs={verdict: runs.get(verdict, 0) for verdict in Verdict},
         sealed_runs=database.value("select count(sealed_at) from run_verdicts"),
-        confirmed_runs=database.value(_CONFIRMED),
+        **database.rows(_CONFIRMED)[0],
         numbered_runs=database.value("select count(distinct run_id) from starts"),
         finding_counts=_counts(database, "code", "findings"),
         files=scan.files,

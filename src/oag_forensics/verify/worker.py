@@ -4,6 +4,7 @@ A worker turns one chunk into one Parquet part. It touches no file and shares no
 """
 
 import io
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -14,9 +15,10 @@ from arro3.io import write_parquet
 
 from oag_forensics.errors import LimitError
 from oag_forensics.ledger.canonical import MalformedError, digest_of
-from oag_forensics.ledger.keyring import Keyring
+from oag_forensics.ledger.keyring import Keyring, Status
 from oag_forensics.ledger.records import Damage, Records
 from oag_forensics.ledger.signed import MAX_SEQUENCE, Fields, unwrap_event
+from oag_forensics.verify.columns import typed_columns
 
 _TEXT, _WHOLE, _BYTES = DataType.string(), DataType.int64(), DataType.binary()
 _COLUMNS = {
@@ -37,6 +39,7 @@ _COLUMNS = {
     "run_number": _WHOLE,
 }
 _LINES_AT_ONCE = 256
+_MISREAD_UTF8 = re.compile(rb"\xc3[\x82\x83]\xc2|\xc3\xa2\xe2\x82\xac")  # Ã© for é, â€ for a dash
 _Row = tuple[Any, ...]
 
 Keeps = Literal["verdict", "bodies", "lines"]
@@ -60,7 +63,7 @@ class Job:
 
 
 def check_chunk(chunk: Chunk, job: Job) -> bytes:
-    rows: list[_Row] = []
+    rows: list[_Row] = []  # the columns above, and then the fields
     for file, piece in chunk.pieces:
         if isinstance(piece, Damage):
             rows.append(_rejected(file, piece.line, piece.text, piece.code, piece.message))
@@ -69,7 +72,7 @@ def check_chunk(chunk: Chunk, job: Job) -> bytes:
         for start in range(0, len(piece.texts), _LINES_AT_ONCE):
             window = slice(start, start + _LINES_AT_ONCE)
             rows += _check_lines(file, piece.lines[window], piece.texts[window], job)
-    return _as_parquet(rows, chunk.first_id)
+    return _as_parquet(rows, chunk.first_id, job.keeps != "verdict")
 
 
 def _check_lines(file: str, lines: Sequence[int], texts: list[bytes], job: Job) -> Iterator[_Row]:
@@ -81,6 +84,10 @@ def _check_lines(file: str, lines: Sequence[int], texts: list[bytes], job: Job) 
             yield _rejected(file, line, text, "malformed", event)
             continue
         (fields, body, _), (status, key, problem) = event, next(checks)
+        if status is Status.BAD_SIGNATURE and _MISREAD_UTF8.search(body):
+            problem = (
+                f"{problem} Its text looks like UTF-8 that was saved again as another encoding."
+            )
         kind, timestamp = fields["type"], fields.get("timestamp")
         writer_id, run_number = _run_number(body) if kind == "run.started" else (None, None)
         yield (
@@ -99,6 +106,7 @@ def _check_lines(file: str, lines: Sequence[int], texts: list[bytes], job: Job) 
             None if job.keeps == "verdict" else body,
             writer_id,
             run_number,
+            None if job.keeps == "verdict" else fields,
         )
 
 
@@ -122,7 +130,7 @@ def _run_number(body: bytes) -> tuple[str, int] | tuple[None, None]:
 def _rejected(file: str, line: int, text: bytes, code: str, message: str) -> _Row:
     readable = text.decode(errors="backslashreplace").encode()
     row = (file, line, readable, code, message, *_claimed_place(text))
-    return row + (None,) * (len(_COLUMNS) - len(row))
+    return (*row, *[None] * (len(_COLUMNS) - len(row)), {})
 
 
 def _claimed_place(text: bytes) -> tuple[str | None, int | None]:
@@ -139,11 +147,13 @@ def _claimed_place(text: bytes) -> tuple[str | None, int | None]:
     return None, None
 
 
-def _as_parquet(rows: list[_Row], first_id: int) -> bytes:
-    columns = zip(*rows, strict=True) if rows else [()] * len(_COLUMNS)
+def _as_parquet(rows: list[_Row], first_id: int, is_typed: bool) -> bytes:
+    *columns, events = zip(*rows, strict=True) if rows else [()] * (len(_COLUMNS) + 1)
     arrays: dict[str, Any] = {"id": Array(list(range(first_id, first_id + len(rows))), _WHOLE)}
     for (name, kind), values in zip(_COLUMNS.items(), columns, strict=True):
         arrays[name] = Array(values, kind)
+    if is_typed:
+        arrays |= typed_columns(list(events))
     part = io.BytesIO()
     write_parquet(Table.from_pydict(arrays), part, dictionary_enabled=False)
     return part.getvalue()

@@ -13,7 +13,7 @@ from parts left join keys on keys.name = parts.signer
 where status <> 'bad_signature'
   and hash(digest) in (select hash(digest) from parts group by all having count(*) > 1)
   and not is_rejected(status)
-qualify row_number() over (partition by digest, status order by role, id) > 1;
+qualify row_number() over (partition by digest, status order by revoked_at is not null, role, id) > 1;
 
 insert into reported
 select 'duplicate', run_id, sequence, id, 'The same event again; it is counted once.' from repeats;

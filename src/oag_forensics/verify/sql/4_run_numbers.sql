@@ -11,9 +11,16 @@ from starts where is_well_signed(status)
 qualify count(distinct run_id) over (partition by writer_id, run_number) > 1;
 
 create table number_gaps as
-with numbers as (
+with vouched as (
+    -- A number under an unknown key may fill a gap between well-signed ones, but opens none.
+    select writer_id, min(run_number) as lowest, max(run_number) as highest
+    from starts where is_well_signed(status) group by writer_id
+),
+numbers as (
     select writer_id, run_number, min(run_id) as run_id, min(id) as id, min(started_at) as started_at
-    from starts where status <> 'bad_signature' group by all
+    from starts left join vouched using (writer_id)
+    where status <> 'bad_signature' and coalesce(run_number between lowest and highest, true)
+    group by all
 )
 select *, lag(run_number) over counted + 1 as first_missing, run_number - 1 as last_missing,
        run_number - first_missing as size, lag(started_at) over counted as since

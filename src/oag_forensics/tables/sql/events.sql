@@ -1,0 +1,24 @@
+-- events: each loaded event, damaged or not. Its known fields are typed.
+create or replace view events as
+select run_id, sequence, type, {fields},
+       status, signer, digest, previous_digest, decode(body) as body, file, line, id as record
+from chain;
+
+create or replace table runs as
+select run_id, verdict, trusted, outcome, workflow, tenant, actor, started_at, last_at, events,
+       findings, sealed_at, writer_id, run_number, replay_of, policy_digest, registry,
+       start_sequence, last_sequence, imported_from
+from run_verdicts
+left join (
+    select run_id, workflow, tenant, writer_id, run_number, nullif(replay_of, '') as replay_of,
+           policy_digest, tools as registry, imported_from
+    from events where type = 'run.started'
+    qualify row_number() over (partition by run_id order by sequence, record) = 1
+) using (run_id)
+join (
+    select run_id, arg_min(actor, sequence) as actor, arg_min(timestamp, sequence) as started_at,
+           arg_max(timestamp, sequence) as last_at, min(sequence) as start_sequence,
+           max(sequence) as last_sequence
+    from events group by run_id
+) using (run_id)
+order by started_at, run_id;

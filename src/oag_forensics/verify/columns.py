@@ -1,0 +1,116 @@
+"""An event's known fields as typed columns. A field of the wrong type reads as missing."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import orjson
+from arro3.core import Array, DataType
+
+from oag_forensics.ledger.canonical import encode
+from oag_forensics.ledger.events import FIELD_KINDS, MODELS, MONEY_PATTERN, Event, Kind
+from oag_forensics.ledger.signed import MAX_SEQUENCE, Fields
+from oag_forensics.ledger.times import parse_time
+
+_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+_MONEY = re.compile(MONEY_PATTERN)
+_MOST_MONEY = 10**15
+
+
+def _as_signed(value: Any) -> Any:
+    """17.0 is signed as 17."""
+    return orjson.loads(encode(value))
+
+
+def _json(value: Any) -> str:
+    return encode(value).decode()
+
+
+def _version(value: Any) -> str | None:
+    return _json(value) if type(_as_signed(value)) in (int, float) else None
+
+
+def _count(value: Any) -> int | None:
+    number = value if type(value) is int else _as_signed(value)
+    return number if type(number) is int and 0 <= number <= MAX_SEQUENCE else None
+
+
+def _number(value: Any) -> float | None:
+    number = value if type(value) is int else _as_signed(value)
+    return float(number) if type(number) in (int, float) else None
+
+
+def _money(value: Any) -> str | None:
+    text = value if type(value) is str else _json(value)
+    is_money = _MONEY.fullmatch(text) and abs(float(text)) < _MOST_MONEY
+    return f"{Decimal(text) if float(text) else 0:.12f}" if is_money else None
+
+
+def _time(value: Any) -> int | None:
+    moment = parse_time(value)
+    return None if moment is None else (moment - _EPOCH) // _MICROSECOND
+
+
+def _names(value: Any) -> str | None:
+    return _json(value) if type(value) is list and set(map(type, value)) <= {str} else None
+
+
+def _digests(value: Any) -> str | None:
+    return _json(value) if type(value) is dict and set(map(type, value.values())) <= {str} else None
+
+
+class _Column(NamedTuple):
+    stored_as: DataType
+    as_is: type | None  # values of this type need no reading
+    read: Callable[[Any], Any]  # for the others; None if the type is wrong
+    sql: str = "{}"  # from what is stored to the column's own type
+
+
+_TEXT = DataType.string()
+_COLUMNS = {
+    Kind.TEXT: _Column(_TEXT, str, lambda _: None),
+    Kind.VERSION: _Column(_TEXT, str, _version),
+    Kind.COUNT: _Column(DataType.int64(), None, _count),
+    Kind.NUMBER: _Column(DataType.float64(), None, _number),
+    Kind.MONEY: _Column(_TEXT, None, _money, "{}::decimal(28, 12)"),
+    Kind.FLAG: _Column(DataType.bool(), bool, lambda _: None),
+    Kind.TIME: _Column(DataType.int64(), None, _time, "make_timestamptz({})"),
+    Kind.NAMES: _Column(_TEXT, None, _names, """from_json({}, '["text"]')"""),
+    Kind.DIGESTS: _Column(_TEXT, None, _digests, "{}::json::map(text, text)"),
+    Kind.ANY: _Column(_TEXT, None, _json, "{}::json"),
+}
+
+
+def typed_columns(events: list[Fields]) -> dict[str, Array]:
+    """A column `_NAME` for each known field, and `invalid_fields`."""
+    present = set().union(*events)
+    columns, invalid = {}, defaultdict(list)
+    for name, kind in FIELD_KINDS.items():
+        stored_as, as_is, read, _ = _COLUMNS[kind]
+        values = [event.get(name) for event in events] if name in present else [None] * len(events)
+        if name in present and not set(map(type, values)) <= {as_is, type(None)}:
+            for row, value in enumerate(values):
+                if value is not None and type(value) is not as_is:
+                    values[row] = read(value)
+                    # On another type of event the name is an unknown field, free to hold anything.
+                    if (
+                        values[row] is None
+                        and name in MODELS.get(events[row]["type"], Event).model_fields
+                    ):
+                        invalid[row].append(name)
+        columns[f"_{name}"] = Array(values, stored_as)
+    names: list[str | None] = [None] * len(events)
+    for row, fields in invalid.items():
+        names[row] = ", ".join(fields)
+    return columns | {"invalid_fields": Array(names, _TEXT)}
+
+
+def select_list() -> str:
+    """The SQL that gives those columns their own names and types."""
+    typed = (
+        f'{_COLUMNS[kind].sql.format(f"_{name}")} as "{name}"' for name, kind in FIELD_KINDS.items()
+    )
+    return ", ".join([*typed, "invalid_fields"])
