@@ -54,7 +54,8 @@ def draft_until_valid(run, agent, artifact_type, source):
 
 def change(run, ticket, *, reads, agent, artifact_type, applies):
     """Read, draft until the gates pass, apply with approval, deliver."""
-    draft = draft_until_valid(run, agent, artifact_type, run.call(reads, ticket))
+    sources = [run.call(tool, ticket) for tool in reads]
+    draft = draft_until_valid(run, agent, artifact_type, sources)
     run.advance("propose", draft=draft)
     run.call(applies, draft)
     run.deliver(artifact_type, draft)
@@ -66,7 +67,7 @@ def payment_patch(run, ticket: Ticket):
     change(
         run,
         ticket,
-        reads="repository.read",
+        reads=["docs.search", "repository.read"],
         agent=agent,
         artifact_type="patch",
         applies="repository.apply_patch",
@@ -78,7 +79,7 @@ def pipeline_change(run, ticket: Ticket):
     change(
         run,
         ticket,
-        reads="docs.search",
+        reads=["docs.search"],
         agent=agent,
         artifact_type="pipeline_config",
         applies="pipeline.deploy",
@@ -90,7 +91,7 @@ def as400_migration(run, ticket: Ticket):
     change(
         run,
         ticket,
-        reads="docs.search",
+        reads=["docs.search"],
         agent=agent,
         artifact_type="migration_plan",
         applies="wiki.publish",

@@ -60,7 +60,7 @@ def parse_toml(text: str, model: type[Model], source: str) -> Model:
         raise InputError(f"{source} is not valid TOML: {error}") from None
 
 
-def explain(error: ValidationError, model: type[BaseModel], noun: str = "setting") -> str:
+def explain(error: ValidationError, model: type[BaseModel] | None, noun: str = "setting") -> str:
     """The most telling of pydantic's complaints, in one line that names the key."""
     problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
     where = "".join(
@@ -77,8 +77,8 @@ def explain(error: ValidationError, model: type[BaseModel], noun: str = "setting
     return f"{where}: {message}" if where else message
 
 
-def _names(model: type[BaseModel]) -> set[str]:
-    schema: dict[str, Any] = model.model_json_schema()
+def _names(model: type[BaseModel] | None) -> set[str]:
+    schema: dict[str, Any] = model.model_json_schema() if model else {}
     tables = [schema, *schema.get("$defs", {}).values()]
     return {name for table in tables for name in table.get("properties", ())}
 

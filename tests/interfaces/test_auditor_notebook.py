@@ -4,6 +4,8 @@ from urllib.parse import urlsplit
 import psutil
 from playwright.sync_api import expect
 
+import oag_forensics as oag
+from tests.conftest import SAMPLES
 from tests.forge import run
 from tests.interfaces.conftest import run_notebook
 
@@ -22,7 +24,7 @@ def test_an_auditor_sees_one_ledger_verified_and_another_caught(page, lab, scree
         page.get_by_role("cell", name="truncated").click()
         expect(page.locator(".break")).to_contain_text("cut here")
         page.get_by_role("cell", name="bad_signature").click()
-        expect(page.locator(".event.marked")).to_contain_text("5 ✕ bad_signature")
+        expect(page.locator(".chain .marked")).to_contain_text("✕ bad_signature")
         expect(page.locator(".oag pre").first).to_contain_text('"type":"validation.passed"')
         screenshot("auditor-tampered", banner)
         page.locator(".event").first.click()
@@ -33,6 +35,41 @@ def test_an_auditor_sees_one_ledger_verified_and_another_caught(page, lab, scree
         expect(page.locator(".banner.broken")).to_have_count(0)
         page.get_by_role("button", name="Verify").click()
         expect(banner).to_contain_text("there is no keyring at")
+
+
+def test_from_the_matrix_to_the_approval_beside_the_action(page, lab, screenshot, tmp_path):
+    with lab() as url:
+        run_notebook(page, url, "auditor")
+        expect(page.get_by_text("0 exceptions in")).to_be_visible()
+        page.get_by_label("Sample", exact=True).select_option(label="incident (synthetic)")
+        expect(page.get_by_text("7 exceptions in 16 runs")).to_be_visible()
+        page.get_by_label("Reconcile with").fill("oag-workbench/sample_ledgers/incident/bank.csv")
+        expect(page.get_by_text("The choices changed")).to_be_visible()
+        page.get_by_role("button", name="Test the controls").click()
+        expect(page.get_by_text("8 exceptions in 16 runs")).to_be_visible()
+
+        page.locator('[data-pick="approval_mismatch"]').click()
+        expect(page.get_by_role("cell", name="self_approval")).to_have_count(0)
+        page.get_by_role("cell", name="approval_mismatch").click()
+        expect(page.locator("table.beside thead")).to_contain_text("approval.granted")
+        expect(page.locator("tr.differs")).to_contain_text("input_digest")
+        screenshot("auditor-controls", page.get_by_role("heading", name="Did the agent keep"))
+
+        page.get_by_role("tab", name="Approved within 10 s (2)").click()
+        page.get_by_role("cell", name="ana@example").first.click()
+        expect(page.locator("table.beside")).to_contain_text("ana@example")
+        page.get_by_role("button", name="Export the workpaper as XLSX").click()
+        expect(page.get_by_text("workpaper.xlsx")).to_contain_text("Wrote")
+        assert (tmp_path / "oag-workbench" / "workpaper.xlsx").is_file()
+
+
+def test_the_workpaper_works_offline(page, screenshot, tmp_path):
+    sample = SAMPLES / "incident"
+    oag.load(sample / "case.toml").audit(reconcile=sample / "bank.csv").export(tmp_path / "w.html")
+    page.goto((tmp_path / "w.html").as_uri())
+    expect(page.locator(".banner")).to_contain_text("8 exceptions")
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    screenshot("workpaper")
 
 
 def test_a_users_large_and_hostile_ledger(page, lab, forge, screenshot):

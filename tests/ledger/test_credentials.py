@@ -25,6 +25,9 @@ SECRETS = [
     ("?token={}&page=2", BODY),
     ('{{"api_key": "{}"}}', "open sesame"),
     ("password: {}", "tr0ub4dor"),
+    ("password:{}", "hunter2hunter2"),
+    ("Server=x;Pwd={};", "swordfish"),
+    ("VAULT_TOKEN={}", BODY),
 ]
 HARMLESS = [
     "sha256:" + "ab12" * 16,
@@ -37,6 +40,9 @@ HARMLESS = [
     "api_key=load_key()",
     "https://example.com:8443/a@b",
     "input_tokens=123456",
+    "Client(api_key=settings.STRIPE_KEY)",
+    "connect(password=password, retries=3)",
+    "?page_token=" + BODY,
 ]
 
 
@@ -54,8 +60,34 @@ def test_ordinary_text_is_left_alone(text):
     assert redact({"idempotency_key": text}) == {"idempotency_key": text}
 
 
-def test_a_fields_name_gives_a_secret_away():
-    assert redact({"clientSecret": "x1", "max_tokens": "5"}) == {
-        "clientSecret": "[REDACTED]",
-        "max_tokens": "5",
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"clientSecret": "x1"},
+        {"password": 12345678},
+        {"password": {"new": "abc"}},
+        {"passwords": ["abc"]},
+        {"Cookie": "session=abc"},
+        {"gitlab_token": BODY},
+        {"Authorization": "Basic dXNl"},
+        [["Authorization", "Basic dXNl"]],
+        {"name": "DB_PASSWORD", "value": "abc"},
+    ],
+    ids=range(9),
+)
+def test_a_fields_name_gives_a_secret_away(value):
+    [(_, _, secret)] = find_credentials(value)
+    assert secret not in json.dumps(redact(value))
+    assert re.search(HINT_PATTERN, json.dumps(value))
+
+
+def test_but_not_every_token_is_one():
+    value = {
+        "token": "USDC",
+        "next_page_token": BODY,
+        "max_tokens": 5,
+        "password": {"type": "string"},
+    }
+    assert redact(value | {"required": ["password", "user"]}) == value | {
+        "required": ["password", "user"]
     }

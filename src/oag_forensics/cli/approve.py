@@ -62,7 +62,10 @@ def approve(
             approver.approve(request)
         else:
             approver.reject(request, reject)
-    typer.echo(f"{'Approved' if reject is None else 'Rejected'}. The run can now be resumed.")
+        lacking = [each for each in approver.pending(run) if each.action_id == request.action_id]
+    is_short = lacking and lacking[0].approvals_lacking
+    after = "It needs another approver too." if is_short else "The run can now be resumed."
+    typer.echo(f"{'Approved' if reject is None else 'Rejected'}. {after}")
 
 
 def _is_confirmed(question: str) -> bool:

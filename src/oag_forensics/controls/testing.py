@@ -51,7 +51,8 @@ def run_control(database: Database, control: Control, is_in_scope: str, findings
     """Count its items, and add its exceptions to the table `findings`."""
     try:
         with database.exclusive() as connection:
-            rule = connection.sql(control.sql)
+            connection.execute(f"create or replace view rule as\n{control.sql}")
+            rule = connection.view("rule")
             columns = dict(zip(map(str.lower, rule.columns), map(str, rule.types), strict=True))
             if lacking := [name for name in _REQUIRED if name not in columns]:
                 raise InputError(f"the control {control.code} returns no column {lacking[0]}")
@@ -59,7 +60,6 @@ def run_control(database: Database, control: Control, is_in_scope: str, findings
                 raise InputError(
                     f"the control {control.code}: `passed` must be true, false or null"
                 )
-            rule.create_view("rule")
         defaults = "".join(
             f", {sql} as {name}" for name, sql in _OPTIONAL.items() if name not in columns
         )

@@ -4,15 +4,21 @@ General secret scanners flag every digest and signature, so this knows shapes an
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 REDACTED = "[REDACTED]"
-_NAMES = (
-    r"password|passwd|passphrase|secret|(?:api|access|private|secret|account)[_-]?key"
-    r"|(?:access|auth|refresh|session|bearer|api|bot)[_-]?token"
+_NAMES = r"passw(?:or)?ds?|pwd|passphrase|secret|(?:api|access|private|secret|account)[_-]?key"
+_SECRET_FIELD = re.compile(rf"(?:{_NAMES}|cookie)$", re.IGNORECASE)
+# These names also serve harmless ends (token = "USDC"), so the value must look random as well.
+_DOUBTFUL_FIELD = re.compile(r"(?:token|authorization)$", re.IGNORECASE)
+_HARMLESS_FIELD = re.compile(
+    r"page|next|cursor|continuation|sync|idempotency|client", re.IGNORECASE
 )
-_SECRET_FIELD = re.compile(rf"(?:{_NAMES}|^token|^pwd)$", re.IGNORECASE)
+_RANDOM = re.compile(r"(?=.*\d)(?=.*[a-zA-Z])(?!0x)\S{16,}$|(?i:basic|bearer|token) \S+$")
+_HEADER = re.compile(r"authorization|(set-)?cookie|x-[\w-]+", re.IGNORECASE)
+_WRAPPERS = ("value", "new", "old", "current")  # {"password": {"new": …}}
 _PLACEHOLDER = re.compile(
     r"(?:\[REDACTED\]|[*x•]+|\$[A-Z_]+|\$?\{+[\w. ]+\}+|<[\w -]+>"
     r"|sha256:\w{64}|null|none|true|false)$",
@@ -27,6 +33,8 @@ class _Shape(NamedTuple):
 
 _START = r"(?<![A-Za-z0-9])"
 _HAS_DIGIT = r"(?=[\w+/.~-]{0,200}\d)"
+_QUOTED = r"\\?[\"']? ?[:=] ?\\?[\"']([^\"'\\\n]{4,})"
+_BARE = r"[^\s\"'&;,()]"
 _SHAPES = {
     "a private key": _Shape(
         "private key",
@@ -45,52 +53,55 @@ _SHAPES = {
     ),
     "a JSON web token": _Shape(r"\.eyj", r"(?<![\w-])(eyJ[\w-]{6,}\.eyJ[\w-]{6,}\.[\w-]*)"),
     "an authorization header": _Shape(
-        "bearer |basic ",
+        "bearer |authorization",
         rf"(?i:\bbearer +{_HAS_DIGIT}|authorization\W{{1,4}}(?:basic|bearer) +)"
-        rf"([\w+/.~-]{{12,}}=*)",
+        r"([\w+/.~-]{12,}=*)",
     ),
-    "a password in a URL": _Shape("://[^/ ]*:[^/ ]*@", r"://[^\s/:@]{0,200}:([^\s/]{1,200})@"),
+    "a password in a URL": _Shape("://.*@", r"://[^\s/:@]{0,200}:([^\s/]{1,200})@"),
     "a named secret": _Shape(
-        f'{_NAMES}|token[^s]|"pwd"',
-        # Unquoted, prose such as "password: expired" is told apart by its lack of a digit.
-        rf"(?i:{_NAMES}|\btoken)\\?[\"']? ?(?:[:=] ?\\?[\"']([^\"'\\\n]{{4,}})"
-        r"|=([^\s\"'&;,()]{6,})(?![\w(])|[:=] (?=[^\s]{0,200}\d)([^\s\"'&;,()]{8,}))",
+        f"{_NAMES}|cookie",
+        # Unquoted, prose ("password: expired") and code ("password=password)") have no digit.
+        rf"(?i:{_NAMES}){_QUOTED}|(?i:{_NAMES})=({_BARE}{{6,}}+)(?![(),])"
+        rf"|(?i:{_NAMES}) ?[:=] ?{_HAS_DIGIT}({_BARE}{{8,}}+)(?!\()",
+    ),
+    "a named token": _Shape(
+        "token[^s]",
+        rf"(?i:(?<!page_)(?<!page)(?<!next_)(?<!next)token)"
+        rf"\\?[\"']? ?[:=] ?\\?[\"']?{_HAS_DIGIT}(?!0x)"
+        r"([\w+/.~-]{16,}=*)",
     ),
 }
 HINT_PATTERN = "(?i)" + "|".join(shape.hint for shape in _SHAPES.values())
-_HINT = re.compile(f"{HINT_PATTERN}|token")
+_HINT = re.compile(HINT_PATTERN.replace(".*@", ""))  # Python would backtrack on that
 _PATTERNS = {kind: re.compile(shape.pattern) for kind, shape in _SHAPES.items()}
 
 
 def find_credentials(value: Any, field: str = "") -> Iterator[tuple[str, str, str]]:
     """(field, kind, secret) for each credential in JSON data."""
-    if isinstance(value, dict):
-        for name, item in value.items():
-            yield from find_credentials(name, field)
+    if isinstance(value, dict | list):
+        for key, name, item in _members(value, field):
+            yield from find_credentials(key)
             yield from find_credentials(item, name)
-    elif isinstance(value, list):
-        for item in value:
-            yield from find_credentials(item, field)
+    elif _is_secret_field(field, value):
+        yield field, "a named secret", str(value)
     elif isinstance(value, str):
-        if _is_secret_field(field, value):
-            yield field, "a named secret", value
-        else:
-            yield from ((field, kind, value[start:end]) for start, end, kind in _spans(value))
+        yield from ((field, kind, value[start:end]) for start, end, kind in _spans(value))
 
 
 def redact(value: Any, known: Iterable[str] = (), field: str = "") -> Any:
     """JSON data or bytes, with each credential and each of the `known` secrets replaced."""
     if isinstance(value, dict):
-        return {redact(name, known): redact(item, known, name) for name, item in value.items()}
+        members = _members(value, field)
+        return {redact(key, known): redact(item, known, name) for key, name, item in members}
     if isinstance(value, list | tuple):
-        return [redact(item, known, field) for item in value]
+        return [redact(item, known, name) for _, name, item in _members(value, field)]
     if isinstance(value, bytes):
         text = redact(value.decode(errors="surrogateescape"), known)
         return text.encode(errors="surrogateescape")
-    if not isinstance(value, str):
-        return value
     if _is_secret_field(field, value):
         return REDACTED
+    if not isinstance(value, str):
+        return value
     pieces, position = [], 0
     for start, end, _ in sorted(_spans(value)):
         if start >= position:
@@ -102,8 +113,30 @@ def redact(value: Any, known: Iterable[str] = (), field: str = "") -> Any:
     return value
 
 
-def _is_secret_field(field: str, value: str) -> bool:
-    return bool(value and _SECRET_FIELD.search(field) and not _PLACEHOLDER.match(value))
+def _members(value: dict[str, Any] | Sequence[Any], field: str) -> Iterator[tuple[Any, str, Any]]:
+    """(key, the name that says what the item is, item). Pairs name their own value."""
+    if isinstance(value, dict):
+        label = value.get("name", value.get("key"))
+        outer = label if isinstance(label, str) and not _SECRET_FIELD.search(field) else field
+        yield from ((k, outer if k in _WRAPPERS else k, item) for k, item in value.items())
+    else:
+        is_pair = len(value) == 2 and isinstance(value[0], str) and _HEADER.fullmatch(value[0])
+        yield from ((None, value[0] if is_pair and n else field, v) for n, v in enumerate(value))
+
+
+def _is_secret_field(field: str, value: object) -> bool:
+    if type(value) not in (str, int) or value == "":
+        return False
+    is_secret, is_doubtful = _kind_of_field(field)
+    return (
+        is_secret or (is_doubtful and bool(_RANDOM.match(str(value))))
+    ) and not _PLACEHOLDER.match(str(value))
+
+
+@lru_cache(maxsize=4096)
+def _kind_of_field(field: str) -> tuple[bool, bool]:
+    is_doubtful = _DOUBTFUL_FIELD.search(field) and not _HARMLESS_FIELD.search(field)
+    return bool(_SECRET_FIELD.search(field)), bool(is_doubtful)
 
 
 def _spans(text: str) -> Iterator[tuple[int, int, str]]:

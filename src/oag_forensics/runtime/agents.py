@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel
 
 from oag_forensics.ledger.canonical import canonical, digest_of
+from oag_forensics.ledger.events import ModelCall
 from oag_forensics.ledger.signed import Fields
 from oag_forensics.runtime.actions import Action, Bench
 from oag_forensics.runtime.errors import (
@@ -22,7 +23,7 @@ from oag_forensics.runtime.log import step_ids
 from oag_forensics.runtime.providers import ModelReply, ModelRequest, Provider, ToolCall
 from oag_forensics.runtime.stages import Tool
 from oag_forensics.runtime.timeouts import within
-from oag_forensics.runtime.values import describe, from_bytes, plain
+from oag_forensics.runtime.values import describe, from_bytes, from_model_text, plain
 
 Answer = TypeVar("Answer", bound=BaseModel)
 _CALLED_A_TOOL = re.compile(r"\b(?:call|invoke|tool)\s+`([\w.-]+)`|`([\w.-]+)`\s+tool\b", re.I)
@@ -47,6 +48,14 @@ def tools_named_in(prompt: str, known: Iterable[str]) -> set[str]:
     words = {word.rstrip(".") for word in re.findall(r"[\w.-]+", prompt)}
     named = {name for name in known if name in words and re.search(r"[._]", name)}
     return named | {first or second for first, second in _CALLED_A_TOOL.findall(prompt)}
+
+
+def _usage_of(reply: ModelReply) -> Fields:
+    """Raises for figures that the ledger would refuse, so that the next provider is tried."""
+    usage = {name: getattr(reply, name) for name in _USAGE}
+    call = ModelCall(run_id="", sequence=0, type="model.completed", actor="", **usage)
+    canonical(call.cost_usd)
+    return usage
 
 
 class Conversation(Generic[Answer]):
@@ -78,15 +87,9 @@ class Conversation(Generic[Answer]):
 
     def _call_tool(self, call: ToolCall) -> dict[str, Any]:
         """The model hears of a refusal. A person's no, or an unknown outcome, ends its turn."""
-        action = Action(
-            self._bench,
-            next(self._steps),
-            self._state,
-            call.tool,
-            call.input,
-            agent=self._agent.name,
-            allowed=self._allowed,
-        )
+        proposal = self._bench.propose(call.tool, call.input)
+        step, agent = next(self._steps), self._agent.name
+        action = Action(self._bench, step, self._state, proposal, agent, self._allowed)
         try:
             result = {"output": plain(action.perform())}
         except ApprovalDeniedError:
@@ -108,7 +111,7 @@ class Conversation(Generic[Answer]):
                 why = events[-1]["error"] if events else "the runtime has no provider"
                 raise ModelFailedError(f"{self._agent.name} got no usable answer: {why}")
             self._log.check_current(step)
-            request = self._request(step, given, history)
+            request = self._request(step, given, history, events)
             if tries:
                 request = replace(request, feedback=events[-1]["error"])
             self._ask(self._providers[place], request, is_fallback=bool(place and not tries))
@@ -122,14 +125,15 @@ class Conversation(Generic[Answer]):
                 place, tries = place + 1, 0
         return place, tries
 
-    def _request(self, step: str, given: object, history: list[dict[str, Any]]) -> ModelRequest:
+    def _request(
+        self, step: str, given: object, history: list[dict[str, Any]], failures: list[Fields]
+    ) -> ModelRequest:
+        bench = self._bench
         with self._log.moment() as now:
-            offered = [
-                self._bench.tools[name].schema
-                for name in self._allowed
-                if name in self._bench.tools
-                and not self._bench.rules.refusal(name, self._state, now)
-            ]
+            names = [n for n in self._allowed if not bench.rules.refusal(n, self._state, now)]
+        if failures:  # a fallback gets the same contract; each call is checked again anyway
+            names = failures[0]["tools"]
+        offered = [bench.tools[name].schema for name in names if name in bench.tools]
         agent = self._agent
         schema = agent.output.model_json_schema()
         return ModelRequest(step, agent.name, agent.prompt, given, schema, offered, history)
@@ -153,13 +157,14 @@ class Conversation(Generic[Answer]):
         try:
             seconds = min(agent.timeout, log.seconds_left())
             reply = within(seconds, lambda: provider.complete(own_copy))
-            fields |= {name: getattr(reply, name) for name in _USAGE}
+            fields |= _usage_of(reply)
             payload = self._stored_form(reply)
             fields |= {"output_digest": log.vault.put(payload)}
             if reply.tool_calls:
                 fields["calls_tools"] = True
-            else:
-                from_bytes(payload, agent.output)
+            else:  # with its defaults filled in, so that a resumed run sees the same ones
+                answer = log.vault.clean(from_bytes(payload, agent.output))
+                fields["output_digest"] = log.vault.put(answer)
         except Exception as error:
             fields["error"] = describe(error)
         kind = "model.failed" if "error" in fields else "model.completed"
@@ -168,7 +173,7 @@ class Conversation(Generic[Answer]):
     def _stored_form(self, reply: ModelReply) -> bytes:
         data = reply.to_payload()
         if isinstance(data, str):
-            data = from_bytes(data.encode(errors="backslashreplace"))
+            data = from_model_text(data)
         try:
             return self._log.vault.clean(data)
         except ValueError:  # such as NaN: kept as text, which then fails the answer's type

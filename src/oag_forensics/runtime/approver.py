@@ -15,10 +15,9 @@ from oag_forensics.ledger.times import now
 from oag_forensics.ledger.writer import Writer, file_for
 from oag_forensics.runtime.errors import Unrecorded
 from oag_forensics.runtime.log import Vault, time_of
+from oag_forensics.runtime.progress import actions_in
 from oag_forensics.runtime.rules import Rules
 from oag_forensics.runtime.values import from_bytes
-
-_CLOSES_A_REQUEST = ("tool.rejected", "approval.rejected", "tool.completed")
 
 
 @dataclass(frozen=True)
@@ -103,7 +102,7 @@ class Approver:
                 raise WriteError("the action no longer waits: it changed, ran, ended or expired")
             if request.problem:
                 raise WriteError(request.problem)
-            asked = _requested(request.evidence)[request.action_id]
+            asked = actions_in(request.evidence)[request.action_id].events[0]
             bound = {
                 name: asked.get(name) for name in ("step", "action_id", "tool", "input_digest")
             }
@@ -117,9 +116,11 @@ class Approver:
         if events[-1]["type"] in ENDINGS:
             return []
         requests = []
-        for action_id, asked in _requested(events).items():
-            own = [event for event in events if event.get("action_id") == action_id]
-            if _is_open(own) and moment <= time_of(asked, "expires_at"):
+        for action in actions_in(events).values():
+            asked, own = action.first("approval.requested"), action.events
+            # Not while an attempt is under way: a rejection could then no longer stop it.
+            is_open = action.end is None and not action.is_in_flight
+            if asked and "step" in asked and is_open and moment <= time_of(asked, "expires_at"):
                 try:
                     requests.append(self._request(asked, own, events, moment))
                 except Unrecorded as stop:
@@ -142,14 +143,3 @@ class Approver:
             evidence=events,
             problem=rules.approver_problem(self.actor, tool, moment),
         )
-
-
-def _requested(events: list[Fields]) -> dict[str, Fields]:
-    return {e["action_id"]: e for e in events if e["type"] == "approval.requested" and "step" in e}
-
-
-def _is_open(events: list[Fields]) -> bool:
-    """Not while an attempt is under way: a rejection could then no longer stop it."""
-    attempts = [event for event in events if "attempt" in event]
-    is_between_attempts = not attempts or attempts[-1].get("will_retry", False)
-    return is_between_attempts and not any(event["type"] in _CLOSES_A_REQUEST for event in events)

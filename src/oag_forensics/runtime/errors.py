@@ -1,5 +1,7 @@
 """What a step can raise. A workflow may catch a `RunError`; uncaught, it ends the run."""
 
+from typing import Any
+
 from oag_forensics.errors import ForensicsError
 
 
@@ -48,7 +50,19 @@ class OutOfTime(Stop):
 
 
 class Diverged(Stop):
-    """The workflow takes another path than its record shows."""
+    """The workflow takes another path than its record shows.
+
+    At a tool call, `recorded` is the event there, and `called` has the `tool` and `input` now.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        recorded: dict[str, Any] | None = None,
+        called: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.recorded, self.called = recorded, called
 
 
 class Unrecorded(Stop):

@@ -4,12 +4,14 @@ A run resumes by executing its workflow again. Each step has an id from its plac
 execution, finds its own events under that id, and does only what they do not show as done.
 """
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from itertools import count
 from typing import Any
+from urllib.parse import quote
 
 from oag_forensics.errors import ForensicsError, InputError, WriteError
 from oag_forensics.ledger.credentials import redact
@@ -40,7 +42,10 @@ class Vault:
 
     def __init__(self, store: PayloadStore, secrets: Sequence[str] = ()) -> None:
         self.store = store
-        self._secrets = sorted(filter(None, secrets), key=len, reverse=True)
+        spellings = {
+            each for s in secrets if s for each in (s, json.dumps(s)[1:-1], quote(s, safe=""))
+        }
+        self._secrets = sorted(spellings, key=len, reverse=True)
 
     def clean(self, value: object) -> bytes:
         """The bytes that would be stored. Raises ValueError for what JSON cannot hold."""
@@ -121,6 +126,11 @@ class RunLog:
         self.steps = Steps(writer.history(run_id))
         self.start = self.steps.events[0]
         self.deadline: datetime | None = None
+        self._is_closed = False
+
+    def close(self) -> None:
+        """A specialist's thread can outlive an interrupted run. It must then do nothing more."""
+        self._is_closed = True
 
     def seconds_left(self) -> float:
         if self.deadline is None:
@@ -132,6 +142,8 @@ class RunLog:
         """Hold the ledger, caught up and at one time: what is checked here is what is written."""
         try:
             with self.writer.exclusive():
+                if self._is_closed:
+                    raise Unrecorded("the run is no longer being executed here")
                 if self.writer.last_sequence(self.run_id) != self.steps.events[-1]["sequence"]:
                     self.steps = Steps(self.writer.history(self.run_id))
                 now = self.writer.clock()

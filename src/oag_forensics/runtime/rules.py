@@ -11,7 +11,7 @@ from oag_forensics.files import StrPath
 from oag_forensics.ledger.keyring import Keyring
 from oag_forensics.ledger.payloads import PayloadStore
 from oag_forensics.ledger.signed import Fields
-from oag_forensics.policy import Policy
+from oag_forensics.policy import Policy, Workflow
 from oag_forensics.runtime.errors import Unrecorded
 from oag_forensics.runtime.log import time_of
 
@@ -23,9 +23,26 @@ class Rules:
         self._start, self._current = start, current
         self.original = _original(start, store, current)
         self.workflow = self.original.workflows[start["workflow"]]
-        self.max_attempts = self.workflow.max_attempts or DEFAULT_ATTEMPTS
-        seconds = self.workflow.max_seconds
-        self.deadline = None if seconds is None else time_of(start) + timedelta(seconds=seconds)
+
+    @property
+    def max_attempts(self) -> int:
+        return int(self._limit("max_attempts") or DEFAULT_ATTEMPTS)
+
+    @property
+    def max_tool_calls(self) -> float | None:
+        return self._limit("max_tool_calls")
+
+    @property
+    def deadline(self) -> datetime | None:
+        seconds = self._limit("max_seconds")
+        return None if seconds is None else time_of(self._start) + timedelta(seconds=seconds)
+
+    def _limit(self, name: str) -> float | None:
+        limits = (getattr(workflow, name) for workflow in self.workflows() if workflow)
+        return min((limit for limit in limits if limit is not None), default=None)
+
+    def workflows(self) -> list[Workflow | None]:
+        return [policy.workflows.get(self._start["workflow"]) for policy in self.policies()]
 
     def policies(self) -> list[Policy]:
         try:

@@ -1,20 +1,24 @@
 """The `Run` that a workflow function is given."""
 
+import inspect
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import wait
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar, overload
 
 from oag_forensics.ledger.canonical import digest_of
+from oag_forensics.ledger.credentials import find_credentials
+from oag_forensics.policy import State, Workflow
 from oag_forensics.runtime.actions import Action, Bench
 from oag_forensics.runtime.agents import Agent, Answer, Conversation
-from oag_forensics.runtime.errors import Diverged, GateFailedError, RefusedError, Stop, Waiting
+from oag_forensics.runtime.errors import Diverged, GateFailedError, RefusedError, RunError, Waiting
 from oag_forensics.runtime.log import step_ids
 from oag_forensics.runtime.providers import Provider
 from oag_forensics.runtime.stages import Gate, Tool
 from oag_forensics.runtime.timeouts import in_background
-from oag_forensics.runtime.values import from_bytes, to_bytes
+from oag_forensics.runtime.values import describe, from_bytes, to_bytes
 from oag_forensics.words import did_you_mean
 
 Output = TypeVar("Output")
@@ -30,6 +34,7 @@ class Run:
         self._gates, self._providers = gates, providers
         self._steps = step_ids()
         self._last_step = "0"
+        self._stop: BaseException | None = None
         self._state = self._rules.workflow.initial
         self._latest: dict[str, bool] = {}  # each gate's latest verdict, on whatever artifact
         self._failures: dict[str, dict[str, str | None]] = defaultdict(dict)  # by digest and gate
@@ -59,68 +64,62 @@ class Run:
     ) -> Any:
         """Call a tool. If it needs approval, the workflow stops here until it is resumed."""
         name = tool if isinstance(tool, str) else tool.name
-        step = self._next_step()
-        action = Action(
-            self._bench, step, self._state, name, request, idempotency_key=idempotency_key
-        )
-        return action.perform()
+        with self._step() as step:
+            proposal = self._bench.propose(name, request, idempotency_key)
+            return Action(self._bench, step, self._state, proposal).perform()
 
     def ask(self, agent: Agent[Answer], question: object) -> Answer:
         """Get an agent's typed answer. It may call the tools on its allow-list on the way."""
-        return self._conversation(self._next_step(), agent).ask(question)
+        with self._step() as step:
+            return self._conversation(step, agent).ask(question)
 
     def ask_all(self, agents: Sequence[Agent[Any]], question: object) -> list[Any]:
         """Ask specialists in parallel. The answers are in the order of `agents`."""
         if len({agent.name for agent in agents}) < len(agents):
             raise RefusedError("specialists that run together need different names")
-        step = self._next_step()
-        futures = [
-            in_background(partial(self._conversation(f"{step}.s{place}", agent).ask, question))
-            for place, agent in enumerate(agents, 1)
-        ]
-        wait(futures)
-        errors = [error for future in futures if (error := future.exception())]
-        if errors:
-            # A stop comes first: the workflow may not go on while a specialist is unfinished.
-            raise min(errors, key=lambda e: (not isinstance(e, Stop), isinstance(e, Waiting)))
-        return [future.result() for future in futures]
+        with self._step() as step:
+            futures = [
+                in_background(partial(self._conversation(f"{step}.s{place}", agent).ask, question))
+                for place, agent in enumerate(agents, 1)
+            ]
+            wait(futures)
+            if errors := [error for future in futures if (error := future.exception())]:
+                # A stop comes first: the workflow may not go on while a specialist is unfinished.
+                raise min(errors, key=lambda e: (isinstance(e, Exception), isinstance(e, Waiting)))
+            return [future.result() for future in futures]
 
     def once(self, compute: Callable[[], object]) -> Any:
         """Record a value that would differ on resuming, such as the time. Returns it as JSON."""
-        step, recording = self._next_step(), self._bench.recording
-        if not self._log.steps.of(step, "value."):
-            self._log.check_current(step)
-            if recording is None:
-                digest = self._store(compute())
-            elif recorded := recording.of(step, "value."):
-                digest = recorded[0]["output_digest"]
-            else:
-                raise Diverged(f"step {step} computes a value that the recording does not")
-            self._log.record(step, "value.recorded", output_digest=digest)
-        [event] = self._log.steps.of(step, "value.")
-        return from_bytes(self._log.vault.get(event["output_digest"]))
+        with self._step() as step:
+            if not self._log.steps.of(step, "value."):
+                self._log.check_current(step)
+                self._log.record(step, "value.recorded", **self._computed(step, compute))
+            [event] = self._log.steps.of(step, "value.")
+            if "error" in event:
+                raise RunError(event["error"])
+            return from_bytes(self._log.vault.get(event["output_digest"]))
 
     def advance(self, transition: str, /, **inputs: object) -> None:
         """Take a named transition, with the inputs that the next state needs."""
-        states = self._rules.workflow.states
-        current = states[self._state]
-        if (target := current.transitions.get(transition)) is None:
-            hint = did_you_mean(transition, current.transitions)
-            raise RefusedError(f"the state {self._state} has no transition {transition!r}{hint}")
-        self._check_done()
-        if lacking := [name for name in states[target].needs if inputs.get(name) is None]:
-            raise RefusedError(f"the state {target} needs {', '.join(lacking)}")
-        self._record_once(
-            "state.changed",
-            {"transition": transition, "to_state": target},
-            from_state=self._state,
-            inputs={name: self._store(value) for name, value in inputs.items()} or None,
-        )
-        self._state = target
+        with self._step() as step:
+            is_new = not self._log.steps.of(step, "state.changed")
+            workflows = self._rules.workflows() if is_new else [self._rules.workflow]
+            target, *others = (self._target(each, transition, inputs) for each in workflows)
+            if others and others != [target]:
+                raise RefusedError(f"the policy has changed where {transition} leads")
+            self._record_once(
+                step,
+                "state.changed",
+                {"transition": transition, "to_state": target},
+                from_state=self._state,
+                inputs={name: self._store(value) for name, value in inputs.items()} or None,
+            )
+            self._state = target
 
     def validate(self, artifact_type: str, artifact: object) -> bool:
         """Run every gate that the policy requires of this type, and say whether all passed."""
-        return not self._check(artifact_type, self._as_checked(artifact), again=True)
+        with self._step() as step:
+            return not self._check(step, artifact_type, self._as_checked(artifact), again=True)
 
     def problems(self, artifact: object) -> dict[str, str]:
         """Each gate that this artifact failed, with the reason: feedback for another attempt."""
@@ -128,22 +127,87 @@ class Run:
 
     def deliver(self, artifact_type: str, artifact: object) -> None:
         """Record the artifact as delivered, if every gate passes. Gates not yet run are run now."""
-        payload = self._as_checked(artifact)
-        if problems := self._check(artifact_type, payload, again=False):
-            reasons = "; ".join(f"{gate}: {why}" for gate, why in problems.items())
-            raise GateFailedError(f"the {artifact_type} failed {reasons}")
-        subject = {"artifact_type": artifact_type, "artifact_digest": digest_of(payload)}
-        self._record_once("artifact.delivered", subject)
+        with self._step() as step:
+            payload = self._as_checked(artifact)
+            if problems := self._check(step, artifact_type, payload, again=False):
+                reasons = "; ".join(f"{gate}: {why}" for gate, why in problems.items())
+                raise GateFailedError(f"the {artifact_type} failed {reasons}")
+        with self._step() as step:
+            subject = {"artifact_type": artifact_type, "artifact_digest": digest_of(payload)}
+            self._record_once(step, "artifact.delivered", subject)
+
+    def _execute(self, workflow: Callable[["Run", Any], Any], request: object) -> Any:
+        """The workflow's result, once it has ended in a final state and where its record does."""
+        try:
+            result = workflow(self, request)
+            if inspect.iscoroutine(result) or inspect.isgenerator(result):
+                result.close()
+                raise TypeError("a workflow is an ordinary function, not async and no generator")
+            self._check_finished()
+        except Exception as error:
+            # Code that fails where it once went on has changed; that must not cost the run.
+            if not self._stop and self._log.steps.is_behind(self._last_step):
+                raise Diverged(
+                    f"after step {self._last_step} it raised {describe(error)}"
+                ) from error
+            raise
+        finally:
+            if self._stop:
+                raise self._stop
+        if (self._bench.recording or self._log.steps).is_behind(self._last_step):
+            raise Diverged(f"it ends after step {self._last_step}, but the record goes on")
+        return result
+
+    @contextmanager
+    def _step(self) -> Iterator[str]:
+        """Once a step has stopped the workflow, no other runs: not even in a `finally`."""
+        if self._stop:
+            raise self._stop
+        self._last_step = next(self._steps)
+        try:
+            yield self._last_step
+        except Exception:
+            raise
+        except BaseException as stop:
+            self._stop = stop
+            raise
+
+    def _computed(self, step: str, compute: Callable[[], object]) -> dict[str, Any]:
+        if self._bench.recording is not None:
+            for event in self._bench.recording.of(step, "value."):
+                return {name: event.get(name) for name in ("output_digest", "error")}
+            raise Diverged(f"step {step} computes a value that the recording does not")
+        try:
+            return {"output_digest": self._store(compute())}
+        except Exception as error:
+            return {"error": describe(error)}
+
+    def _target(self, workflow: Workflow | None, transition: str, inputs: dict[str, object]) -> str:
+        current = self._current(workflow)
+        if workflow is None or (target := current.transitions.get(transition)) is None:
+            hint = did_you_mean(transition, current.transitions)
+            raise RefusedError(f"the state {self._state} has no transition {transition!r}{hint}")
+        self._check_done(current)
+        if lacking := [name for name in workflow.states[target].needs if inputs.get(name) is None]:
+            raise RefusedError(f"the state {target} needs {', '.join(lacking)}")
+        return target
+
+    def _current(self, workflow: Workflow | None) -> State:
+        if workflow is None or self._state not in workflow.states:
+            raise RefusedError(f"the policy no longer has the state {self._state}")
+        return workflow.states[self._state]
 
     def _as_checked(self, artifact: object) -> bytes:
         """Gates see the stored bytes, so those must be the artifact itself."""
         payload = self._log.vault.clean(artifact)
         if payload != to_bytes(artifact):
-            raise GateFailedError("the artifact holds a credential, so it cannot be stored")
+            field, kind, _ = next(find_credentials(from_bytes(to_bytes(artifact))), ("", "", ""))
+            where = f" ({kind} in {field or 'its text'})" if kind else ""
+            raise GateFailedError(f"the artifact holds a credential{where}, so it cannot be stored")
         return payload
 
-    def _check(self, artifact_type: str, payload: bytes, again: bool) -> dict[str, str]:
-        step, digest = self._next_step(), self._log.vault.put(payload)
+    def _check(self, step: str, artifact_type: str, payload: bytes, again: bool) -> dict[str, str]:
+        digest = self._log.vault.put(payload)
         recorded = {event["gate"]: event for event in self._log.steps.of(step, "validation.")}
         if any(event["artifact_digest"] != digest for event in recorded.values()):
             raise Diverged(f"step {step} is recorded for another {artifact_type}")
@@ -178,32 +242,25 @@ class Run:
             reason=failure,
         )
 
-    def _record_once(self, type: str, identity: dict[str, str], **more: object) -> None:
-        step = self._next_step()
+    def _record_once(self, step: str, type: str, identity: dict[str, str], **more: object) -> None:
         recorded = self._log.steps.of(step, type)
         if not recorded:
             self._log.record(step, type, None, **identity, **more)
         elif not identity.items() <= recorded[0].items():
             raise Diverged(f"step {step} is recorded as another {type}")
 
-    def _check_done(self) -> None:
-        wanted = self._rules.workflow.states[self._state].done_when
-        if unmet := [gate for gate in wanted if not self._latest.get(gate)]:
+    def _check_done(self, state: State) -> None:
+        if unmet := [gate for gate in state.done_when if not self._latest.get(gate)]:
             raise RefusedError(f"the state {self._state} is not done: {', '.join(unmet)} must pass")
 
     def _check_finished(self) -> None:
-        if not self._rules.workflow.states[self._state].final:
-            raise RefusedError(
-                f"the workflow returned in {self._state}, which is not a final state"
-            )
-        self._check_done()
+        for state in map(self._current, self._rules.workflows()):
+            if not state.final:
+                raise RefusedError(f"the workflow returned in {self._state}: not a final state")
+            self._check_done(state)
 
     def _conversation(self, step: str, agent: Agent[Answer]) -> Conversation[Answer]:
         return Conversation(self._bench, self._providers, step, self._state, agent)
-
-    def _next_step(self) -> str:
-        self._last_step = next(self._steps)
-        return self._last_step
 
     def _store(self, value: object) -> str:
         return self._log.vault.put(self._log.vault.clean(value))

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -27,11 +27,12 @@ from oag_forensics.runtime.errors import (
     Waiting,
 )
 from oag_forensics.runtime.log import RunLog, Steps, Vault
+from oag_forensics.runtime.progress import actions_in
 from oag_forensics.runtime.providers import Provider, RecordedProvider
 from oag_forensics.runtime.rules import Rules
 from oag_forensics.runtime.run import Run
 from oag_forensics.runtime.stages import Gate, Tool
-from oag_forensics.runtime.values import annotation_of, describe, from_bytes
+from oag_forensics.runtime.values import annotation_of, describe, from_bytes, typed
 from oag_forensics.words import did_you_mean
 
 Workflow = Callable[[Run, Any], Any]
@@ -96,7 +97,7 @@ class Runtime:
             hint = did_you_mean(name, policy.workflows)
             raise InputError(f"the policy has no workflow {name!r}{hint}")
         try:
-            payload = self._vault.clean(request)
+            payload = self._vault.clean(typed(request, annotation_of(workflow, 1)))
             from_bytes(payload, annotation_of(workflow, 1))
         except ValueError as error:
             raise InputError(f"the input of {name} is {error}") from None
@@ -169,10 +170,10 @@ class Runtime:
         recording: Steps | None,
     ) -> Outcome:
         rules = Rules(log.start, self._vault.store, self._policy_path)
-        log.deadline = rules.deadline
         bench = Bench(log, rules, self._tools, self._approval_lasts, self._sleep, recording)
         try:
-            return self._conclude(workflow, Run(bench, self._gates, providers), log, recording)
+            log.deadline = rules.deadline
+            return self._conclude(workflow, Run(bench, self._gates, providers), log)
         except Waiting as stop:
             if recording is not None:
                 return self._end(log, "run.abandoned", str(stop))
@@ -186,24 +187,18 @@ class Runtime:
         except Unrecorded as stop:
             raise WriteError(f"{log.run_id} stopped and can be resumed: {stop}") from stop
 
-    def _conclude(
-        self, workflow: Workflow, run: Run, log: RunLog, recording: Steps | None
-    ) -> Outcome:
+    def _conclude(self, workflow: Workflow, run: Run, log: RunLog) -> Outcome:
         payload = log.vault.get(log.start["input_digest"])
         try:
-            result = workflow(run, from_bytes(payload, annotation_of(workflow, 1)))
-            run._check_finished()
+            request = from_bytes(payload, annotation_of(workflow, 1))
+        except ValueError as error:
+            raise Diverged(f"its input is {error}") from None
+        try:
+            result = run._execute(workflow, request)
         except Exception as error:
-            # Code that fails where it once went on has changed; that must not cost the run.
-            if log.steps.is_behind(run._last_step):
-                raise Diverged(
-                    f"after step {run._last_step} it raised {describe(error)}"
-                ) from error
             ending = "run.abandoned" if isinstance(error, ApprovalDeniedError) else "run.failed"
             reason = str(error) if isinstance(error, RunError) else describe(error)
             return self._end(log, ending, reason, error)
-        if (recording or log.steps).is_behind(run._last_step):
-            raise Diverged(f"it ends after step {run._last_step}, but the record goes on")
         with log.moment() as now:
             log.steps.add(
                 self.writer.append(
@@ -231,8 +226,8 @@ class Runtime:
         except Timeout:
             raise InputError(f"{run_id} is being executed by another thread or process") from None
         try:
-            log = RunLog(self.writer, self._vault, run_id)
-            yield log
+            with closing(RunLog(self.writer, self._vault, run_id)) as log:
+                yield log
         finally:
             lock.release()
         if log.steps.events[-1]["type"] in ENDINGS:
@@ -245,7 +240,8 @@ class Runtime:
         if self._vault.clean(policy.text.encode()) != policy.text.encode():
             raise InputError(f"{self._policy_path} holds a credential, and is stored with each run")
         for name, tool in self._tools.items():
-            if tool.schema and (rule := policy.tools.get(name)):
+            tool.check_is_typed()
+            if rule := policy.tools.get(name):
                 if tool.mutates and not rule.mutates:
                     raise InputError(
                         f"the tool {name} mutates, but the policy says that it does not"
@@ -272,14 +268,5 @@ def _outcome(log: RunLog, result: object = None, error: BaseException | None = N
 
 
 def _unknown(log: RunLog) -> tuple[str, ...]:
-    in_flight: set[str] = set()
-    doubted, completed = set(), set()
-    for event in log.steps.events:
-        if "idempotency_key" in event:
-            action = event["action_id"]
-            (in_flight.add if event["type"] == "tool.started" else in_flight.discard)(action)
-            if event.get("outcome_unknown"):
-                doubted.add(action)
-            if event["type"] == "tool.completed":
-                completed.add(action)
-    return tuple(sorted((in_flight | doubted) - completed))
+    actions = actions_in(log.steps.events)
+    return tuple(action_id for action_id, action in actions.items() if action.is_unknown)

@@ -51,11 +51,13 @@ class Tool(Generic[Output]):
     def output_type(self) -> Any:
         return annotation_of(self.function, None)
 
+    def check_is_typed(self) -> None:
+        if not (is_model(self.input_type) and is_model(self.output_type)):
+            raise InputError(f"the tool {self.name} must take and return pydantic models")
+
     @cached_property
     def schema(self) -> dict[str, Any]:
         """What a model is shown."""
-        if not (is_model(self.input_type) and is_model(self.output_type)):
-            raise InputError(f"the tool {self.name} must take and return pydantic models")
         return {
             "name": self.name,
             "description": inspect.getdoc(self.function) or "",

@@ -1,6 +1,8 @@
 """Calling code that may never return."""
 
+import asyncio
 import contextvars
+import inspect
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
@@ -25,9 +27,15 @@ def in_background(work: Callable[[], Result]) -> Future[Result]:
 
 def within(seconds: float, work: Callable[[], Result]) -> Result:
     """Python cannot stop a thread, so work that times out may still finish later."""
-    future = in_background(work)
+
+    def to_the_end() -> Result:
+        result = work()
+        return asyncio.run(result) if inspect.iscoroutine(result) else result
+
+    future = in_background(to_the_end)
     if not wait([future], max(seconds, 0)).done:
         raise TimeoutError(f"no answer within {round(seconds, 3):g} s")
-    if isinstance(error := future.exception(), SystemExit):
-        raise RuntimeError(f"it exited with {error.code}")
+    error = future.exception()
+    if error and not isinstance(error, Exception | KeyboardInterrupt):  # such as SystemExit
+        raise RuntimeError(f"it exited with {error!r}") from error
     return future.result()

@@ -3,18 +3,27 @@
 import inspect
 import json
 from collections.abc import Callable
+from contextlib import suppress
+from decimal import Decimal
 from functools import partial
-from typing import Any, TypeGuard, get_type_hints
+from typing import Any, TypeGuard, get_args, get_type_hints
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
 from oag_forensics.files import explain
 from oag_forensics.ledger.canonical import canonical
+from oag_forensics.ledger.signed import MAX_SEQUENCE
+
+_STRICTLY: dict[str, Any] = {"extra": "forbid", "by_alias": True, "by_name": True}
 
 
 def is_model(annotation: object) -> TypeGuard[type[BaseModel]]:
     return isinstance(annotation, type) and issubclass(annotation, BaseModel)
+
+
+def _holds_model(annotation: object) -> bool:
+    return is_model(annotation) or any(map(_holds_model, get_args(annotation)))
 
 
 def annotation_of(function: Callable[..., Any], parameter: int | None) -> Any:
@@ -29,10 +38,34 @@ def annotation_of(function: Callable[..., Any], parameter: int | None) -> Any:
 
 
 def plain(value: object) -> Any:
-    """Bytes as they are; anything else as JSON data."""
+    """Bytes as they are; anything else as JSON data that is the same in every process."""
     if isinstance(value, bytes):
         return value
-    return to_jsonable_python(value, by_alias=True, round_trip=True)
+    data = to_jsonable_python(value, by_alias=True, round_trip=True)
+    if isinstance(value, BaseModel):
+        try:
+            value.model_validate_json(json.dumps(data), **_STRICTLY)
+        except ValidationError:  # it writes under aliases that it does not read
+            data = to_jsonable_python(value, by_alias=False, round_trip=True)
+    return _steady(value, data)
+
+
+def _steady(value: object, data: Any) -> Any:
+    """Sort what were sets, and keep as text the integers that RFC 8785 would round."""
+    if type(data) is int and abs(data) > MAX_SEQUENCE:
+        return str(data)
+    if not isinstance(data, dict | list):
+        return data
+    if isinstance(value, BaseModel):
+        value = value.model_dump(round_trip=True)
+    parts = list(data.values()) if isinstance(data, dict) else data
+    sources: Any = value.values() if isinstance(value, dict) else value
+    if not isinstance(value, dict | list | tuple) or len(sources) != len(parts):
+        sources = parts
+    parts = list(map(_steady, sources, parts))
+    if isinstance(data, dict):
+        return dict(zip(data, parts, strict=True))
+    return sorted(parts, key=canonical) if isinstance(value, set | frozenset) else parts
 
 
 def to_bytes(value: object) -> bytes:
@@ -40,21 +73,43 @@ def to_bytes(value: object) -> bytes:
 
 
 def from_bytes(payload: bytes, annotation: Any = None) -> Any:
-    """A pydantic model if one is asked for, with unknown fields refused; otherwise the JSON."""
-    if is_model(annotation):
+    """Pydantic models where they are asked for, with unknown fields refused; else the JSON."""
+    if _holds_model(annotation):
         try:
-            return annotation.model_validate_json(payload, extra="forbid")
+            return TypeAdapter(annotation).validate_json(payload, **_STRICTLY)
         except ValidationError as error:
             # Not pydantic's own text, which quotes the input.
-            raise ValueError(
-                f"not a {annotation.__name__}: {explain(error, annotation, 'field')}"
-            ) from None
-    if annotation is bytes:
-        return payload
+            model = annotation if is_model(annotation) else None
+            name = getattr(annotation, "__name__", annotation)
+            raise ValueError(f"not a {name}: {explain(error, model, 'field')}") from None
+    if annotation is not bytes:
+        with suppress(ValueError, RecursionError):
+            return json.loads(payload)
+    return payload
+
+
+def from_model_text(text: str) -> Any:
+    """A number that a double would round is kept as text, from which a Decimal reads it whole."""
+
+    def number(written: str) -> float | str:
+        return float(written) if Decimal(repr(float(written))) == Decimal(written) else written
+
     try:
-        return json.loads(payload)
+        return json.loads(text, parse_float=number)
     except (ValueError, RecursionError):
-        return payload
+        return text
+
+
+def typed(value: object, annotation: Any) -> Any:
+    """`value` as the annotation's type, with its defaults filled in."""
+    result = from_bytes(to_bytes(value), annotation)
+    # What is stored must give the same value again, or a resumed run would differ.
+    again = from_bytes(to_bytes(result), annotation)
+    if is_model(annotation) and again != (value if type(value) is annotation else result):
+        raise ValueError(
+            f"a {annotation.__name__} that changes when it is stored, as a SecretStr does"
+        )
+    return result
 
 
 def describe(error: BaseException) -> str:

@@ -1,0 +1,58 @@
+"""What an action's events say about it."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from oag_forensics.ledger.signed import Fields
+
+REFUSALS = ("tool.rejected", "approval.rejected")
+
+
+@dataclass(frozen=True)
+class Progress:
+    events: list[Fields]
+
+    def first(self, *types: str) -> Fields | None:
+        return next((event for event in self.events if event["type"] in types), None)
+
+    @property
+    def attempts(self) -> int:
+        return self._count("tool.started")
+
+    @property
+    def is_in_flight(self) -> bool:
+        return self.attempts > self._count("tool.completed") + self._count("tool.failed")
+
+    @property
+    def end(self) -> Fields | None:
+        """The event after which nothing more is tried."""
+        for event in self.events:
+            if event["type"] in ("tool.completed", *REFUSALS):
+                return event
+            if event["type"] == "tool.failed" and not event.get("will_retry"):
+                return event
+        return None
+
+    @property
+    def idempotency_key(self) -> str | None:
+        return next((e["idempotency_key"] for e in self.events if "idempotency_key" in e), None)
+
+    @property
+    def is_unknown(self) -> bool:
+        """Whether it may have taken effect without our knowing."""
+        is_doubted = any(event.get("outcome_unknown") for event in self.events)
+        is_unanswered = self.is_in_flight and self.idempotency_key is not None
+        return (is_doubted or is_unanswered) and not self.first("tool.completed")
+
+    def _count(self, type: str) -> int:
+        return sum(event["type"] == type for event in self.events)
+
+
+def actions_in(events: Iterable[Fields]) -> dict[str, Progress]:
+    """By action id, the latest action last."""
+    grouped = defaultdict(list)
+    for event in events:
+        if "action_id" in event:
+            grouped[event["action_id"]].append(event)
+    return {action_id: Progress(own) for action_id, own in grouped.items()}

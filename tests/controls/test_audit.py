@@ -1,0 +1,183 @@
+"""Scope, own controls, reconciliation and the sample."""
+
+import hashlib
+import json
+
+import pytest
+
+import oag_forensics as oag
+from oag_forensics.controls.sampling import SamplePlan
+from tests.conftest import SAMPLES
+from tests.controls.conftest import completed, exceptions, granted, result_of, story
+from tests.forge import ABSENT, at
+
+DAY = 86_400
+
+
+def test_a_period_keeps_an_approval_from_before_it(case_of):
+    approved = story(granted(timestamp=at(5)), completed(timestamp=at(DAY)))
+    before, after = (
+        story(completed(idempotency_key=n), run_id=n, at=t) for n, t in (("b", 9), ("a", 2 * DAY))
+    )
+    undated = story(completed(timestamp=ABSENT, idempotency_key="u"), run_id="u")
+    audit = case_of(approved + before + after + undated).audit(
+        since="2026-07-02", until="2026-07-02"
+    )
+    assert (audit.audited_runs, list(audit.findings.run_id)) == (2, ["u"])
+    assert list(audit.sample.run_id) == ["r", "u"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"workflow": "flwo"}, "did you mean 'flow'"),
+        ({"runs": "x"}, "no run 'x'"),
+        ({"since": "01/07/2026"}, "write `since` as"),
+        ({"since": "2026-08-01", "until": "2026-07-01"}, "period is empty"),
+        ({"confidence": 95}, "fraction"),
+    ],
+)
+def test_a_wrong_choice_is_named(case_of, options, cause):
+    with pytest.raises(oag.InputError, match=cause):
+        case_of(story()).audit(**options)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "conclusion", "excluded"),
+    [
+        (["quarter"], 0, "no exceptions", 0),
+        (["quarter", "--extract"], 3, "incomplete", 0),
+        (["quarter", "--since", "2030-01-01"], 3, "incomplete", 0),
+        (["tampered"], 1, "incomplete", 2),
+        (["incident"], 1, "exceptions", 0),
+    ],
+)
+def test_exit_status(cli, arguments, status, conclusion, excluded):
+    done = cli("audit", SAMPLES / arguments[0] / "case.toml", *arguments[1:], "--json")
+    result = json.loads(done.stdout)
+    assert (done.returncode, result["conclusion"], result["excluded_runs"]) == (
+        status,
+        conclusion,
+        excluded,
+    )
+
+
+def test_guards_that_held_are_listed_apart(case_of):
+    failed = {"type": "validation.failed", "gate": "positive", "artifact_digest": "x"}
+    audit = case_of(story(granted(type="approval.rejected"), failed)).audit()
+    assert (exceptions(audit), list(audit.blocked.guard)) == (
+        [],
+        ["a person rejected", "a gate failed"],
+    )
+
+
+def test_a_control_of_ones_own(case_of, tmp_path):
+    path = tmp_path / "not_ana.sql"
+    path.write_text(
+        "-- objective: Ana is on leave.\n"
+        "select run_id, sequence, actor <> 'ana' as passed from events; -- all"
+    )
+    broken = story(granted(), run_id="s")
+    broken[0]["actor"] = "eve"
+    audit = case_of(story(granted()) + broken).audit(controls=path)
+    [finding] = audit.findings.itertuples()
+    assert (finding.code, finding.run_id, finding.message) == (
+        "not_ana",
+        "r",
+        "Not met: Ana is on leave.",
+    )
+
+
+@pytest.mark.parametrize(
+    ("sql", "cause"),
+    [
+        ("", "no query"),
+        ("selec 1", "syntax error"),
+        ("delete from findings", "one SELECT"),
+        ("select run_id, sequence from events", "no column passed"),
+        ("select run_id, sequence, 'no' as passed from events", "true, false or null"),
+        ("select nothing from events", "nothing"),
+        ("-- control: self_approval\nselect 1", "two controls"),
+    ],
+)
+def test_a_wrong_control_is_named(case_of, tmp_path, sql, cause):
+    (tmp_path / "own.sql").write_text(sql)
+    with pytest.raises(oag.InputError, match=cause):
+        case_of(story()).audit(controls=tmp_path / "own.sql")
+
+
+@pytest.fixture
+def reconcile(case_of, tmp_path):
+    def paid(name, tool="pay"):
+        own = {"action_id": name, "tool": tool}
+        return [granted(**own), completed(operation_id=name, idempotency_key=name, **own)]
+
+    case = case_of(story(*paid("op_A"), *paid("007"), *paid("lost"), *paid("mail", "notify")))
+
+    def with_export(content):
+        (tmp_path / "bank.csv").write_bytes(content)
+        return case.audit(reconcile=tmp_path / "bank.csv")
+
+    return with_export
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"operation_id,amount\nop_A,1\n007,2\nstray,3\n",
+        b'\xef\xbb\xbfBank export, Q3\r\n\r\nAmount;Operation ID\r\n"1,5"; OP_A \r\n'
+        b";\r\n2;7\r\nCaf\xe9;stray\r\n",
+        b'sep=\t\noperation-id\tnote\nop_A\t"two\nlines"\n="007"\t\noperation-id\tnote\nstray\t',
+        b"OperationId\rop_A\r'007\rstray",
+    ],
+    ids=range(4),
+)
+def test_reconciliation_goes_both_ways_however_the_export_was_saved(reconcile, content):
+    audit = reconcile(content)
+    effect, record = audit.findings.itertuples()
+    assert (effect.code, "stray" in effect.message) == ("effect_without_record", True)
+    assert (record.code, "lost" in record.message) == ("record_without_effect", True)
+    assert "Not reconciled with the export: notify" in repr(audit)
+
+
+def test_a_row_twice_is_an_exception_and_one_with_no_id_is_untestable(reconcile):
+    rows = b"operation_id,amount\nop_A,1\n007,1\nlost,1\n"
+    assert list(reconcile(rows + b"op_A,1").findings.line) == [5]
+    assert result_of(reconcile(rows + b",3"), "effect_without_record") == "partly tested"
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"id,amount\n1,2", "no row names"),
+        (b"operation_id\n1.23457E+15", "line 2: a spreadsheet rounded"),
+        ("operation_id".encode("utf-16"), "UTF-16"),
+        (b'operation_id,note\na,"unclosed\nb,c', "unexpected end"),
+        (b"operation_id,Operation ID\na,b", "same name"),
+    ],
+)
+def test_an_export_that_cannot_be_read_for_sure_is_refused(reconcile, content, cause):
+    with pytest.raises(oag.InputError, match=cause):
+        reconcile(content)
+
+
+@pytest.mark.parametrize(
+    ("confidence", "rate", "size"),
+    [(0.95, 0.05, 59), (0.9, 0.1, 22), (0.99, 0.01, 459), (0.75, 0.5, 2)],
+)
+def test_sample_sizes(confidence, rate, size):
+    assert SamplePlan(confidence, rate).size == size
+
+
+def test_the_sample_can_be_drawn_by_hand():
+    case = oag.load(SAMPLES / "quarter" / "case.toml")
+    actions = case.sql(
+        "select distinct run_id, action_id from events where idempotency_key is not null"
+    )
+
+    def rank(action):
+        text = json.dumps(["q3", action.run_id, f":{action.action_id}"], separators=(",", ":"))
+        return hashlib.sha256(text.encode()).hexdigest()
+
+    by_hand = {action.run_id for action in sorted(actions.itertuples(), key=rank)[:59]}
+    assert set(case.audit(seed="q3").sample.run_id) == by_hand != set(case.audit().sample.run_id)

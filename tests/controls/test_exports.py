@@ -1,0 +1,209 @@
+"""The workpaper and the bundle."""
+
+import json
+import shlex
+import zipfile
+
+import openpyxl
+import pytest
+
+import oag_forensics as oag
+from oag_forensics.reports import workpaper
+from tests.conftest import SAMPLES
+from tests.controls.conftest import completed, story
+
+INCIDENT = SAMPLES / "incident"
+PAID_TWICE = "run_d4472cb9e661"
+
+
+def cells(path):
+    return {
+        sheet.title: [c for row in sheet.iter_rows() for c in row if c.value]
+        for sheet in openpyxl.load_workbook(path)
+    }
+
+
+def text_of(path):
+    if path.suffix == ".html":
+        return path.read_text("utf-8")
+    return "\n".join(str(cell.value) for sheet in cells(path).values() for cell in sheet)
+
+
+@pytest.mark.parametrize("suffix", [".xlsx", ".html"])
+def test_the_workpaper_holds_what_a_reviewer_needs(tmp_path, suffix):
+    case = oag.load(SAMPLES / "quarter" / "case.toml")
+    case.audit().export(path := tmp_path / f"w{suffix}")
+    text, integrity = text_of(path), case.integrity
+    digests = [integrity.files[0].digest, integrity.keys[0].fingerprint, integrity.seals[0].digest]
+    for wanted in (
+        *digests,
+        case.runs.policy_digest[0],
+        oag.__version__,
+        str(integrity.lines),
+        "from gated",
+        "59 items",
+    ):
+        assert wanted in text
+    assert "complian" not in text.lower()
+
+
+def test_the_command_in_the_workpaper_performs_it_again(cli, tmp_path):
+    options = [
+        "--until",
+        "2026-09-16",
+        "--reconcile",
+        INCIDENT / "bank.csv",
+        "--seed",
+        "a b",
+        "--confidence",
+        "0.2",
+    ]
+    first = cli("audit", INCIDENT / "case.toml", *options, "--json", "-o", tmp_path / "w.xlsx")
+    command = cells(tmp_path / "w.xlsx")["Summary"][-1].value
+    assert cli(*shlex.split(command)[1:], "--json").stdout == first.stdout
+
+
+def test_ledger_text_is_never_a_formula_or_markup(case_of, tmp_path):
+    names = [
+        "=1+1",
+        "<r><t>x</t></r>",
+        "<script>alert(1)</script>",
+        "https://example.com",
+        "x\0'); drop table runs; --",
+    ]
+    audit = case_of([event for name in names for event in story(completed(), run_id=name)]).audit()
+    for suffix in ("xlsx", "html"):
+        audit.export(tmp_path / f"w.{suffix}")
+    found = cells(tmp_path / "w.xlsx")["Exceptions"]
+    assert set(names[:4]) <= {str(cell.value).strip() for cell in found}
+    assert not any(cell.data_type == "f" or cell.hyperlink for cell in found)
+    assert "<script>" not in text_of(tmp_path / "w.html")
+
+
+def test_long_lists_and_long_text_are_continued(case_of, tmp_path, monkeypatch):
+    monkeypatch.setattr(workpaper, "SHEET_ROWS", 3)
+    monkeypatch.setattr(workpaper, "PAGE_ROWS", 3)
+    names = [*"abcdef", "Ω" * 40_000]
+    audit = case_of([event for name in names for event in story(completed(), run_id=name)]).audit()
+    for suffix in ("xlsx", "html"):
+        audit.export(tmp_path / f"w.{suffix}")
+    sheets = [
+        sheet for name, sheet in cells(tmp_path / "w.xlsx").items() if name.startswith("Exceptions")
+    ]
+    runs = [cell.value for sheet in sheets for cell in sheet if cell.column == 2 and cell.row > 3]
+    assert (len(sheets), "".join(runs)) == (3, "".join(names))
+    assert "the first 3 of 7" in text_of(tmp_path / "w.html")
+
+
+def test_only_a_page_of_ours_is_replaced(case_of, tmp_path):
+    audit = case_of(story()).audit()
+    (tmp_path / "mine.html").write_text("mine")
+    for name in ("w.xlsx", "w.html", "w.html"):
+        audit.export(tmp_path / name)
+    for name in ("w.xlsx", "mine.html"):
+        with pytest.raises(oag.InputError, match="never overwritten"):
+            audit.export(tmp_path / name)
+
+
+@pytest.fixture
+def leaky(case_of):
+    token, word = "gh" + "p_" + "a1B2" * 9, "sword" + "fish"
+    events = story(
+        completed(tool=token, password=word), {"type": "tool.rejected", "reason": f"bad {word}"}
+    )
+    return case_of(events + story(run_id="clean")), (token, word)
+
+
+def test_a_found_secret_is_masked_everywhere(leaky, cli, tmp_path):
+    case, secrets = leaky
+    audit = case.audit()
+    assert "secret_in_ledger" in set(audit.findings.code)
+    shown = [repr(audit), audit.findings.to_csv(), audit.blocked.to_csv(), audit.sample.to_csv()]
+    shown.append(cli("audit", *case.inputs.arguments, "--json").stdout)
+    for name in ("w.xlsx", "w.html"):
+        audit.export(tmp_path / name)
+        shown.append(text_of(tmp_path / name))
+    assert not [secret for secret in secrets for text in shown if secret in text]
+
+
+def test_a_bundle_refuses_a_secret_unless_told(leaky, tmp_path):
+    case, _ = leaky
+    with pytest.raises(oag.InputError, match="--include-secrets"):
+        case.bundle("r", tmp_path / "b.zip")
+    assert not [*tmp_path.glob("*.zip"), *tmp_path.glob(".*")]
+    case.bundle("clean", tmp_path / "clean.zip")
+    case.bundle("r", tmp_path / "b.zip", include_secrets=True)
+    assert oag.load(tmp_path / "b.zip").integrity.lines.loaded == 4
+
+
+def rezipped(path, change):
+    with zipfile.ZipFile(path) as old:
+        members = change({name: old.read(name) for name in old.namelist()})
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as new:
+        for name, data in members.items():
+            new.writestr(name, data)
+    return path
+
+
+@pytest.fixture
+def bundle(cli, tmp_path):
+    cli(
+        "bundle",
+        INCIDENT / "case.toml",
+        "--run",
+        PAID_TWICE,
+        "--include-payloads",
+        "-o",
+        tmp_path / "b.zip",
+    )
+    return tmp_path / "b.zip"
+
+
+def test_a_bundle_verifies_as_an_extract_under_the_readers_own_keys(bundle, cli):
+    with zipfile.ZipFile(bundle) as zipped:
+        lines, page = zipped.read("ledger/events.jsonl").splitlines(), zipped.read("workpaper.html")
+    original = (INCIDENT / "ledger" / "events.jsonl").read_bytes().splitlines()
+    assert lines == [line for line in original if PAID_TWICE.encode() in line]
+    assert b"duplicate_effect" in page
+    assert b"run_04b1234c5579" not in page
+
+    done = cli("verify", bundle, "--keys", INCIDENT / "keys.toml", "--json")
+    result = json.loads(done.stdout)
+    assert (done.returncode, result["runs"]["intact"], result["finding_counts"]) == (
+        3,
+        1,
+        {"extract": 1},
+    )
+    assert result["payloads"]["matching"] > result["payloads"]["withheld"] == 0
+    assert oag.load(bundle).integrity.verified_events == 0
+
+
+def test_payloads_go_only_on_request(tmp_path):
+    oag.load(INCIDENT / "case.toml").bundle(PAID_TWICE, tmp_path / "b.zip")
+    assert zipfile.ZipFile(tmp_path / "b.zip").namelist() == [
+        "README.txt",
+        "ledger/events.jsonl",
+        "workpaper.html",
+    ]
+
+
+def test_tampering_with_a_bundle_is_caught(bundle):
+    rezipped(
+        bundle,
+        lambda members: {name: data.replace(b"INV-", b"inv-") for name, data in members.items()},
+    )
+    found = oag.load(bundle, keys=INCIDENT / "keys.toml").integrity.finding_counts
+    assert {"bad_signature", "payload_mismatch"} <= found.keys()
+
+
+@pytest.mark.parametrize(
+    "name", ["../escaped", "/tmp/escaped", "payloads/../../escaped", "ledger/more.jsonl"]
+)
+def test_a_bundle_with_other_members_is_refused(bundle, name):
+    with pytest.raises(oag.InputError, match="would not write"):
+        oag.load(rezipped(bundle, lambda members: members | {name: b"x"}))
+
+
+def test_a_bundle_that_unpacks_without_end_is_refused(bundle):
+    with pytest.raises(oag.LimitError):
+        oag.load(rezipped(bundle, lambda members: members | {"ledger/events.jsonl": b"\n" * 2**27}))

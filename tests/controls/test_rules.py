@@ -1,0 +1,253 @@
+import json
+import random
+import shutil
+from contextlib import suppress
+from datetime import timedelta
+
+import pytest
+
+import oag_forensics as oag
+from oag_forensics.policy import Policy
+from oag_forensics.runtime import Agent, RunError, ToolCall, ToolError
+from tests.conftest import SAMPLES, VECTORS
+from tests.controls.conftest import asked, completed, exceptions, granted, result_of, started, story
+from tests.forge import ABSENT, at
+from tests.runtime.world import POLICY, Order, World
+
+
+def test_the_conformance_vector(cli, monkeypatch):
+    expected = json.loads((VECTORS / "controls" / "expected.json").read_text())
+    monkeypatch.chdir(VECTORS / "controls")
+    done = cli("audit", *expected["arguments"], "--json")
+    found, listed = (
+        {(f["code"], f["run_id"]) for f in each["findings"]}
+        for each in (json.loads(done.stdout), expected)
+    )
+    assert (found, done.returncode) == (listed, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "codes"),
+    [
+        ("quarter", {}),
+        ("mine_shift", {"phantom_tool": 2}),
+        (
+            "incident",
+            {
+                "approval_mismatch": 1,
+                "self_approval": 1,
+                "idempotency_key_missing": 3,
+                "duplicate_effect": 2,
+            },
+        ),
+    ],
+)
+def test_the_samples(name, codes):
+    assert (
+        dict(oag.load(SAMPLES / name / "case.toml").audit().findings.code.value_counts()) == codes
+    )
+
+
+ROTATE = {"tool": "rotate"}
+FAILED = {"type": "tool.failed", "operation_id": ABSENT}
+STORIES = {
+    "a completion leaves out what its start said": (
+        [
+            granted(),
+            started(),
+            completed(tool=ABSENT, input_digest=ABSENT, tenant=ABSENT, idempotency_key=ABSENT),
+        ],
+        [],
+    ),
+    "no action ids": ([step(action_id=ABSENT) for step in (granted, started, completed)], []),
+    "an approval between start and completion": (
+        [started(), granted(), completed()],
+        [("approval_missing", 1)],
+    ),
+    "the action names no input": (
+        [granted(), completed(input_digest=ABSENT)],
+        [("approval_mismatch", 2)],
+    ),
+    "neither names an input": (
+        [granted(input_digest=ABSENT), completed(input_digest=ABSENT)],
+        [("approval_mismatch", 2)],
+    ),
+    "the request expires first": (
+        [asked(expires_at=at(2)), granted(expires_at=at(99)), completed()],
+        [("approval_expired", 3)],
+    ),
+    "a retry after expiry": (
+        [granted(expires_at=at(2)), started(), completed(**FAILED), started(), completed()],
+        [("approval_expired", 4)],
+    ),
+    "whoever asked may not approve": (
+        [asked(actor="ana"), granted(), completed()],
+        [("self_approval", 3)],
+    ),
+    "one of two is no approver": (
+        [granted(**ROTATE), granted("kim", by="runtime", **ROTATE), completed(**ROTATE)],
+        [
+            ("approval_not_personal", 3),
+            ("approver_not_authorized", 3),
+            ("second_approver_missing", 3),
+        ],
+    ),
+    "an approval after a rejection": (
+        [asked(type="tool.rejected"), granted(), started(), completed()],
+        [("rejected_action_ran", 3)],
+    ),
+    "an empty key": ([granted(), completed(idempotency_key="")], [("idempotency_key_missing", 2)]),
+    "the attempt's own number": ([granted(), completed(attempt=4)], [("limit_exceeded", 2)]),
+    "attempts that all claim to be the first": (
+        [granted(), *[completed(attempt=1, **FAILED)] * 4],
+        [("limit_exceeded", 5)],
+    ),
+    "a clean failure after an unknown one": (
+        [granted(), completed(outcome_unknown=True, **FAILED), completed(**FAILED)],
+        [("outcome_unknown", 2)],
+    ),
+    "leaving a state whose gate failed last": (
+        [
+            {
+                "type": "state.changed",
+                "transition": "draft",
+                "to_state": "drafted",
+                "inputs": {"plan": "x"},
+            },
+            {"type": "validation.passed", "gate": "positive"},
+            {"type": "validation.failed", "gate": "positive"},
+            {"type": "state.changed", "transition": "finish", "to_state": "done"},
+        ],
+        [("invalid_transition", 4)],
+    ),
+    "a transition that leads elsewhere": (
+        [{"type": "state.changed", "transition": "draft", "to_state": "done"}],
+        [("invalid_transition", 1)],
+    ),
+    "a delivery with no digest": (
+        [
+            {"type": "validation.passed", "gate": "positive"},
+            {"type": "artifact.delivered", "artifact_type": "plan"},
+        ],
+        [("gate_bypassed", 2)],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", STORIES)
+def test_each_story_gives_exactly_its_exceptions(case_of, name):
+    steps, expected = STORIES[name]
+    assert exceptions(case_of(story(*steps)).audit()) == expected
+
+
+@pytest.mark.parametrize(
+    ("code", "steps", "start"),
+    [
+        ("approval_expired", [granted(expires_at=at(9)), completed(timestamp=ABSENT)], {}),
+        ("actor_not_permitted", [granted(), completed(timestamp=ABSENT)], {}),
+        ("tenant_crossed", [granted(), completed()], {"tenant": ABSENT}),
+        ("tool_not_allowed", [granted(), completed()], {"workflow": ABSENT}),
+        ("tool_not_allowed", [granted(), completed()], {"tools": ABSENT}),
+        ("approval_missing", [completed(fixture=True)], {"replay_of": "absent"}),
+        ("approval_missing", [completed(fixture=True)], {"replay_of": "r"}),
+        ("mutation_in_replay", [completed(fixture=True)], {"replay_of": "absent"}),
+    ],
+)
+def test_what_cannot_be_tested_is_neither_passed_nor_an_exception(case_of, code, steps, start):
+    policy = POLICY.replace('actor = "gus",', f'actor = "gus", not_after = {at(999)},')
+    audit = case_of(story(*steps, **start), policy).audit()
+    assert (exceptions(audit), result_of(audit, code)) == ([], "not tested")
+
+
+def test_one_untestable_item_makes_a_control_partly_tested(case_of):
+    events = story(granted(), completed()) + story(granted(), completed(tenant=ABSENT), run_id="s")
+    assert result_of(case_of(events).audit(), "tenant_crossed") == "partly tested"
+
+
+def test_without_a_policy_the_other_controls_still_run(case_of):
+    audit = case_of(story(granted("gus"), completed(tenant="globex")), policy=None).audit()
+    assert exceptions(audit) == [("self_approval", 2), ("tenant_crossed", 2)]
+    assert "needs a policy" in audit.controls.set_index("code").note["approval_missing"]
+
+
+def test_a_run_is_tested_against_the_policy_that_it_names(forge):
+    lax = POLICY.replace(
+        '"peer_review", callers = ["clerk"], approvers = ["reviewer"]', '"automatic"'
+    )
+    paths = [forge.folder / "lax.toml", forge.folder / "strict.toml"]
+    for path, text in zip(paths, (lax, POLICY), strict=True):
+        path.write_text(text)
+    events = story(completed(), policy_digest=Policy.load(paths[0]).digest)
+    events += story(completed(), run_id="s", policy_digest="sha256:other")
+    audit = forge.load(events, policy=paths).audit()
+    assert list(audit.findings.run_id) == ["s"]
+    assert "1 run named a policy that was not supplied" in repr(audit)
+
+
+def random_workflow(seed):
+    def workflow(run, _):
+        rng = random.Random(seed)
+        agent = Agent("a", "Act.", Order, ["lookup", "notify", "pay"])
+        steps = [
+            *[
+                lambda order: run.call(
+                    rng.choice(["lookup", "notify", "pay", "close", "rotate", "x"]), order
+                )
+            ]
+            * 4,
+            lambda order: run.ask(agent, order),
+            lambda order: run.validate("plan", order),
+            lambda order: run.deliver(rng.choice(["plan", "memo"]), order),
+            lambda order: run.advance(
+                rng.choice(["draft", "finish"]), plan=rng.choice([order, None])
+            ),
+        ]
+        for _ in range(rng.randrange(10)):
+            with suppress(RunError):
+                rng.choice(steps)(Order(amount=rng.randrange(3)))
+
+    return workflow
+
+
+def test_whatever_the_runtime_permits_raises_no_exception(forge):
+    world, rng = World(forge), random.Random(4)
+
+    def unreliable(_):
+        world.sleep(rng.choice([0, 0, 1, 70_000]))
+        if error := rng.choice([None, None, None, OSError(), ToolError("busy", retry=True)]):
+            raise error
+
+    def erratic(_):
+        return rng.choice(
+            [
+                Order(amount=1),
+                OSError(),
+                "?",
+                ToolCall(rng.choice(["pay", "notify", "close"]), {"amount": 1}),
+            ]
+        )
+
+    world.behaviour = dict.fromkeys(["lookup", "notify", "pay", "close", "rotate"], unreliable)
+    world.script(erratic, erratic)
+    policies = []
+    for number in range(150):
+        who = rng.choice(["gus", "ana", "lee"])
+        last_day = world.now + rng.random() * timedelta(days=2)
+        ends = f'actor = "{who}", not_after = {last_day.isoformat()},'
+        world.policy.write_text(POLICY.replace(f'actor = "{who}",', ends))
+        policies.append(shutil.copy(world.policy, forge.folder / f"{number}.toml"))
+        world.tool_options, workflow = {"idempotent": rng.random() < 0.5}, random_workflow(number)
+        options = {"actor": rng.choice(["gus", "gus", "ana"]), "read_only": rng.random() < 0.1}
+        outcome = world.runtime.start(workflow, {}, name="flow", tenant="acme", **options)
+        while outcome.status == "waiting":
+            world.sleep(rng.choice([1, 1, 40_000]))
+            with (
+                world.approver(rng.choice(["gus", "ana", "lee"])) as person,
+                suppress(oag.WriteError),
+            ):
+                for request in person.pending(outcome.run_id):
+                    person.reject(request, "no") if rng.random() < 0.1 else person.approve(request)
+            outcome = world.runtime.resume(workflow, outcome.run_id)
+    audit = forge.load(policy=policies).audit()
+    assert (audit.excluded_runs, set(audit.findings.code) - {"outcome_unknown"}) == (0, set())
+    assert set(audit.controls.query("tested == 0").code) <= {"mutation_in_replay"}
