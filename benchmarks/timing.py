@@ -5,6 +5,9 @@ import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
+
+import oag_forensics as oag
 
 COMMAND = [sys.executable, "-c", "from oag_forensics.cli import main; main()"]
 
@@ -20,6 +23,14 @@ class Subject:
     @property
     def case(self):
         return self.folder / "case.toml"
+
+    def loaded(self):
+        return oag.load(self.case, progress=False)
+
+    @staticmethod
+    def desk(case):
+        """Stands in for the notebook's chooser, with the case open already."""
+        return SimpleNamespace(follow=lambda show: show(case), path=lambda typed: None)
 
 
 def timed(work):

@@ -55,7 +55,7 @@ def test_from_the_matrix_to_the_approval_beside_the_action(page, lab, screenshot
         expect(page.locator("tr.differs")).to_contain_text("input_digest")
         screenshot("auditor-controls", page.get_by_role("heading", name="Did the agent keep"))
 
-        page.get_by_role("tab", name="Approved within 10 s (2)").click()
+        page.get_by_role("tab", name="Quick approvals (2)").click()
         page.get_by_role("cell", name="ana@example").first.click()
         expect(page.locator("table.beside")).to_contain_text("ana@example")
         page.get_by_role("button", name="Export the workpaper as XLSX").click()

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from oag_forensics.case.audit import Audit
+    from oag_forensics.case.metrics import Metrics
+    from oag_forensics.metrics.measuring import Bucket
 
 
 def load(
@@ -139,6 +141,30 @@ class Case:
             sample=SamplePlan(confidence, tolerable_rate, str(seed)),
         )
         return Audit(AuditResults(self._tables, self.integrity, self.inputs, plan))
+
+    def metrics(
+        self,
+        *,
+        since: When = None,
+        until: When = None,
+        workflow: Names = None,
+        tenant: Names = None,
+        model: Names = None,
+        prices: StrPath | None = None,
+        by: "Bucket | None" = None,
+    ) -> "Metrics":
+        """The tables over trusted runs. `by` a day, week, month, quarter or year splits them.
+
+        `prices` is your own price table, for calls that recorded no cost.
+        """
+        from oag_forensics.case.metrics import Metrics
+        from oag_forensics.metrics.measuring import Filter, Measures
+        from oag_forensics.metrics.prices import read_prices
+
+        chosen = Filter(
+            Period.of(since, until), as_names(workflow), as_names(tenant), as_names(model)
+        )
+        return Metrics(self, Measures.of(self._tables, read_prices(prices), chosen), by)
 
     def bundle(
         self,

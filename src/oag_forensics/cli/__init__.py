@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from oag_forensics.cli import approve, audit, integrity, lab
+from oag_forensics.cli import approve, audit, integrity, lab, metrics
 from oag_forensics.cli.common import Exit, tell
 from oag_forensics.errors import ForensicsError
 from oag_forensics.version import __version__
@@ -26,6 +26,8 @@ for command in (
     integrity.seal,
     audit.audit,
     audit.bundle,
+    metrics.metrics,
+    metrics.dashboard,
     approve.approve,
 ):
     app.command()(command)

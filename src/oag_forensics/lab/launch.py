@@ -40,8 +40,9 @@ def serve(folder: Path, launch: Launch, port: int, open_browser: bool) -> None:
         "LabApp.extension_manager": "readonly",
     }
     arguments = [f"--{name}={value}" for name, value in settings.items()]
-    quiet = {"tornado_settings": {"page_config_hook": _without_news_prompt}}
-    LabApp.launch_instance(arguments, **quiet)  # type: ignore[no-untyped-call]
+    server = LabApp.initialize_server(arguments)  # type: ignore[no-untyped-call]
+    server.web_app.settings["page_config_hook"] = _without_news_prompt
+    server.start()
 
 
 def _without_news_prompt(_handler: object, page: dict[str, Any]) -> dict[str, Any]:

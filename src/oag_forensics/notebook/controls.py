@@ -28,7 +28,7 @@ where run_id = $1 and (sequence = $2 or type = 'approval.granted')
 """
 _LISTS = {
     "findings": ("Exceptions", "There are no exceptions."),
-    "quick_approvals": (f"Approved within {QUICK_SECONDS} s", "No approval was that quick."),
+    "quick_approvals": ("Quick approvals", f"No approval came within {QUICK_SECONDS} seconds."),
     "blocked": ("Blocked attempts", "No guard had to stop anything."),
     "sample": ("Sample", "No action is in the population."),
 }

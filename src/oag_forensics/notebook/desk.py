@@ -29,11 +29,15 @@ _LABEL = {"description_width": "5.5em"}
 
 
 class Desk(widgets.VBox):  # type: ignore[misc]
-    """Opens what `lab` was given, or else the named sample. `case` is what is open now."""
+    """Opens what `lab` was given, or else the named sample. `case` is what is open now.
+
+    `brief` shows the verdict without what was and was not proven.
+    """
 
     _last_chosen: ClassVar[Inputs | None] = None  # running the cell again keeps the choice
 
-    def __init__(self, sample: str = "quarter") -> None:
+    def __init__(self, sample: str = "quarter", brief: bool = False) -> None:
+        self._is_brief = brief
         launch = Launch.current()
         self._home = launch.started_in
         self._case: Case | None = None
@@ -88,7 +92,9 @@ class Desk(widgets.VBox):  # type: ignore[misc]
         self._verdict.say("Verifying…")
         with self._verdict.showing_errors():
             case = _with_progress_in(self._progress, lambda: Case(self._chosen()))
-            self._verdict.html = integrity_html(case._database, case.integrity, with_findings=False)
+            self._verdict.html = integrity_html(
+                case._database, case.integrity, with_findings=False, is_brief=self._is_brief
+            )
             Desk._last_chosen = case.inputs
             self._set_case(case)
 

@@ -1,5 +1,6 @@
 """The workpaper's content, as tables that both of its forms print."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -25,6 +26,10 @@ class Section:
 
 
 def sections_of(audit: AuditResults) -> list[Section]:
+    # Evidence names each file in full; in the lists, what all their names share is left out.
+    shared = os.path.commonprefix([file.file for file in audit.integrity.files])  # noqa: RUF071
+    folder = shared[: shared.rfind(os.sep) + 1]
+
     def fixed(
         title: str, about: str, columns: list[str], rows: Iterable[Sequence[object]]
     ) -> Section:
@@ -34,6 +39,7 @@ def sections_of(audit: AuditResults) -> list[Section]:
     def listed(title: str, about: str, query: str, columns: dict[str, str], *blank: str) -> Section:
         def rows() -> Iterator[list[Cell]]:
             for row in audit.database.stream(query):
+                row["file"] = row.get("file") and row["file"].removeprefix(folder)
                 yield [_cell(audit.mask(row[name])) for name in columns]
 
         size = audit.database.value(f"select count(*) from ({query})")

@@ -6,6 +6,7 @@ from functools import cached_property
 from oag_forensics.database import Database, script
 from oag_forensics.policy import Policy
 from oag_forensics.tables.credentials import Mask, find_all
+from oag_forensics.tables.failures import create_failures
 from oag_forensics.tables.policies import create_policies
 from oag_forensics.verify.columns import select_list
 
@@ -25,13 +26,18 @@ class Tables:
 
     @property
     def trusted(self) -> Database:
-        """The policies as tables, `trusted_runs` and `deliveries`."""
+        """The policies as tables, `trusted_runs`, `deliveries` and the actions' events."""
 
         def build(_: Database) -> None:
             create_policies(self.events, self.policies)
             self.database.run(script(__package__, "trusted"))
 
         return self.once("trusted", build)
+
+    @property
+    def failures(self) -> Database:
+        """`failures`: each failed call, gate and run, with its incident signature."""
+        return self.once("failures", lambda _: create_failures(self.events))
 
     @cached_property
     def mask(self) -> Mask:

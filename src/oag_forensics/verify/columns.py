@@ -16,6 +16,7 @@ from oag_forensics.ledger.signed import MAX_SEQUENCE, Fields
 from oag_forensics.ledger.times import parse_time
 
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+_FIRST, _LAST = -62_135_596_800 * 10**6, 253_402_300_799 * 10**6  # the years 1 to 9999, in UTC
 _MONEY = re.compile(MONEY_PATTERN)
 _MOST_MONEY = 10**15
 
@@ -51,7 +52,7 @@ def _money(value: Any) -> str | None:
 
 def _time(value: Any) -> int | None:
     moment = parse_time(value)
-    return None if moment is None else (moment - _EPOCH) // _MICROSECOND
+    return None if moment is None else max(_FIRST, min((moment - _EPOCH) // _MICROSECOND, _LAST))
 
 
 def _names(value: Any) -> str | None:

@@ -93,6 +93,10 @@ class Integrity:
         return max(found, key=list(Verdict).index, default=Verdict.INTACT)
 
     @property
+    def custody(self) -> list[str]:
+        return []
+
+    @property
     def run_count(self) -> int:
         return sum(self.runs.values())
 

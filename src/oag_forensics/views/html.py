@@ -16,12 +16,15 @@ def render(template: str, **values: Any) -> str:
     return _templates().get_template(template).render(values)
 
 
-def integrity_html(database: Database, result: Integrity, with_findings: bool = True) -> str:
+def integrity_html(
+    database: Database, result: Integrity, with_findings: bool = True, is_brief: bool = False
+) -> str:
     return render(
         "verdict.html",
         result=result,
         statement=Statement.of(result),
         findings=first_findings(database) if with_findings else [],
+        is_brief=is_brief,
         shown_of_each=SHOWN_OF_EACH,
     )
 

@@ -31,17 +31,6 @@ from events join (select run_id, policy, workflow, initial from trusted_runs) ru
 where type in ('state.changed', 'run.completed')
 window earlier as (partition by run_id order by sequence);
 
--- action_events: tool and approval events. An action is the events of one run that share an
--- action_id or, without one, a tool and an input digest.
-create or replace view action_events as
-select record, run_id, sequence, type, timestamp, actor, signer, action_id, tool, input_digest,
-       tenant, attempt, nullif(idempotency_key, '') as idempotency_key, fixture, outcome_unknown,
-       nullif(operation_id, '') as operation_id, expires_at, reason,
-       if(action_id is null, json_array(tool, input_digest)::text, ':' || action_id) as action
-from events semi join trusted_runs using (run_id)
-where type in ('tool.proposed', 'tool.rejected', 'tool.started', 'tool.completed', 'tool.failed',
-               'approval.requested', 'approval.granted', 'approval.rejected');
-
 -- executions: the events at which an action ran. A result begins an attempt if no start is open;
 -- otherwise it takes from that start what it leaves out. A fixture is excused only in a replay,
 -- and is `doubtful` there if the original is not in the ledger.
@@ -83,20 +72,18 @@ asof left join (select run_id, sequence, to_state from moves where type = 'state
     on move.run_id = counted.run_id and move.sequence < counted.sequence
 left join policy_tools using (policy, tool);
 
--- decisions: each approval or rejection, with the latest request before it.
+-- decisions: each approval or rejection, with those who had proposed or requested the action.
 create or replace table decisions as
-with asked as (
-    select *, last_value(if(type = 'approval.requested', {sequence: sequence, made_at: timestamp,
-                            expires_at: expires_at}, null) ignore nulls) over so_far as request,
-           list(distinct actor) filter (type in ('tool.proposed', 'approval.requested')) over so_far
-               as askers
-    from action_events where type not in ('tool.started', 'tool.completed', 'tool.failed')
-    window so_far as (partition by run_id, action order by sequence rows unbounded preceding)
+with askers as (
+    select run_id, action, list(distinct actor) as askers from action_events
+    where type in ('tool.proposed', 'approval.requested') group by all
 )
-select record, run_id, sequence, type, timestamp, actor, signer, action, tool, input_digest, reason,
-       least(expires_at, request.expires_at) as expires_at, askers,
-       request.sequence as requested, epoch(timestamp) - epoch(request.made_at) as wait_s
-from asked where type in ('approval.granted', 'approval.rejected', 'tool.rejected');
+select * from (
+    select * from approval_events where type <> 'approval.requested'
+    union all by name
+    select run_id, sequence, type, timestamp, action, tool, reason from action_events
+    where type = 'tool.rejected'
+) left join askers using (run_id, action);
 
 -- approval_checks: each execution of a gated action against each approval that came before it.
 -- With no policy, an action counts as gated if someone approved it.

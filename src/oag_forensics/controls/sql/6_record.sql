@@ -1,6 +1,6 @@
 -- control: secret_in_ledger
 -- objective: No field holds what looks like a credential.
--- population: Events. The table `credentials` comes from patterns for known token shapes and names.
+-- population: Events, searched for the known shapes and names of credentials.
 select run_id, sequence, places is null as passed,
        'no credential in the ledger' as expected, 'there seems to be ' || places as happened
 from events left join (select record, places from credentials) using (record);

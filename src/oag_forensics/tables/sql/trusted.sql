@@ -49,3 +49,36 @@ select delivered.*, verdicts,
        problem is null as accepted
 from delivered left join gathered using (record)
 left join policy_artifacts required using (policy, artifact_type);
+
+-- An action is the events of one run that share an action_id or, without one, a tool and an input.
+create or replace macro action_of(action_id, tool, input_digest) as
+    case when action_id is null then json_array(tool, input_digest)::text else ':' || action_id end;
+
+-- action_events: the tool and approval events of trusted runs.
+create or replace view action_events as
+select record, run_id, sequence, type, timestamp, actor, signer, action_id, tool, input_digest,
+       tenant, attempt, nullif(idempotency_key, '') as idempotency_key, fixture, outcome_unknown,
+       nullif(operation_id, '') as operation_id, expires_at, reason,
+       action_of(action_id, tool, input_digest) as action
+from events anti join (select run_id from runs where not trusted) using (run_id)
+where type in ('tool.proposed', 'tool.rejected', 'tool.started', 'tool.completed', 'tool.failed',
+               'approval.requested', 'approval.granted', 'approval.rejected');
+
+-- approval_events: each request and decision. A decision goes with the latest request before it.
+create or replace table approval_events as
+with paired as (
+    select run_id, sequence, type, timestamp, actor, signer, action, tool, input_digest, reason,
+           expires_at,
+           last_value(if(type = 'approval.requested',
+                         {tool: tool, made_at: timestamp, expires_at: expires_at}, null) ignore nulls)
+               over so_far as request,
+           count_if(type <> 'approval.requested') over from_here > 0 as is_decided
+    from action_events where type ^@ 'approval.'
+    window so_far as (partition by run_id, action order by sequence rows unbounded preceding),
+           from_here as (partition by run_id, action order by sequence
+                         rows between current row and unbounded following)
+)
+select * exclude (request) replace (least(expires_at, request.expires_at) as expires_at),
+       request.tool as requested_tool,
+       (epoch_us(timestamp) - epoch_us(request.made_at)) / 1e6 as wait_s
+from paired;

@@ -1,0 +1,1 @@
+"""Operational metrics. Each table is defined once, in `sql/tables.sql`."""

@@ -1,0 +1,8 @@
+-- Model and tool calls. Only a model call is expected to have a price.
+create schema if not exists facts;
+
+create or replace table facts.calls as
+select record, run_id, sequence, type ^@ 'model.' as is_model, type like '%.failed' as failed,
+       tool, attempt, provider, model, prompt_version, fallback, cost_usd,
+       input_tokens, cached_input_tokens, output_tokens, timestamp
+from events where type in ('model.completed', 'model.failed', 'tool.completed', 'tool.failed');

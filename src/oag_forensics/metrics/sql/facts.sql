@@ -1,0 +1,56 @@
+-- What the metrics count, in small tables so that a change of filter is quick. Each row has `run`,
+-- a number for a trusted run. {facts} is a schema of its own, since prices may differ.
+
+create table {facts}.numbers as select run_id, row_number() over ()::integer as run from trusted_runs;
+
+create table {facts}.calls as
+select run, calls.* exclude (record, run_id, cost_usd, input_tokens, cached_input_tokens,
+                             output_tokens, timestamp),
+       coalesce(calls.cost_usd, estimate) as cost_usd,
+       estimate is not null as estimated,
+       is_model and calls.cost_usd is null and estimate is null as unpriced,
+       if(is_model, coalesce(input_tokens + output_tokens, input_tokens, output_tokens), null) as tokens
+from facts.calls calls join {facts}.numbers using (run_id) left join {facts}.estimates using (record);
+
+create table {facts}.checks as
+select run, gate, artifact_type, type = 'validation.failed' as failed
+from events join {facts}.numbers using (run_id)
+where type in ('validation.passed', 'validation.failed');
+
+create table {facts}.approvals as
+select run, sequence, coalesce(tool, requested_tool) as tool, actor, reason, wait_s,
+       type <> 'approval.requested' as is_decision, type = 'approval.rejected' as rejected,
+       timestamp
+from approval_events join {facts}.numbers using (run_id)
+where type <> 'approval.requested' or not is_decided;
+
+create table {facts}.failures as
+select run, signature, timestamp from failures join {facts}.numbers using (run_id);
+
+create table {facts}.runs as
+with spending as (
+    select run, sum(cost_usd) as run_cost, sum(tokens)::bigint as run_tokens,
+           count_if(estimated)::bigint as run_estimated, count_if(unpriced)::bigint as run_unpriced,
+           arg_min_null(model, sequence) filter (is_model) as first_model,
+           arg_min_null(prompt_version, sequence) filter (is_model) as first_prompt_version,
+           min(model) <> max(model) as mixes_models,
+           min(prompt_version) <> max(prompt_version) as mixes_prompt_versions
+    from {facts}.calls group by run
+),
+results as (
+    select run_id, count(distinct artifact_digest) as run_accepted from deliveries where accepted
+    group by run_id
+)
+select run, run_id, workflow, tenant, outcome, started_at, last_at, replay_of is not null as is_replay,
+       spending.* exclude (run), coalesce(run_accepted, 0) as run_accepted,
+       run not in (select run from {facts}.checks where failed) as never_failed_a_gate,
+       run_id in (select replay_of from trusted_runs where has_original) as was_replayed
+from trusted_runs join {facts}.numbers using (run_id)
+left join spending using (run) left join results using (run_id);
+
+create or replace macro ratio(part, whole) as part::double / nullif(whole, 0)::double;
+-- One end (side -1 or 1) of the 95% Wilson interval.
+create or replace macro wilson(part, whole, side) as case
+    when whole = 0 then null when side = -1 and part = 0 then 0 when side = 1 and part = whole then 1
+    else (part + 1.920729 + side * 1.959964 * sqrt(part * (1 - ratio(part, whole)) + 0.960365))
+         / (whole + 3.841459) end;

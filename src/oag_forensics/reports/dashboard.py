@@ -1,0 +1,94 @@
+"""The manager's page: one file that holds only aggregates."""
+
+import json
+from itertools import takewhile
+
+from oag_forensics.files import StrPath
+from oag_forensics.inputs import Inputs
+from oag_forensics.metrics.measuring import Measures
+from oag_forensics.reports.output import checked_output, writing
+from oag_forensics.tables.credentials import Mask
+from oag_forensics.verify.findings import Verdict
+from oag_forensics.verify.integrity import Integrity
+from oag_forensics.version import __version__
+from oag_forensics.views.charts import vega_bundle
+from oag_forensics.views.dashboard import Dashboard
+from oag_forensics.views.html import render
+from oag_forensics.words import counted, printable, shortened
+
+MOST_WORKFLOWS = 20
+_BYTES_FOR_WORKFLOWS = 1_400_000  # so that the page stays under 3 MB
+_VERDICTS = {
+    Verdict.INTACT: ("The record is intact.", "Every signature and link was checked."),
+    Verdict.UNPROVEN: (
+        "The record is unproven.",
+        "It cannot be shown to be whole, so these figures may be incomplete.",
+    ),
+    Verdict.BROKEN: (
+        "The record is broken.",
+        "It was changed or damaged. Have it looked into before you rely on these figures.",
+    ),
+}
+
+
+def write_dashboard(
+    measures: Measures, integrity: Integrity, inputs: Inputs, mask: Mask, to: StrPath
+) -> None:
+    path = checked_output(inputs, to, ".html")
+    busiest = sorted(measures.table("runs"), key=lambda row: -row["runs"])
+    names = (
+        [row["workflow"] for row in busiest if row["workflow"] is not None]
+        if len(busiest) > 1
+        else []
+    )
+    views = [("All workflows", Dashboard(measures, mask)), *_workflow_views(measures, mask, names)]
+    shapes = {id(card.spec): card.spec for _, view in views for card in view.cards if card.spec}
+    places = {shape: place for place, shape in enumerate(shapes)}
+    title, text = _VERDICTS[integrity.verdict]
+    seal = f"A seal covers {integrity.sealed_runs:,} of {counted(integrity.run_count, 'run')}."
+    page = render(
+        "dashboard.html",
+        views=views,
+        unlisted=len(names) - len(views) + 1,
+        filters=mask(str(measures.filter)).split("; ")[1:],
+        shapes=list(shapes.values()),
+        charts=[
+            [
+                card.spec and {"shape": places[id(card.spec)], "rows": card.points}
+                for card in view.cards
+            ]
+            for _, view in views
+        ],
+        verdict=integrity.verdict,
+        verdict_title=title,
+        verdict_text=" ".join(
+            [
+                text,
+                seal if integrity.sealed_runs else "No seal shows that it is complete.",
+                *integrity.custody,
+            ]
+        ),
+        made_at=integrity.checked_at,
+        version=__version__,
+        vega=vega_bundle().replace("</script", r"<\/script"),
+    )
+    with writing(path) as file:
+        file.write(page.encode())
+
+
+def _workflow_views(
+    measures: Measures, mask: Mask, names: list[str]
+) -> list[tuple[str, Dashboard]]:
+    used = 0
+
+    def still_fits(view: tuple[str, Dashboard]) -> bool:
+        nonlocal used
+        used += len(render("board.html", dashboard=view[1]).encode())
+        used += len(json.dumps([card.points for card in view[1].cards]))
+        return used < _BYTES_FOR_WORKFLOWS
+
+    views = (
+        (printable(shortened(mask(name), 80)), Dashboard(measures.narrowed(workflows=[name]), mask))
+        for name in names[:MOST_WORKFLOWS]
+    )
+    return sorted(takewhile(still_fits, views), key=lambda view: view[0])
