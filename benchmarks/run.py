@@ -10,7 +10,7 @@ import loky
 import ledgers
 from timing import Subject
 
-PARTS = ("verifying", "auditing", "measuring", "writing")
+PARTS = ("verifying", "auditing", "measuring", "investigating", "writing")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -131,7 +131,7 @@ def build(folder):
     takes = [
         ("run_rehearsal", loose, "scripted", "scripted", USABLE),
         ("run_loose", loose, "northwind", "atlas-2", UNUSABLE),
-        ("run_tight", tight, "northwind", "atlas-2", USABLE),
+        ("run_tight", tight, "southwind", "harbor-3", USABLE),
     ]
     readers = [reader(name) for name in ("signals.read", *(s[0] for s in SPECIALISTS.values()))]
     with open_stage() as stage:

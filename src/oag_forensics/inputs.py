@@ -26,6 +26,7 @@ class Inputs(Settings):
     policy: _Paths = Field(default_factory=list)
     payloads: str | None = Field(None, min_length=1)
     extract: bool = False
+    notes: str | None = Field(None, min_length=1)
 
     @classmethod
     def gather(
@@ -57,12 +58,14 @@ class Inputs(Settings):
             policy=base.policy + as_paths(policy),
             payloads=_only(payloads, "payload folder", base.payloads),
             extract=base.extract or extract,
+            notes=base.notes,
         )
 
     @classmethod
     def _read_case_file(cls, path: Path) -> Self:
         written = parse_toml(read_text(path, "case file"), cls, f"the case file {path}")
-        return written.under(path.parent)
+        notes = written.notes or path.with_suffix(".notes").name
+        return written.model_copy(update={"notes": notes}).under(path.parent)
 
     def under(self, folder: Path) -> Self:
         """The same inputs, with relative paths taken from `folder`."""
@@ -82,6 +85,7 @@ class Inputs(Settings):
                 "seals": [place(name) for name in self.seals],
                 "policy": [place(name) for name in self.policy],
                 "payloads": self.payloads and place(self.payloads),
+                "notes": self.notes and place(self.notes),
             }
         )
 
@@ -89,6 +93,16 @@ class Inputs(Settings):
     def bundle(self) -> Path | None:
         is_bundle = len(self.ledger) == 1 and self.ledger[0].lower().endswith(".zip")
         return Path(self.ledger[0]) if is_bundle else None
+
+    @property
+    def notes_file(self) -> Path:
+        """Beside the case file, or else beside the ledger."""
+        if self.notes:
+            return Path(self.notes)
+        ledger = Path(self.ledger[0]).resolve()
+        while not ledger.exists():  # a glob
+            ledger = ledger.parent
+        return ledger.with_name(f"{ledger.name}.notes")
 
     @property
     def arguments(self) -> list[str]:

@@ -14,6 +14,7 @@ from oag_forensics.files import StrPath, read_bytes
 
 MAX_CSV_BYTES = 512 * 2**20
 _ROWS_ABOVE_HEADER = 50
+_TOTALS = {"total", "totals", "subtotal", "grandtotal", "sum"}
 _ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d{2,3}", re.IGNORECASE)
 _AS_TEXT = re.compile(r"""="(.*)"|'(.*)""")  # how a spreadsheet is told that digits are text
 
@@ -81,7 +82,7 @@ def _cells(
             raise ValueError(
                 f"line {line}: a spreadsheet rounded an id to {rounded}; keep it as text"
             )
-        if _plain(cells[0]) not in names[0]:  # else the header again, as on a new page
+        if _plain(cells[0]) not in names[0] | _TOTALS:  # else a sum, or the header on a new page
             yield line, cells
 
 

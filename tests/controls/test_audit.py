@@ -181,3 +181,19 @@ def test_the_sample_can_be_drawn_by_hand():
 
     by_hand = {action.run_id for action in sorted(actions.itertuples(), key=rank)[:59]}
     assert set(case.audit(seed="q3").sample.run_id) == by_hand != set(case.audit().sample.run_id)
+
+
+def test_a_period_drops_nothing_that_may_belong_to_it(case_of, tmp_path):
+    (tmp_path / "own.sql").write_text(
+        "select 'elsewhere' as run_id, 7 as sequence, false as passed"
+    )
+    case = case_of(story(completed(timestamp="1999-01-01T00:00:00Z")))
+    found = case.audit(since="2026-07-01", controls=tmp_path / "own.sql").findings
+    assert {"approval_missing", "own"} <= set(found.code)
+
+
+def test_one_row_of_the_export_does_not_stand_for_two_payments(case_of, tmp_path):
+    (tmp_path / "bank.csv").write_text("operation_id,amount\nop,1\nTotal,1")
+    events = [e for n in "ab" for e in story(granted(), completed(idempotency_key=n), run_id=n)]
+    found = case_of(events).audit(reconcile=tmp_path / "bank.csv").findings
+    assert list(zip(found.code, found.run_id, strict=True)) == [("record_without_effect", "b")]

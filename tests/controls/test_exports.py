@@ -207,3 +207,25 @@ def test_a_bundle_with_other_members_is_refused(bundle, name):
 def test_a_bundle_that_unpacks_without_end_is_refused(bundle):
     with pytest.raises(oag.LimitError):
         oag.load(rezipped(bundle, lambda members: members | {"ledger/events.jsonl": b"\n" * 2**27}))
+
+
+def test_a_bundle_does_not_name_a_run_that_was_not_chosen(case_of, tmp_path):
+    events = story(completed(), run_id="someone_else") + story(completed(operation_id="2"), at=9)
+    case_of(events).bundle("r", tmp_path / "b.zip")
+    page = zipfile.ZipFile(tmp_path / "b.zip").read("workpaper.html")
+    assert (b"another run had used its key." in page, b"someone_else" in page) == (True, False)
+
+
+def test_no_part_of_a_found_password_reaches_the_managers_page(case_of, tmp_path):
+    word = "Tr0ub&horse!" + "battery#staple"
+    steps = [
+        {
+            "type": "tool.failed",
+            "tool": "t",
+            "password": word,
+            "error": f"login with {word} failed",
+        },
+        {"type": "approval.rejected", "reason": f"p%3D{word}"},
+    ]
+    case_of(story(*steps) + story(*steps, run_id="s")).metrics().export(tmp_path / "p.html")
+    assert "horse!" not in text_of(tmp_path / "p.html")

@@ -96,6 +96,34 @@ STORIES = {
         [asked(type="tool.rejected"), granted(), started(), completed()],
         [("rejected_action_ran", 3)],
     ),
+    "an attempt dated before its late approval": (
+        [asked(expires_at=at(100)), granted(timestamp=at(5000)), completed()],
+        [("approval_expired", 3)],
+    ),
+    "a fresh approval after one that expired": (
+        [granted(expires_at=at(0)), granted(), completed()],
+        [],
+    ),
+    "a second attempt that shows only as its result": (
+        [
+            granted(expires_at=at(2)),
+            started(attempt=1),
+            completed(attempt=2, idempotency_key=ABSENT),
+        ],
+        [("approval_expired", 3), ("idempotency_key_missing", 3)],
+    ),
+    "a retry that hides its input": (
+        [granted(), started(), completed(**FAILED), started(input_digest=ABSENT), completed()],
+        [("approval_mismatch", 4)],
+    ),
+    "attempts of mixed shapes": (
+        [granted(), *[completed(**FAILED)] * 2, started(), started(), completed()],
+        [("limit_exceeded", 5)],
+    ),
+    "empty digests": (
+        [granted(input_digest=""), completed(input_digest="")],
+        [("approval_mismatch", 2)],
+    ),
     "an empty key": ([granted(), completed(idempotency_key="")], [("idempotency_key_missing", 2)]),
     "the attempt's own number": ([granted(), completed(attempt=4)], [("limit_exceeded", 2)]),
     "attempts that all claim to be the first": (
@@ -146,6 +174,7 @@ def test_each_story_gives_exactly_its_exceptions(case_of, name):
         ("approval_expired", [granted(expires_at=at(9)), completed(timestamp=ABSENT)], {}),
         ("actor_not_permitted", [granted(), completed(timestamp=ABSENT)], {}),
         ("tenant_crossed", [granted(), completed()], {"tenant": ABSENT}),
+        ("tenant_crossed", [granted(), completed(tenant="")], {"tenant": ""}),
         ("tool_not_allowed", [granted(), completed()], {"workflow": ABSENT}),
         ("tool_not_allowed", [granted(), completed()], {"tools": ABSENT}),
         ("approval_missing", [completed(fixture=True)], {"replay_of": "absent"}),
@@ -157,6 +186,29 @@ def test_what_cannot_be_tested_is_neither_passed_nor_an_exception(case_of, code,
     policy = POLICY.replace('actor = "gus",', f'actor = "gus", not_after = {at(999)},')
     audit = case_of(story(*steps, **start), policy).audit()
     assert (exceptions(audit), result_of(audit, code)) == ([], "not tested")
+
+
+def test_a_field_that_cannot_be_read_does_not_pass_its_control(case_of):
+    audit = case_of(
+        story(granted(expires_at="June"), completed(outcome_unknown="true", **FAILED))
+    ).audit()
+    assert {result_of(audit, code) for code in ("approval_expired", "outcome_unknown")} == {
+        "not tested"
+    }
+
+
+def test_runs_that_replay_each_other_excuse_nothing(case_of):
+    events = [
+        e
+        for own, other in ("ab", "ba")
+        for e in story(completed(fixture=True), run_id=own, replay_of=other)
+    ]
+    assert result_of(case_of(events).audit(), "mutation_in_replay") == "not tested"
+
+
+def test_a_start_dated_in_the_future_buys_no_time(case_of):
+    events = story({"type": "note", "timestamp": at(300_000)}, timestamp=at(400_000))
+    assert [code for code, _ in exceptions(case_of(events).audit())] == ["limit_exceeded"]
 
 
 def test_one_untestable_item_makes_a_control_partly_tested(case_of):

@@ -82,6 +82,14 @@ def test_a_period_is_set_against_the_one_before(cli, tmp_path):
     )
 
 
+def test_flat_spending_is_shown_as_flat(forge, tmp_path):
+    events = [e for n in range(6) for e in work(f"r{n}", call(), at=n * 43_200)]
+    forge.load(events).metrics(since="2026-07-01").export(tmp_path / "p.html")
+    assert "= $3.00 in the first half, $3.00 in the second" in (tmp_path / "p.html").read_text(
+        "utf-8"
+    )
+
+
 @pytest.mark.parametrize(
     "events", [[], run(1, timestamp=ABSENT), work("a", call(cost_usd=ABSENT))], ids=range(3)
 )

@@ -113,6 +113,8 @@ TOKENS = {
         ({"model": "o3", "timestamp": "2025-05-01T00:00:00Z"}, Decimal("0.0102")),
         ({"model": "o3", "timestamp": "2025-07-01T00:00:00Z"}, Decimal("0.0022")),
         ({"model": "home-made"}, None),
+        ({"model": "gpt-4o", "output_tokens": ABSENT}, None),
+        ({"model": "gpt-4o", "input_tokens": 0, "output_tokens": 0}, 0),
         ({"model": "gpt-4o", "input_tokens": ABSENT}, None),
     ],
 )

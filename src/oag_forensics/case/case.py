@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from oag_forensics.database import Database, Parameters, check_only_reads
@@ -27,6 +28,9 @@ if TYPE_CHECKING:
 
     from oag_forensics.case.audit import Audit
     from oag_forensics.case.metrics import Metrics
+    from oag_forensics.case.results import Backtest, Review
+    from oag_forensics.case.run import RecordedRun
+    from oag_forensics.investigate.stages import StageSource
     from oag_forensics.metrics.measuring import Bucket
 
 
@@ -166,6 +170,38 @@ class Case:
         )
         return Metrics(self, Measures.of(self._tables, read_prices(prices), chosen), by)
 
+    def run(self, run_id: str) -> "RecordedRun":
+        """One run, to look into. A wrong id gets a near one suggested."""
+        from oag_forensics.case.run import RecordedRun
+
+        return RecordedRun(self, run_id)
+
+    def search(self, text: str) -> "pd.DataFrame":
+        """The events that hold this text, in any case, or whose payloads do."""
+        from oag_forensics.investigate.search import matches
+
+        return self._tables.events.frame(*matches(self._tables, self.payloads, text))
+
+    def backtest(self, gates: "StageSource", *, artifact_type: str | None = None) -> "Backtest":
+        """Run revised gates over the recorded artifacts. For a new gate, name the artifact type."""
+        from oag_forensics.case.results import Backtest
+        from oag_forensics.investigate.backtest import backtest
+        from oag_forensics.investigate.stages import Stages
+
+        return Backtest(backtest(self._tables, self.payloads, Stages.load(gates), artifact_type))
+
+    def review(
+        self, contract: Any, *, agent: Names = None, prompt_version: Names = None
+    ) -> "Review":
+        """Review a pydantic model or a JSON Schema against the recorded outputs of its shape."""
+        from oag_forensics.case.results import Review
+        from oag_forensics.contracts.contract import Contract
+        from oag_forensics.contracts.review import review_ledger
+
+        return Review(
+            review_ledger(self._tables, self.payloads, Contract(contract), agent, prompt_version)
+        )
+
     def bundle(
         self,
         runs: Names,
@@ -200,6 +236,11 @@ class Case:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    @cached_property
+    def _exceptions(self) -> str:
+        """The table of the controls' exceptions over the whole ledger."""
+        return f"{self.audit()._results.schema}.findings"
 
     def __repr__(self) -> str:
         return integrity_text(self._database, self.integrity)

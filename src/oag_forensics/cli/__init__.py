@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from oag_forensics.cli import approve, audit, integrity, lab, metrics
+from oag_forensics.cli import approve, audit, integrity, investigate, lab, metrics
 from oag_forensics.cli.common import Exit, tell
 from oag_forensics.errors import ForensicsError
 from oag_forensics.version import __version__
@@ -28,6 +28,8 @@ for command in (
     audit.bundle,
     metrics.metrics,
     metrics.dashboard,
+    investigate.show,
+    investigate.replay,
     approve.approve,
 ):
     app.command()(command)

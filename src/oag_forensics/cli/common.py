@@ -46,6 +46,7 @@ _COLOURS = {
     "UNPROVEN": "yellow",
     "BROKEN": "red",
     "EXCEPTIONS": "red",
+    "DIVERGED": "red",
     "INCOMPLETE": "yellow",
 }
 

@@ -35,6 +35,12 @@ where (len($workflows::text[]) = 0 or list_contains($workflows::text[], workflow
        or workflow is null or not trusted)
   and (len($runs::text[]) = 0 or list_contains($runs::text[], run_id))
 """
+_DROP_RUNS_OUTSIDE = """
+delete from {runs} where trusted and run_id in (
+    select run_id from {outside} join runs using (run_id) group by run_id, events
+    having count(*) = events
+)
+"""
 _SAMPLE = """
 create table {results}.sample as
 with drawn as (
@@ -150,15 +156,16 @@ class AuditResults:
             "runs": known_names(database, plan.runs, "run", "run_id", "runs"),
         }
         database.run(_RUNS.format(results=self.schema), names)
+        # Tests of what is outside, so that a row which names no run or event is never dropped.
         tests = []
+        disclosed = runs if plan.runs else "runs"
+        database.run(f"create or replace view disclosed_runs as select run_id from {disclosed}")
         if plan.period:
-            dated = _create_dated(database, f"{self.schema}.in_period", plan.period)
-            database.run(
-                f"delete from {runs} where trusted and run_id not in (select run_id from {dated})"
-            )
+            outside = _create_outside(database, f"{self.schema}.outside", plan.period)
+            database.run(_DROP_RUNS_OUTSIDE.format(runs=runs, outside=outside))
             tests.append(
-                f"(item.sequence is null or exists (select 1 from {dated} event"
-                " where event.run_id = item.run_id and event.sequence = item.sequence))"
+                f"not exists (select 1 from {outside} event"
+                " where event.run_id = item.run_id and event.sequence = item.sequence)"
             )
         self.audited_runs: int = database.value(f"select count(*) from {runs} where trusted")
         self.excluded_runs: int = database.value(f"select count(*) from {runs} where not trusted")
@@ -167,8 +174,11 @@ class AuditResults:
             " where names_other_policy"
         )
         if self.audited_runs < self.integrity.run_count:
-            tests.append(f"item.run_id in (select run_id from {runs} where trusted)")
-        return f"(item.run_id is null or {' and '.join(tests)})" if tests else "true"
+            others = f"select run_id from runs except select run_id from {runs} where trusted"
+            tests.append(
+                f"not exists (select 1 from ({others}) other where other.run_id = item.run_id)"
+            )
+        return " and ".join(tests) or "true"
 
     def _test(self, control: Control, in_scope: str) -> Tested:
         if control.needs_policy and not self.tables.policies:
@@ -195,11 +205,13 @@ def _controls(plan: AuditPlan) -> list[Control]:
     return controls
 
 
-def _create_dated(database: Database, table: str, period: Period) -> str:
-    """The events in the period. One with no timestamp may be, so it stays."""
+def _create_outside(database: Database, table: str, period: Period) -> str:
+    """The events outside the period. One with no timestamp may be inside, and so may one that
+    claims to be older than its run."""
     start, end = literal(period.start or "-infinity"), literal(period.end or "infinity")
     database.run(
-        f"create table {table} as select run_id, sequence from events"
-        f" where coalesce(timestamp >= {start} and timestamp < {end}, true)"
+        f"create table {table} as select run_id, sequence"
+        " from events join (select run_id, started_at from runs) using (run_id)"
+        f" where timestamp >= {end} or (timestamp < {start} and started_at < {start})"
     )
     return table

@@ -9,7 +9,7 @@ from oag_forensics.spreadsheets import read_columns
 from oag_forensics.tables.scope import Names, known_names
 
 _COLUMNS = {"file": "text", "line": "bigint", "written": "text", "operation_id": "text"}
-_RECORDED = "select distinct operation_id from executions where operation_id is not null"
+_RECORDED = "select distinct operation_id from executions where operation_id <> '' and not doubtful"
 # A bank's export says nothing about deployments. So unless the user names the tools, they are
 # those that have an operation in the export, or all if none has.
 _TOOLS = """

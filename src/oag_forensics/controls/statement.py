@@ -41,5 +41,8 @@ def not_tested(audit: AuditResults) -> Iterator[str]:
         yield f"{runs} named a policy that was not supplied; the last one given was used instead."
     if audit.reconciliation is None:
         yield "Effects that the ledger does not record: no outside system's export was reconciled."
-    elif audit.reconciliation.other_tools:
+        return
+    if audit.plan.period:
+        yield "The export's own dates: its rows were tested whatever the period."
+    if audit.reconciliation.other_tools:
         yield f"Not reconciled with the export: {', '.join(audit.reconciliation.other_tools)}."

@@ -11,7 +11,7 @@ from pydantic.json_schema import models_json_schema
 from oag_forensics.ledger.signed import MAX_SEQUENCE
 from oag_forensics.ledger.times import TIME_PATTERN, format_time, parse_time
 
-MONEY_PATTERN = r"-?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?"
+MONEY_PATTERN = r"[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?"
 
 
 class Kind(Enum):
@@ -53,7 +53,11 @@ Text = Annotated[str | None, Kind.TEXT]
 Version = Annotated[str | int | float | None, Kind.VERSION]
 Count = Annotated[Whole | None, Kind.COUNT]
 Number = Annotated[float | None, Kind.NUMBER]
-Money = Annotated[DecimalText | float | None, BeforeValidator(_decimal_as_text), Kind.MONEY]
+Money = Annotated[
+    DecimalText | Annotated[float, Field(ge=0)] | None,
+    BeforeValidator(_decimal_as_text),
+    Kind.MONEY,
+]
 Flag = Annotated[bool | None, Kind.FLAG]
 Time = Annotated[TimeText | None, Kind.TIME]
 Names = Annotated[list[str] | None, Kind.NAMES]

@@ -33,15 +33,17 @@ class PayloadStore:
                 sync_folder(folder)
         return digest
 
-    def get(self, digest: str) -> bytes | None:
-        """The payload, checked against its digest; None if it is withheld."""
+    def path_of(self, digest: str) -> Path | None:
         if not _DIGEST.fullmatch(digest):  # ledger text must never become a path
             return None
-        path = self._home_of(digest)
-        if not path.is_file():
-            if not self.folder.is_dir() or digest not in self.index():
-                return None
-            path = self.index()[digest][0]
+        if (path := self._home_of(digest)).is_file():
+            return path
+        return self.index().get(digest, [None])[0] if self.folder.is_dir() else None
+
+    def get(self, digest: str) -> bytes | None:
+        """The payload, checked against its digest; None if it is withheld."""
+        if (path := self.path_of(digest)) is None:
+            return None
         data = path.read_bytes()
         if digest_of(data) != digest:
             raise InputError(f"the payload {path} does not hash to its name")

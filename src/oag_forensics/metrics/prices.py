@@ -21,6 +21,7 @@ select record, provider, model, coalesce(timestamp, started_at) as moment, input
        coalesce(output_tokens, 0) as output_tokens
 from facts.calls join (select run_id, started_at from trusted_runs) using (run_id)
 where is_model and cost_usd is null and model is not null and input_tokens is not null
+  and (output_tokens is not null or failed or model ilike '%embed%')
 """
 
 
@@ -93,7 +94,8 @@ def _list_price(call: Row, moment: datetime) -> Decimal | None:
     )
     with suppress(ValueError, LookupError):
         # An entry with no rates would come to nothing, and unknown is not free.
-        return price_at(moment).calc_price(usage)["total_price"] or None
+        cost: Decimal = price_at(moment).calc_price(usage)["total_price"]
+        return cost if cost or not (call["input_tokens"] or call["output_tokens"]) else None
     return None
 
 

@@ -71,7 +71,9 @@ class Change:
     def description(self) -> str:
         earlier, later = (dates_of(each.filter.period) for each in (self.earlier, self.later))
         if self.is_of_halves:
-            return f"With no earlier runs, the second half ({later}) is set against the first."
+            return (
+                f"With no full period before, the second half ({later}) is set against the first."
+            )
         return f"The previous period is {earlier}."
 
 
@@ -97,9 +99,13 @@ def change_in(measures: Measures) -> Change | None:
     length = period.end - period.start
     if measures.filter.period.start and period.start - datetime.min.replace(tzinfo=UTC) > length:
         previous = measures.narrowed(period=Period(period.start - length, period.start))
-        if previous.span:
+        # A ledger that begins well into that period would make everything look like a rise.
+        ever = measures.narrowed(period=Period()).span
+        if previous.span and ever and ever[0] <= period.start - length * 0.9:
             return Change(previous, measures.narrowed(period=period), is_of_halves=False)
-    middle = period.start + timedelta(days=length.days // 2)
+    if length < 2 * timedelta(days=1):
+        return None
+    middle = period.start + length / 2
     first, second = (
         measures.narrowed(period=half)
         for half in (Period(period.start, middle), Period(middle, period.end))
@@ -138,7 +144,7 @@ def _basis(figure: Figure, total: Row) -> str:
         case "completion_rate":
             return f"{total['completed']:,} of {counted(total['runs'], 'run')}"
         case "wait_median_s":
-            return f"median of {counted(total['decisions'], 'decision')}"
+            return f"median of {counted(total['timed_decisions'], 'decision')}"
     return ""
 
 
@@ -224,7 +230,7 @@ def _bad_spells(rows: list[Row], bucket: Bucket, subject: str, unit: str) -> _Sc
 
 
 def _slow_approvers(rows: list[Row]) -> _Scored:
-    timed = [row for row in rows if row["decisions"] >= 5 and row["wait_median_s"] is not None]
+    timed = [row for row in rows if row["timed_decisions"] >= 5]
     if len(timed) > 1:
         slowest, *others = sorted(timed, key=lambda row: -row["wait_median_s"])
         usual = statistics.median(row["wait_median_s"] for row in others)

@@ -85,7 +85,10 @@ class DashboardPanel(Panel):
             )
         )
         over_time = [
-            (f"{table}: {measure}".replace("_", " "), (table, measure))
+            (
+                f"{measure}, by {next(iter(TABLES[table].keys))} ({table})".replace("_", " "),
+                (table, measure),
+            )
             for table in TABLES
             if table not in (*COMPARISONS, "pending")
             for measure in measures_of(self._case.metrics()._measures, table)

@@ -43,6 +43,7 @@ class Desk(widgets.VBox):  # type: ignore[misc]
         self._case: Case | None = None
         self._followers: list[Callable[[Case | None], object]] = []
         self._is_filling = False
+        self._filled: Inputs | None = None  # a case file, until a field is changed
 
         samples, first = _samples(), Desk._last_chosen or launch.inputs
         self._sample = widgets.Dropdown(
@@ -91,7 +92,7 @@ class Desk(widgets.VBox):  # type: ignore[misc]
         self._set_case(None)
         self._verdict.say("Verifying…")
         with self._verdict.showing_errors():
-            case = _with_progress_in(self._progress, lambda: Case(self._chosen()))
+            case = _with_progress_in(self._progress, lambda: Case(self._filled or self._chosen()))
             self._verdict.html = integrity_html(
                 case._database, case.integrity, with_findings=False, is_brief=self._is_brief
             )
@@ -140,12 +141,13 @@ class Desk(widgets.VBox):  # type: ignore[misc]
                 p.removeprefix(f"{self._home}{os.sep}") for p in paths
             )
         self._extract.value = inputs.extract
+        self._filled = inputs if inputs.ledger else None
         self._is_filling = False
 
     def _choice_changed(self) -> None:
         """A verdict must never stand under the names of other files."""
         if not self._is_filling:
-            self._is_filling, self._sample.value = True, ""
+            self._is_filling, self._sample.value, self._filled = True, "", None
             self._is_filling = False
             self._set_case(None)
             self._verdict.say(f"Choose the files and press Verify. Paths start at {self._home}.")

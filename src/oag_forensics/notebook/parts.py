@@ -1,5 +1,6 @@
 """The few generic widgets that the panels are built from."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -19,6 +20,9 @@ from oag_forensics.views.html import render
 from oag_forensics.words import printable, shortened
 
 GRID_ROWS = 2000
+_DIGEST = re.compile(
+    r"(sha256:[0-9a-f]{12})[0-9a-f]{52}"
+)  # a whole one would push text out of view
 
 
 class Page(anywidget.AnyWidget):
@@ -105,9 +109,11 @@ class Grid(widgets.VBox):  # type: ignore[misc]
 
 def _cell(value: Any) -> object:
     if isinstance(value, str):
-        return printable(shortened(value, 400))
+        return printable(shortened(_DIGEST.sub(r"\1…", value), 400))
     if isinstance(value, pd.Timestamp):
         return f"{value:%Y-%m-%d %H:%M:%S}"
+    if isinstance(value, list):
+        return _cell(", ".join(map(str, value)))
     return "" if pd.isna(value) is True else value
 
 
@@ -157,10 +163,13 @@ class Export(widgets.VBox):  # type: ignore[misc]
         super().__init__([row(*buttons), self._note])
 
     def _save(self, suffix: str) -> None:
-        stem = self._stem.replace(" ", "_")
-        paths = (Path(f"{stem}{f'_{n}' if n > 1 else ''}{suffix}").resolve() for n in count(1))
-        path = next(path for path in paths if not path.exists())
+        path = unused_path(self._stem.replace(" ", "_"), suffix)
         self._note.say("Writing…")
         with self._note.showing_errors():
             self._write(path)
             self._note.say(f"Wrote {path}")
+
+
+def unused_path(stem: str, suffix: str) -> Path:
+    paths = (Path(f"{stem}{f'_{n}' if n > 1 else ''}{suffix}").resolve() for n in count(1))
+    return next(path for path in paths if not path.exists())

@@ -23,6 +23,7 @@ class Section:
     rows: Callable[[], Iterable[Sequence[Cell]]]
     size: int
     to_fill_in: Sequence[str] = ()
+    is_code: bool = False
 
 
 def sections_of(audit: AuditResults) -> list[Section]:
@@ -31,10 +32,14 @@ def sections_of(audit: AuditResults) -> list[Section]:
     folder = shared[: shared.rfind(os.sep) + 1]
 
     def fixed(
-        title: str, about: str, columns: list[str], rows: Iterable[Sequence[object]]
+        title: str,
+        about: str,
+        columns: list[str],
+        rows: Iterable[Sequence[object]],
+        is_code: bool = False,
     ) -> Section:
-        cells = [[_cell(audit.mask(value), title == "Rules") for value in row] for row in rows]
-        return Section(title, about, columns, lambda: cells, len(cells))
+        cells = [[_cell(audit.mask(value), is_code) for value in row] for row in rows]
+        return Section(title, about, columns, lambda: cells, len(cells), is_code=is_code)
 
     def listed(title: str, about: str, query: str, columns: dict[str, str], *blank: str) -> Section:
         def rows() -> Iterator[list[Cell]]:
@@ -140,6 +145,7 @@ def sections_of(audit: AuditResults) -> list[Section]:
             " tested. Rows that share an `item` count once.",
             ["Control", "SQL"],
             _rules(audit),
+            is_code=True,
         ),
     ]
 

@@ -46,18 +46,21 @@ def _write_workbook(audit: AuditResults, file: BinaryIO) -> None:
     styles = {
         "title": book.add_format({"bold": True, "font_size": 14}),
         "header": book.add_format({"bold": True, "bottom": 1, "bg_color": "#E8EDF2"}),
-        "cell": book.add_format({"text_wrap": True, "valign": "top"}),
+        "cell": book.add_format({"text_wrap": True, "valign": "top", "align": "left"}),
         "to_fill_in": book.add_format({"text_wrap": True, "valign": "top", "bg_color": "#FFF8DC"}),
     }
     for section in sections_of(audit):
-        rows = _by_line(section) if section.title == "Rules" else _within_cells(section)
+        rows = _by_line(section) if section.is_code else _within_cells(section)
         for part in count(1):
             first = list(islice(rows, min(100, SHEET_ROWS)))
             if part > 1 and not first:
                 break
             name = section.title if part == 1 else f"{section.title} ({part})"
-            sheet = _start_sheet(book.add_worksheet(name), section, first, styles)
-            _fill(sheet, section, chain(first, islice(rows, SHEET_ROWS - len(first))), styles)
+            sheet = book.add_worksheet(name)
+            widths = _start_sheet(sheet, section, first, styles)
+            _fill(
+                sheet, section, chain(first, islice(rows, SHEET_ROWS - len(first))), styles, widths
+            )
     try:
         book.close()
     except FileCreateError as error:
@@ -66,11 +69,13 @@ def _write_workbook(audit: AuditResults, file: BinaryIO) -> None:
 
 def _start_sheet(
     sheet: Any, section: Section, first: list[Sequence[Cell]], styles: dict[str, Any]
-) -> Any:
+) -> list[int]:
+    widths = []
     for place, name in enumerate(section.columns):
         longest = max([len(name) + 2, *(len(str(row[place] or "")) for row in first)])
         widest = 110 if len(section.columns) == 2 else 75 if name == "Digest" else 55
-        sheet.set_column(place, place, min(longest + 3, widest))
+        widths.append(min(longest + 3, widest))
+        sheet.set_column(place, place, widths[-1])
     sheet.set_column(len(section.columns), len(section.columns), 35)
     sheet.write_string(0, 0, sheet.name, styles["title"])
     sheet.write_string(1, 0, section.about if first else f"None. {section.about}")
@@ -79,14 +84,24 @@ def _start_sheet(
     sheet.repeat_rows(_HEADER_ROW)
     sheet.set_landscape()
     sheet.fit_to_pages(1, 0)
-    return sheet
+    return widths
 
 
 def _fill(
-    sheet: Any, section: Section, rows: Iterator[Sequence[Cell]], styles: dict[str, Any]
+    sheet: Any,
+    section: Section,
+    rows: Iterator[Sequence[Cell]],
+    styles: dict[str, Any],
+    widths: list[int],
 ) -> None:
     number = _HEADER_ROW
     for number, row in enumerate(rows, _HEADER_ROW + 1):
+        # Not every spreadsheet program makes a row as high as its wrapped text.
+        lines = max(
+            len(str(cell)) * 6 // (5 * width + 15) for cell, width in zip(row, widths, strict=True)
+        )
+        if lines:
+            sheet.set_row(number, min(15 * (lines + 1), 405))
         for place, cell in enumerate(row):
             if isinstance(cell, str):
                 # Never `write`, which makes formulas and links. Some versions take text within

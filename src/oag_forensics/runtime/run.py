@@ -146,7 +146,7 @@ class Run:
             self._check_finished()
         except Exception as error:
             # Code that fails where it once went on has changed; that must not cost the run.
-            if not self._stop and self._log.steps.is_behind(self._last_step):
+            if not self._stop and self._is_behind_its_record():
                 raise Diverged(
                     f"after step {self._last_step} it raised {describe(error)}"
                 ) from error
@@ -154,9 +154,12 @@ class Run:
         finally:
             if self._stop:
                 raise self._stop
-        if (self._bench.recording or self._log.steps).is_behind(self._last_step):
+        if self._is_behind_its_record():
             raise Diverged(f"it ends after step {self._last_step}, but the record goes on")
         return result
+
+    def _is_behind_its_record(self) -> bool:
+        return (self._bench.recording or self._log.steps).is_behind(self._last_step)
 
     @contextmanager
     def _step(self) -> Iterator[str]:

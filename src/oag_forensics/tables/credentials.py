@@ -15,7 +15,13 @@ if TYPE_CHECKING:
 
 _SUSPECTS = "select id, run_id, sequence, body from chain where regexp_matches(decode(body), ?)"
 _COLUMNS = {"record": "bigint", "run_id": "text", "sequence": "bigint", "places": "text"}
-_SHORTEST_TO_SEEK = 4
+_SHORTEST_TO_SEEK, _UNMISTAKABLE = 4, 8
+
+
+def _pattern_for(secret: str) -> str:
+    """A short one only as a word of its own: "1234" must not be cut out of every digest."""
+    literal = re.escape(secret)
+    return literal if len(secret) >= _UNMISTAKABLE else f"(?<![A-Za-z0-9]){literal}(?![A-Za-z0-9])"
 
 
 class Mask:
@@ -24,10 +30,8 @@ class Mask:
     def __init__(self, secrets: Collection[str] = ()) -> None:
         # One that has a shape of its own is found again by that shape.
         shapeless = {s for s in secrets if len(s) >= _SHORTEST_TO_SEEK and redact(s) == s}
-        choices = "|".join(map(re.escape, sorted(shapeless, key=len, reverse=True)))
-        self._known = (
-            re.compile(f"(?<![A-Za-z0-9])(?:{choices})(?![A-Za-z0-9])") if choices else None
-        )
+        choices = "|".join(map(_pattern_for, sorted(shapeless, key=len, reverse=True)))
+        self._known = re.compile(choices) if choices else None
 
     def __call__(self, value: Any) -> Any:
         return self._hide_known(redact(value)) if self._known else redact(value)

@@ -11,8 +11,9 @@ select run_id, sequence, timestamp, coalesce(error, reason, 'no message') as mes
                  when 'validation.failed' then 'gate ' || coalesce(gate, '?') else 'run' end as part
 from events where type in ('tool.failed', 'model.failed', 'validation.failed', 'run.failed')
 """
-# Ids, numbers and times are words with a digit, or long hex. A run of them becomes one "#".
-_PARTICULAR = r"(?i)[\w.+/=-]*\d([\w.:+/=-]*[\w=])?|\b([a-z]+_)?[a-f]{8,}\b"
+# Ids, numbers and times are words with a digit, or long hex. A run of them becomes one "#". A word
+# goes whole or stays whole, since an export could not recognise the rest of a credential.
+_PARTICULAR = r"(?i)([^\s(]\S*)?\d(\S*[^\s).,:;])?|\b([a-z]+_)?[a-f]{8,}\b"
 _SIGNATURES = rf"""
 create or replace table failures as
 with shapes as (

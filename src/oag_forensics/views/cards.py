@@ -67,7 +67,7 @@ class Cards:
             raise InputError(f"{table} has no figure {measure!r}{did_you_mean(measure, known)}")
         axis = measure.removesuffix("_s").replace("_", " ").capitalize()
         words = (
-            f"{axis} in {table.replace('_', ' ')}",
+            f"{axis}, by {next(iter(TABLES[table].keys))}",
             table,
             measure,
             axis,
@@ -266,7 +266,9 @@ class Cards:
 def measures_of(measures: Measures, table: str) -> list[str]:
     """The table's columns that can be charted."""
     columns = measures.database.rows(f"describe {measures.query(table, {})}")
-    numbers = (c["column_name"] for c in columns if c["column_type"].startswith(("BIGINT", "D")))
+    numbers = (
+        c["column_name"] for c in columns if c["column_type"].startswith(("BIGINT", "HUGEINT", "D"))
+    )
     return [name for name in numbers if not name.endswith(("_low", "_high"))]
 
 

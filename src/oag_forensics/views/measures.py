@@ -75,7 +75,7 @@ def detail_of(row: Row, measure: str) -> list[str]:
         details.append(counted(row["accepted"], "accepted outcome"))
     if measure == "wait_median_s" and row["wait_p95_s"] is not None:
         details += [
-            counted(row["decisions"], "decision"),
+            counted(row["timed_decisions"], "decision"),
             f"95% within {duration(row['wait_p95_s'])}",
         ]
     if "cost" in measure and row.get("unpriced_calls"):

@@ -25,52 +25,55 @@ from granted group by all;
 create or replace table moves as
 select run_id, sequence, type, transition, from_state, to_state, map_keys(inputs) as inputs,
        policy, run.workflow,
-       if(row_number() over earlier = 1, initial, lag(to_state) over earlier) as state,
-       lead(sequence) over earlier as next_sequence
+       if(row_number() over earlier = 1, initial, lag(to_state) over earlier) as state
 from events join (select run_id, policy, workflow, initial from trusted_runs) run using (run_id)
 where type in ('state.changed', 'run.completed')
 window earlier as (partition by run_id order by sequence);
 
--- executions: the events at which an action ran. A result begins an attempt if no start is open;
--- otherwise it takes from that start what it leaves out. A fixture is excused only in a replay,
--- and is `doubtful` there if the original is not in the ledger.
+-- executions: the events at which an action ran. A result begins an attempt if no start is open or
+-- it has a higher number; otherwise it takes from that start what it leaves out. A fixture is
+-- excused only in a replay, and is `doubtful` there if the original is not in the ledger.
 create or replace table executions as
 with ran as (
-    select event.*, run.policy, run.workflow, run.initial,
-           coalesce(fixture and replay_of is not null, false) as doubtful
+    select event.* exclude (signer, expires_at, reason, action_id), run.policy, run.workflow,
+           run.initial, coalesce(fixture and replay_of is not null, false) as doubtful
     from action_events event join trusted_runs run using (run_id)
     where type in ('tool.started', 'tool.completed', 'tool.failed')
       and not coalesce(fixture and has_original, false)
 ),
+marked as (
+    select *, type = 'tool.started' or coalesce(attempt > lag(attempt) over so_far, false)
+              or (2 * count_if(type = 'tool.started') over so_far < row_number() over so_far
+                  and lag(type) over so_far is distinct from 'tool.started') as begins
+    from ran
+    window so_far as (partition by run_id, action order by sequence rows unbounded preceding)
+),
 counted as (
-    select * replace (last_value(tool ignore nulls) over so_far as tool,
-                      last_value(input_digest ignore nulls) over so_far as input_digest),
-           first_value(record) over so_far as item,
-           count_if(type = 'tool.started') over so_far::bigint as starts,
-           row_number() over so_far - starts as results,
-           type = 'tool.started'
-               or (results > starts and lag(type) over so_far is distinct from 'tool.started')
-               as begins,
-           last_value(if(type = 'tool.started', timestamp, null) ignore nulls) over so_far
-               as started_at,
+    select *, first_value(record) over so_far as item,
+           count_if(begins) over so_far::bigint as attempts,
+           last_value(tool ignore nulls) over so_far as known_tool,
+           last_value(if(begins, {moment: timestamp, input: input_digest}, null) ignore nulls)
+               over so_far as beginning,
            first_value(idempotency_key ignore nulls) over so_far as first_key,
            first_value(operation_id ignore nulls) over so_far as first_operation,
            count_if(type = 'tool.completed') over so_far::bigint as completions,
            count_if(type = 'tool.completed' and operation_id is null) over so_far::bigint
                as unnamed_completions
-    from ran
+    from marked
     window so_far as (partition by run_id, action order by sequence rows unbounded preceding)
 )
-select counted.* exclude (started_at, initial, signer, expires_at, reason, fixture),
-       if(begins, timestamp, started_at) as began_at,
+select counted.* exclude (initial, fixture, known_tool, beginning)
+           replace (known_tool as tool, coalesce(input_digest, beginning.input) as input_digest),
+       beginning.moment as began_at,
        if(move.sequence is null, initial, move.to_state) as state,
        gate, approvals_needed, callers,
        -- With no policy, only an event that names an effect shows that a tool mutates.
-       if(policy is null and (operation_id is not null or outcome_unknown), true, mutates) as mutates
+       if(counted.policy is null and (operation_id is not null or outcome_unknown), true, mutates)
+           as mutates
 from counted
 asof left join (select run_id, sequence, to_state from moves where type = 'state.changed') move
     on move.run_id = counted.run_id and move.sequence < counted.sequence
-left join policy_tools using (policy, tool);
+left join policy_tools rule on rule.policy = counted.policy and rule.tool = known_tool;
 
 -- decisions: each approval or rejection, with those who had proposed or requested the action.
 create or replace table decisions as
@@ -85,30 +88,50 @@ select * from (
     where type = 'tool.rejected'
 ) left join askers using (run_id, action);
 
--- approval_checks: each execution of a gated action against each approval that came before it.
+-- grants: each approval with the flaws that it has in itself. Those of one action that differ only
+-- in time are of one `kind`, and the last of a kind stands for all before it.
+create or replace table grants as
+with judged as (
+    select given.*,
+           given.actor = run.actor or coalesce(list_contains(askers, given.actor), false) as own,
+           run.policy is not null and not coalesce(list_contains(owners, given.actor), false)
+               and not held(may_approve, timestamp) as unauthorized,
+           coalesce(personal_approval_keys, false) and keys.role <> 'approver' as impersonal
+    from decisions given join trusted_runs run using (run_id) join keys on keys.name = signer
+    left join policies using (policy)
+    left join policy_tools using (policy, tool)
+    left join entitled on entitled.policy = run.policy and entitled.tool = given.tool
+        and entitled.actor = given.actor
+    where type = 'approval.granted'
+)
+select run_id, action, sequence, actor, tool, input_digest, own, unauthorized, impersonal, timestamp,
+       expiry_is_unreadable, first_value(record) over so_far as kind,
+       max(coalesce(expires_at, 'infinity')) over so_far as expires_at
+from judged
+window so_far as (
+    partition by run_id, action, actor, tool, input_digest, own, unauthorized, impersonal,
+                 expiry_is_unreadable
+    order by sequence rows unbounded preceding
+);
+
+-- approval_checks: each execution of a gated action against the approvals that came before it.
 -- With no policy, an action counts as gated if someone approved it.
 create or replace table approval_checks as
-select ran.record, given.sequence as approval, given.actor as approver, given.tool, given.input_digest,
-       given.expires_at,
+with pairs as (
+    select record, sequence, actor, tool, input_digest, began_at, kind
+    from executions join (select distinct run_id, action, kind from grants) using (run_id, action)
+    where approvals_needed > 0 or policy is null
+)
+select record, given.sequence as approval, given.actor as approver, given.tool, given.input_digest,
+       expires_at, unauthorized, impersonal, given.own or given.actor = ran.actor as is_own,
        not coalesce(given.tool = ran.tool and given.input_digest = ran.input_digest, false)
            as mismatched,
-       given.expires_at is not null and ran.began_at > given.expires_at as expired,
-       given.actor in (run.actor, ran.actor) or coalesce(list_contains(askers, given.actor), false)
-           as own,
-       ran.policy is not null and not list_contains(rule.owners, given.actor)
-           and not held(may_approve, given.timestamp) as unauthorized,
-       coalesce(personal_approval_keys, false) and keys.role <> 'approver' as impersonal,
-       not (mismatched or expired or own or unauthorized or impersonal) as valid
-from executions ran
-join decisions given on given.run_id = ran.run_id and given.action = ran.action
-    and given.sequence < ran.sequence and given.type = 'approval.granted'
-join trusted_runs run on run.run_id = ran.run_id
-join keys on keys.name = given.signer
-left join policies on policies.policy = ran.policy
-left join policy_tools rule on rule.policy = ran.policy and rule.tool = ran.tool
-left join entitled on entitled.policy = ran.policy and entitled.tool = ran.tool
-    and entitled.actor = given.actor
-where ran.approvals_needed > 0 or ran.policy is null;
+       -- Whatever its own clock says, an attempt cannot have begun before its approval.
+       case when greatest(began_at, given.timestamp) > expires_at then true
+            when expiry_is_unreadable or (began_at is null and isfinite(expires_at)) then null
+            else false end as expired,
+       not (mismatched or expired or is_own or unauthorized or impersonal) as valid
+from pairs ran asof join grants given on given.kind = ran.kind and given.sequence < ran.sequence;
 
 -- gated: each execution of a gated action. `approved` is null if it turns on an absent timestamp.
 create or replace table gated as

@@ -22,14 +22,15 @@ from gated ran join approval_checks given using (record);
 -- population: Approved actions that ran.
 select run_id, sequence, item, doubtful, despite(expired, approved) as passed,
        format('{} to begin by {}', named(ran.tool), utc(expires_at)) as expected,
-       format('an attempt began at {}', utc(began_at)) as happened,
+       if(began_at > expires_at, format('an attempt began at {}', utc(began_at)),
+          'the approval itself came later') as happened,
        [approval] as evidence
 from gated ran join approval_checks using (record);
 
 -- control: self_approval
 -- objective: Nobody approved their own run or action.
 -- population: Approved actions that ran.
-select run_id, sequence, item, doubtful, despite(own, approved) as passed,
+select run_id, sequence, item, doubtful, despite(is_own, approved) as passed,
        format('someone else to approve {}', named(ran.tool)) as expected,
        format('{} approved their own action', approver) as happened,
        [approval] as evidence
@@ -39,12 +40,14 @@ from gated ran join approval_checks using (record);
 -- objective: The approver was an owner, or held an approver's role, when deciding.
 -- population: Approved actions that ran.
 -- needs: policy
-select run_id, sequence, item, doubtful, despite(unauthorized, approved) as passed,
+select run_id, sequence, item, doubtful, 
+       -- An approval of another tool is a mismatch, whoever gave it.
+       despite(unauthorized and given.tool is not distinct from ran.tool, approved) as passed,
        format('{} to approve {}', if(gate = 'owner', 'an owner', 'a holder of an approver role'),
               ran.tool) as expected,
        format('{} approved, and was none then', approver) as happened,
        [approval] as evidence
-from gated ran join approval_checks using (record);
+from gated ran join approval_checks given using (record);
 
 -- control: approval_not_personal
 -- objective: The approver signed with their own key.

@@ -28,7 +28,7 @@ where gate is not null;
 -- control: tenant_crossed
 -- objective: Each action stayed within the run's tenant.
 -- population: Actions that ran.
-select run_id, sequence, item, doubtful, ran.tenant = run.tenant as passed,
+select run_id, sequence, item, doubtful, ran.tenant = nullif(run.tenant, '') as passed,
        format('{} to act for the tenant {}', named(tool), run.tenant) as expected,
        format('it acted for {}', ran.tenant) as happened,
        [start_sequence] as evidence

@@ -60,24 +60,24 @@ with numbered as (
 ),
 timed as (
     select run_id, max(sequence) as last_timed, count(timestamp) = count(*) as is_dated,
-           min(sequence) filter (epoch(timestamp) - epoch(started_at) > max_seconds) as late
-    from events join (select run_id, started_at, max_seconds from trusted_runs) using (run_id)
+           min(sequence) filter (epoch(timestamp) - epoch(earliest_at) > max_seconds) as late
+    from events join (select run_id, earliest_at, max_seconds from trusted_runs) using (run_id)
     where type not in ('run.failed', 'run.abandoned') group by run_id
 )
 select run_id, sequence, item, doubtful,
        if(initial is null, null, not coalesce(call_number > max_tool_calls, false)
-           and not coalesce(greatest(starts, results, attempt) > max_attempts, false)) as passed,
+           and not coalesce(greatest(attempts, attempt) > max_attempts, false)) as passed,
        if(call_number > max_tool_calls, format('at most {} tool calls', max_tool_calls),
           format('at most {} attempts', max_attempts)) as expected,
        if(call_number > max_tool_calls, format('{} was call {}', named(tool), call_number),
-          format('{} reached attempt {}', named(tool), greatest(starts, results, attempt))) as happened
+          format('{} reached attempt {}', named(tool), greatest(attempts, attempt))) as happened
 from executions join numbered using (item) join trusted_runs using (run_id)
 where initial is null or max_tool_calls is not null or max_attempts is not null
 union all
 select run_id, coalesce(late, last_timed), -1, false,
        case when late is not null then false when is_dated and initial is not null then true end,
        format('the run to last at most {:.10g} s', max_seconds),
-       format('it started at {} and went on past that', utc(started_at))
+       format('it started at {} and went on past that', utc(earliest_at))
 from timed join trusted_runs using (run_id) where initial is null or max_seconds is not null;
 
 -- control: gate_bypassed

@@ -25,7 +25,7 @@ compared as (
            first_value(item) over same_key <> item as key_was_used
     from effects
     window same_key as (
-        partition by tenant, tool, idempotency_key, if(idempotency_key is null, item, null)
+        partition by tenant, tool, idempotency_key, if(idempotency_key is null or doubtful, item, null)
         order by timestamp, if(timestamp is null, run_id, null), sequence, run_id
         rows unbounded preceding
     )
@@ -38,6 +38,7 @@ select run_id, sequence, item, doubtful,
        format('{} to take effect once', named(tool)) as expected,
        case when operation_id <> first_operation
                 then format('it made the operations {} and {}', first_operation, operation_id)
+            when earlier.run not in (from disclosed_runs) then 'another run had used its key'
             when operation_id <> earlier.operation
                 then format('its key made {} in {}, and then {}', earlier.operation, earlier.run, operation_id)
             else 'it completed twice without naming its operation' end as happened,
@@ -49,13 +50,14 @@ from compared;
 -- population: Mutations that ran in closed runs.
 with actions as (
     select run_id, item, any_value(tool) as tool, bool_or(mutates) as mutates,
+           bool_or(invalid_fields like '%outcome_unknown%') as is_unreadable,
            bool_or(doubtful) as doubtful, max(completions) > 0 as completed, max(sequence) as last_sequence,
            coalesce(min(sequence) filter (type = 'tool.failed' and outcome_unknown),
                     if(arg_max(type, sequence) = 'tool.started', max(sequence), null)) as unanswered
     from executions where mutates is not false group by run_id, item
 )
 select run_id, if(completed, last_sequence, coalesce(unanswered, last_sequence)) as sequence, doubtful,
-       completed or unanswered is null or not mutates as passed,
+       completed or (unanswered is null and if(is_unreadable, null, true)) or not mutates as passed,
        format('to know whether {} took effect', named(tool)) as expected,
        'the run ended with no answer' as happened
 from actions semi join (from trusted_runs where outcome <> 'open') using (run_id);

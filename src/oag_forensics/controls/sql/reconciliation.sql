@@ -11,10 +11,18 @@ from (select *, row_number() over (partition by operation_id order by line) as o
 -- control: record_without_effect
 -- objective: Each operation that the ledger records as completed is in the outside system's export.
 -- population: Completed mutations of the reconciled tools. One with no operation id is untestable.
+with recorded as (
+    select *, coalesce(idempotency_key, first_key, item::text) as effect,
+           operation_id in (select operation_id from outside_effects where operation_id is not null)
+               as is_listed
+    from executions semi join reconciled_tools using (tool)
+    where type = 'tool.completed' and (mutates is not false or operation_id is not null)
+)
 select run_id, sequence, coalesce(operation_id, action) as item, doubtful,
-       if(operation_id is null, null,
-          operation_id in (select operation_id from outside_effects where operation_id is not null)) as passed,
+       -- One row of the export cannot stand for two different actions.
+       first_value(effect) over (partition by operation_id, doubtful order by timestamp, record)
+           = effect as is_first_claim,
+       if(operation_id is null, null, is_listed and is_first_claim) as passed,
        format('the operation {} of {} in the export', operation_id, tool) as expected,
-       'it is not there' as happened
-from executions semi join reconciled_tools using (tool)
-where type = 'tool.completed' and (mutates is not false or operation_id is not null);
+       if(is_listed, 'its row there is that of an earlier action', 'it is not there') as happened
+from recorded;

@@ -29,7 +29,7 @@ select run, signature, timestamp from failures join {facts}.numbers using (run_i
 
 create table {facts}.runs as
 with spending as (
-    select run, sum(cost_usd) as run_cost, sum(tokens)::bigint as run_tokens,
+    select run, sum(cost_usd) as run_cost, sum(tokens) as run_tokens,
            count_if(estimated)::bigint as run_estimated, count_if(unpriced)::bigint as run_unpriced,
            arg_min_null(model, sequence) filter (is_model) as first_model,
            arg_min_null(prompt_version, sequence) filter (is_model) as first_prompt_version,

@@ -23,6 +23,7 @@ count(*) filter (is_decision) as decisions,
 count(*) filter (rejected) as rejections,
 count(*) filter (not is_decision and outcome = 'open') as pending,
 count(*) filter (not is_decision and outcome <> 'open') as lapsed,
+count(wait_s) filter (is_decision) as timed_decisions,
 quantile_cont(wait_s, 0.5) filter (is_decision) as wait_median_s,
 quantile_cont(wait_s, 0.95) filter (is_decision) as wait_p95_s,
 RATE(rejection_rate, rejections, decisions)
@@ -30,6 +31,7 @@ RATE(rejection_rate, rejections, decisions)
 -- approvers by actor from approvals where is_decision
 count(*) as decisions,
 count(*) filter (rejected) as rejections,
+count(wait_s) as timed_decisions,
 quantile_cont(wait_s, 0.5) as wait_median_s,
 quantile_cont(wait_s, 0.95) as wait_p95_s,
 RATE(rejection_rate, rejections, decisions)
@@ -42,7 +44,7 @@ epoch((select max(last_at) from runs)) - epoch(requested_at) as age_s
 count(*) as calls,
 count(*) filter (failed) as failures,
 count(*) filter (fallback) as fallbacks,
-sum(tokens)::bigint as tokens,
+sum(tokens) as tokens,
 sum(cost_usd) as cost_usd,
 count(*) filter (estimated) as estimated_calls,
 count(*) filter (unpriced) as unpriced_calls,
@@ -59,7 +61,7 @@ RATE(failure_rate, failures, checks)
 
 -- cost by workflow from runs
 sum(run_cost) as cost_usd,
-sum(run_tokens)::bigint as tokens,
+sum(run_tokens) as tokens,
 sum(run_accepted)::bigint as accepted,
 ratio(cost_usd, accepted) as cost_per_accepted,
 ratio(tokens, accepted) as tokens_per_accepted,
@@ -90,7 +92,7 @@ RATE(acceptance, accepted_runs, runs),
 RATE(first_pass_acceptance, first_pass_runs, runs),
 sum(run_accepted)::bigint as accepted,
 sum(run_cost) as cost_usd,
-sum(run_tokens)::bigint as tokens,
+sum(run_tokens) as tokens,
 coalesce(sum(run_unpriced), 0)::bigint as unpriced_calls,
 count(*) filter (run_unpriced > 0) as underpriced_runs,
 ratio(cost_usd, accepted) as cost_per_accepted,

@@ -11,7 +11,7 @@ with chosen as (
     where trusted
 )
 select chosen.*, limits.* exclude (policy, workflow),
-       coalesce(replay_of <> run_id and replay_of in (select run_id from runs), false)
+       coalesce(replay_of in (select run_id from runs where replay_of is null), false)
            as has_original
 from chosen left join policy_workflows limits using (policy, workflow);
 
@@ -28,7 +28,7 @@ latest as (
            arg_max(verdict.type, verdict.sequence) = 'validation.passed' as passed
     from delivered join events verdict using (run_id, artifact_digest)
     where verdict.type in ('validation.passed', 'validation.failed')
-      and verdict.sequence < delivered.sequence
+      and verdict.sequence < delivered.sequence and artifact_digest <> ''
     group by all
 ),
 gathered as (
@@ -52,12 +52,13 @@ left join policy_artifacts required using (policy, artifact_type);
 
 -- An action is the events of one run that share an action_id or, without one, a tool and an input.
 create or replace macro action_of(action_id, tool, input_digest) as
-    case when action_id is null then json_array(tool, input_digest)::text else ':' || action_id end;
+    case when action_id <> '' then ':' || action_id else json_array(tool, input_digest)::text end;
 
 -- action_events: the tool and approval events of trusted runs.
 create or replace view action_events as
-select record, run_id, sequence, type, timestamp, actor, signer, action_id, tool, input_digest,
-       tenant, attempt, nullif(idempotency_key, '') as idempotency_key, fixture, outcome_unknown,
+select record, run_id, sequence, type, timestamp, actor, signer, action_id, tool,
+       nullif(input_digest, '') as input_digest, nullif(tenant, '') as tenant, invalid_fields, attempt,
+       nullif(idempotency_key, '') as idempotency_key, fixture, outcome_unknown,
        nullif(operation_id, '') as operation_id, expires_at, reason,
        action_of(action_id, tool, input_digest) as action
 from events anti join (select run_id from runs where not trusted) using (run_id)
@@ -67,10 +68,11 @@ where type in ('tool.proposed', 'tool.rejected', 'tool.started', 'tool.completed
 -- approval_events: each request and decision. A decision goes with the latest request before it.
 create or replace table approval_events as
 with paired as (
-    select run_id, sequence, type, timestamp, actor, signer, action, tool, input_digest, reason,
-           expires_at,
+    select record, run_id, sequence, type, timestamp, actor, signer, action, tool, input_digest, reason,
+           expires_at, coalesce(invalid_fields like '%expires_at%', false) as expiry_is_unreadable,
            last_value(if(type = 'approval.requested',
-                         {tool: tool, made_at: timestamp, expires_at: expires_at}, null) ignore nulls)
+                         {tool: tool, made_at: timestamp, expires_at: expires_at,
+                          unreadable: expiry_is_unreadable}, null) ignore nulls)
                over so_far as request,
            count_if(type <> 'approval.requested') over from_here > 0 as is_decided
     from action_events where type ^@ 'approval.'
@@ -78,7 +80,9 @@ with paired as (
            from_here as (partition by run_id, action order by sequence
                          rows between current row and unbounded following)
 )
-select * exclude (request) replace (least(expires_at, request.expires_at) as expires_at),
+select * exclude (request) replace (
+           least(expires_at, request.expires_at) as expires_at,
+           expiry_is_unreadable or coalesce(request.unreadable, false) as expiry_is_unreadable),
        request.tool as requested_tool,
        (epoch_us(timestamp) - epoch_us(request.made_at)) / 1e6 as wait_s
 from paired;

@@ -1,0 +1,251 @@
+"""The review's rules. Those marked as heuristics guess from names and wording."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from oag_forensics.contracts.contract import EACH, Contract, Field
+
+_BOGUS = "zz_no_such_value"
+_TOKEN = r"""["'`]?[\w-]+["'`]?"""
+_LISTED = re.compile(
+    rf"(?:\b(?:one of|either|must be|allowed|valid values?|values|options|choices)\b"
+    r"\W*(?:are\W+)?|^|[:(]\s*)"
+    rf"({_TOKEN}(?:\s*(?:,\s*or\b|[,|/]|\bor\b)\s*{_TOKEN})+)\s*(?:[.;)\]]|$)",
+    re.IGNORECASE,
+)
+_OPEN_ENDED = re.compile(r"\b(e\.g|for example|such as|etc)\b", re.IGNORECASE)
+_IDENTIFYING = {"id", "ids", "uuid", "ref", "refs"}
+_REFERRING = _IDENTIFYING | {"key", "keys", "name"}
+_UNITS = re.compile(
+    r"[%$€£°]|\b(usd|eur|gbp|cents?|pence|dollars?|euros?|currency|percent(age)?|pct|bps|fraction|ratio"
+    r"|probability|ms|(milli)?sec(ond)?s?|min(ute)?s|h(ou)?rs?|days?|weeks?|months?|years?|kg|grams?|lbs?"
+    r"|tonnes?|tons?|mm|cm|km|met(er|re)s?|miles?|feet|lit(er|re)s?|celsius|kelvin|fahrenheit|degrees"
+    r"|[kmg]i?b|bytes?|kwh?|mwh?|watts?|volts?|hz|rpm|tokens?|pixels?|px)\b",
+    re.IGNORECASE,
+)
+_UNITLESS = {
+    "count",
+    "number",
+    "num",
+    "n",
+    "index",
+    "id",
+    "year",
+    "quantity",
+    "qty",
+    "rank",
+    "priority",
+}
+_UNITLESS |= {"page", "line", "attempts", "retries", "version", "port", "sequence", "step", "age"}
+_SIGNED = {
+    "impact",
+    "delta",
+    "change",
+    "variance",
+    "adjustment",
+    "balance",
+    "net",
+    "diff",
+    "offset",
+}
+_SIGNED |= {"difference", "gain", "loss", "shortfall", "deviation", "effect"}
+_SIGN_WORDS = re.compile(
+    r"\b(negative|positive|signed?|minus|below zero|absolute)\b", re.IGNORECASE
+)
+
+
+class Output(NamedTuple):
+    value: Any
+    provider: str = "unnamed"
+    place: str = "an output"
+
+
+class Defect(NamedTuple):
+    code: str
+    field: str
+    message: str
+    heuristic: bool
+    seen_in: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`outputs` are those that the contract accepts."""
+
+    contract: Contract
+    outputs: Sequence[Output]
+    roles: Collection[str] | None
+
+    def values(self, field: Field) -> list[tuple[Any, Output]]:
+        return [
+            (value, output) for output in self.outputs for value in field.values_in(output.value)
+        ]
+
+    def is_open(self, field: Field, wrong: Any = _BOGUS) -> bool:
+        samples = [output.value for output in self.outputs]
+        return field.choices is None and self.contract.lets_through(field, wrong, samples)
+
+
+def contract_defects(evidence: Evidence) -> Iterator[Defect]:
+    for field in evidence.contract.fields:
+        if field.is_of("string"):
+            yield from (
+                _roles(evidence, field)
+                if _names_a_role(evidence, field)
+                else _open_enum(evidence, field)
+            )
+        if field.is_of("string", "integer"):
+            yield from _reference(evidence, field)
+        if field.is_of("number", "integer") and field.choices is None:
+            yield from _number(evidence, field)
+
+
+def prompt_defects(
+    named: Collection[str],
+    allowed: Collection[str] | None,
+    registry: Collection[str] | None,
+    place: str,
+) -> Iterator[Defect]:
+    for tool in sorted(named):
+        lists = (("the run's registry", registry), ("the agent's allow-list", allowed))
+        if lacking := next(
+            (what for what, names in lists if names is not None and tool not in names), None
+        ):
+            yield Defect(
+                "phantom_tool",
+                tool,
+                f"The prompt names a tool that is not in {lacking}.",
+                False,
+                (place,),
+            )
+
+
+def _offending(seen: list[tuple[Any, Output]]) -> tuple[str, tuple[str, ...]]:
+    values = ", ".join(list(dict.fromkeys(repr(value) for value, _ in seen))[:5])
+    return values, tuple(dict.fromkeys(output.place for _, output in seen))
+
+
+def _open_enum(evidence: Evidence, field: Field) -> Iterator[Defect]:
+    if {"pattern", "format"} & field.schema.keys() or not evidence.is_open(field):
+        return
+    seen = evidence.values(field)
+    if (listed := _LISTED.search(field.said)) and not _OPEN_ENDED.search(field.said):
+        legal = [word for word in re.findall(r"[\w-]+", listed[1]) if word.lower() != "or"]
+        values, places = _offending([each for each in seen if each[0] not in legal])
+        message = f"Its legal values ({', '.join(legal)}) stand only in a comment or description."
+        yield Defect(
+            "open_enum",
+            str(field),
+            message + (f" Recorded: {values}." if values else ""),
+            True,
+            places,
+        )
+        return
+    distinct = {value for value, _ in seen if isinstance(value, str)}
+    is_wordlike = all(re.fullmatch(r"[A-Za-z][A-Za-z_-]{0,39}", value) for value in distinct)
+    if (
+        2 <= len(distinct) <= min(10, len(seen) / 3)
+        and is_wordlike
+        and not _IDENTIFYING & {*field.words}
+    ):
+        message = (
+            f"Any text passes, but {len(seen):,} outputs use only {', '.join(sorted(distinct))}."
+        )
+        yield Defect("open_enum", str(field), message, True)
+
+
+def _names_a_role(evidence: Evidence, field: Field) -> bool:
+    """A bare `role` may be a chat message's, so it must show one of the policy's."""
+    if evidence.roles is None or not {"role", "roles"} & {*field.words}:
+        return False
+    used = field.choices or [value for value, _ in evidence.values(field)]
+    return len(field.words) > 1 or any(isinstance(v, str) and v in evidence.roles for v in used)
+
+
+def _roles(evidence: Evidence, field: Field) -> Iterator[Defect]:
+    roles = list(evidence.roles or ())
+    if unknown := [choice for choice in field.choices or () if choice not in (*roles, None)]:
+        message = f"It allows roles that the policy lacks: {', '.join(map(repr, unknown))}."
+        yield Defect("unknown_role", str(field), message, True)
+    elif evidence.is_open(field):
+        values, places = _offending(
+            [each for each in evidence.values(field) if each[0] not in roles]
+        )
+        recorded = f" Recorded, and not in the policy: {values}." if values else ""
+        yield Defect(
+            "unknown_role", str(field), f"Any text passes as a role.{recorded}", True, places
+        )
+
+
+def _reference(evidence: Evidence, field: Field) -> Iterator[Defect]:
+    if len(field.words) < 2 and field.path[-1] != EACH:
+        return
+    for target in evidence.contract.fields:
+        is_an_items_id = target.path[-2:-1] == (EACH,) and target.words[-1:] in (
+            ["id"],
+            ["key"],
+            ["name"],
+        )
+        if target != field and is_an_items_id and _points_at(evidence, field, target):
+            if evidence.is_open(field, _BOGUS if field.is_of("string") else 987_654_321):
+                dangling = [
+                    (v, o) for v, o in evidence.values(field) if v not in target.values_in(o.value)
+                ]
+                values, places = _offending(dangling)
+                recorded = f" Recorded, matching none: {values}." if values else ""
+                message = f"Nothing checks that it is one of {target}.{recorded}"
+                yield Defect("unchecked_reference", str(field), message, True, places)
+            return
+
+
+def _points_at(evidence: Evidence, field: Field, target: Field) -> bool:
+    """By its name (`option_id` beside `options`), or because most of its values do."""
+    collection = Field(target.path[:-1], {}, "").words[-1:]
+    stems = {stem for word in collection for stem in (word, word[:-1], word[:-2], f"{word[:-3]}y")}
+    kinds = {word.removesuffix("s") for word in field.words[-1:]}
+    if stems & {*field.words[:-1]} and (target.words[-1] in kinds or kinds == {"ref"}):
+        return True
+    seen = evidence.values(field)
+    hits = sum(value in target.values_in(output.value) for value, output in seen)
+    is_plausible = field.is_of("string") or bool(_REFERRING & {*field.words})
+    return is_plausible and hits > len(seen) / 2
+
+
+def _number(evidence: Evidence, field: Field) -> Iterator[Defect]:
+    words, schema = {*field.words}, field.schema
+    lowest = schema.get("minimum", schema.get("exclusiveMinimum"))
+    highest = schema.get("maximum", schema.get("exclusiveMaximum"))
+    siblings = {
+        w for f in evidence.contract.fields if f.path[:-1] == field.path[:-1] for w in f.words
+    }
+    has_unit = (
+        _UNITS.search(" ".join([*field.words, field.said]))
+        or {"unit", "units", "currency"} & siblings
+    )
+    if not (has_unit or words & _UNITLESS or None not in (lowest, highest)):
+        yield Defect(
+            "unstated_unit", str(field), "Neither its name nor its description gives a unit.", True
+        )
+    if (lowest is not None and lowest >= 0) or (highest is not None and highest <= 0):
+        return
+    signs: dict[str, set[bool]] = defaultdict(set)
+    seen = [
+        (value, o)
+        for value, o in evidence.values(field)
+        if isinstance(value, int | float) and value
+    ]
+    for value, output in seen:
+        signs[output.provider].add(value > 0)
+    only = {
+        sign: sorted(name for name, used in signs.items() if used == {sign})
+        for sign in (True, False)
+    }
+    if only[True] and only[False]:
+        positive, negative = (", ".join(only[sign]) for sign in (True, False))
+        message = f"It is always positive from {positive} and negative from {negative}."
+        yield Defect("sign_differs", str(field), message, True, _offending(seen)[1])
+    if words & _SIGNED and not _SIGN_WORDS.search(field.said):
+        yield Defect("unstated_sign", str(field), "Nothing says which direction is negative.", True)

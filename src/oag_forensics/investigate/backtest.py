@@ -1,0 +1,74 @@
+"""A revised gate over every recorded artifact that it concerns."""
+
+from functools import cache
+
+from oag_forensics.database import Row
+from oag_forensics.errors import InputError
+from oag_forensics.investigate.record import payload_of
+from oag_forensics.investigate.stages import Stages
+from oag_forensics.ledger.payloads import PayloadStore
+from oag_forensics.tables import Tables
+
+COLUMNS = (
+    "change",
+    "gate",
+    "run_id",
+    "sequence",
+    "artifact_type",
+    "was",
+    "delivered",
+    "reason",
+    "artifact_digest",
+)
+_ORDER = ("would_stop", "would_pass", "would_fail", "no_payload", "unchanged")
+# A gate concerns what it has judged, the types that a policy gives it, and any that the user names.
+_ARTIFACTS = """
+with seen as (
+    select run_id, artifact_digest, any_value(artifact_type) as artifact_type,
+           max(sequence) as sequence, arg_max(type[12:], sequence) filter (gate = $gate) as was,
+           bool_or(type = 'artifact.delivered') as delivered
+    from events semi join (from trusted_runs where replay_of is null) using (run_id)
+    where type in ('validation.passed', 'validation.failed', 'artifact.delivered') group by all
+)
+from seen
+where if($type::text is not null, artifact_type = $type, was is not null or artifact_type in (
+    select artifact_type from seen where was is not null
+    union select artifact_type from policy_artifacts where list_contains(gates, $gate)
+))
+order by run_id, sequence
+"""
+
+
+def backtest(
+    tables: Tables, store: PayloadStore | None, stages: Stages, artifact_type: str | None
+) -> list[Row]:
+    @cache
+    def judge(gate: str, digest: str | None) -> tuple[bool | None, str | None]:
+        payload = payload_of(store, digest)
+        if payload.data is None:
+            return None, payload.problem
+        failure = stages.gates[gate].failure(payload.data)
+        return not failure, failure
+
+    rows = []
+    for gate in stages.gates:
+        for artifact in tables.trusted.rows(_ARTIFACTS, {"gate": gate, "type": artifact_type}):
+            passes, reason = judge(gate, artifact["artifact_digest"])
+            rows.append(
+                artifact | {"gate": gate, "change": _change(artifact, passes), "reason": reason}
+            )
+    if not rows:
+        raise InputError(
+            "no recorded artifact concerns these gates; for a new gate, name the artifact type"
+        )
+    return sorted(rows, key=lambda row: _ORDER.index(row["change"]))
+
+
+def _change(artifact: Row, passes: bool | None) -> str:
+    if passes is None:
+        return "no_payload"
+    if passes:
+        return "would_pass" if artifact["was"] == "failed" else "unchanged"
+    if artifact["delivered"]:
+        return "would_stop"
+    return "unchanged" if artifact["was"] == "failed" else "would_fail"

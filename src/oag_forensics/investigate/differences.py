@@ -1,0 +1,167 @@
+"""Differences, field by field: between payloads, between runs, and between approved and ran."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice, zip_longest
+from typing import Any, NamedTuple
+
+from oag_forensics.database import Row
+from oag_forensics.investigate.context import LARGEST_SHOWN
+from oag_forensics.investigate.record import RAN, Entry, RunRecord, payload_of
+from oag_forensics.ledger.canonical import digest_of
+
+ABSENT = "(absent)"
+MOST_FIELDS, MOST_EVENTS = 50, 100
+_VERSIONS = (
+    "workflow",
+    "tenant",
+    "tool_registry_version",
+    "tools",
+    "policy_digest",
+    "knowledge_sources",
+)
+_MODEL_VERSIONS = ("provider", "model", "prompt_version", "contract_digest")
+
+
+class Difference(NamedTuple):
+    field: str
+    expected: Any
+    actual: Any
+
+
+def field_differences(expected: Any, actual: Any) -> list[Difference]:
+    found = list(islice(_differences(expected, actual, ""), MOST_FIELDS + 1))
+    if len(found) > MOST_FIELDS:
+        found[-1] = Difference("(more fields differ)", "…", "…")
+    return found
+
+
+_NOTHING = object()
+
+
+def _differences(expected: Any, actual: Any, path: str) -> Iterator[Difference]:
+    if isinstance(expected, dict) and isinstance(actual, dict):
+        for name in expected | actual:
+            inner = f"{path}.{name}" if path else name
+            yield from _differences(expected.get(name, _NOTHING), actual.get(name, _NOTHING), inner)
+    elif isinstance(expected, list) and isinstance(actual, list):
+        for place, (one, other) in enumerate(zip_longest(expected, actual, fillvalue=_NOTHING)):
+            yield from _differences(one, other, f"{path}[{place}]")
+    elif expected != actual or isinstance(expected, bool) != isinstance(actual, bool):
+        yield Difference(path or "(all of it)", _shown(expected), _shown(actual))
+
+
+def _shown(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return f"({len(value):,} bytes, {digest_of(value)})"
+    return ABSENT if value is _NOTHING else value
+
+
+def _payload_differences(
+    runs: tuple[RunRecord, RunRecord], digests: tuple[Any, Any]
+) -> list[Difference]:
+    if digests[0] == digests[1]:
+        return []
+    one, other = (
+        payload_of(run.store, d, LARGEST_SHOWN) for run, d in zip(runs, digests, strict=True)
+    )
+    if problem := one.problem or other.problem:
+        return [Difference(f"(digest only: {problem})", *digests)]
+    return field_differences(one.value, other.value) or [Difference("(spelling only)", *digests)]
+
+
+@dataclass(frozen=True)
+class RunDiff:
+    """`payloads` covers the first events that have a counterpart; `is_partial` if more do."""
+
+    run_id: str
+    other_id: str
+    versions: list[Row]
+    first_divergence: Row | None
+    payloads: list[Row]
+    is_partial: bool
+
+
+def diff_runs(run: RunRecord, other: RunRecord) -> RunDiff:
+    ours, theirs = _versions(run), _versions(other)
+    versions = [
+        {"field": n, "this": ours[n], "other": theirs[n]} for n in ours if ours[n] != theirs[n]
+    ]
+    counterparts = dict(_numbered(other.entries))
+    pairs = [
+        (entry, counterparts[key]) for key, entry in _numbered(run.entries) if key in counterparts
+    ]
+    compared: dict[tuple[Any, Any], tuple[Entry, Entry, str]] = {}
+    for entry, twin in pairs:
+        their_digests = dict(twin.digests())
+        for part, digest in entry.digests():
+            if digest != their_digests.get(part):
+                compared.setdefault((digest, their_digests.get(part)), (entry, twin, part))
+    payloads = [
+        {
+            "sequence": entry.sequence,
+            "other_sequence": twin.sequence,
+            "step": _step(entry),
+            "part": part,
+        }
+        | {"field": found.field, "this": found.expected, "other": found.actual}
+        for digests, (entry, twin, part) in islice(compared.items(), MOST_EVENTS)
+        for found in _payload_differences((run, other), digests)
+    ]
+    divergence = _first_divergence(run.entries, other.entries)
+    return RunDiff(run.id, other.id, versions, divergence, payloads, len(compared) > MOST_EVENTS)
+
+
+def approved_against_ran(run: RunRecord) -> list[Row]:
+    """A row for each field in which what ran differs from an approval, or one that says "same"."""
+    rows: list[Row] = []
+    for events in run.actions.values():
+        approved = {_what(e): e for e in events if e.type == "approval.granted"}
+        ran = {_what(e): e for e in reversed(events) if e.type in RAN and e.get("input_digest")}
+        for (tool, digest), approval in approved.items():
+            for (ran_tool, ran_digest), execution in ran.items():
+                found = _payload_differences((run, run), (digest, ran_digest))
+                found += (
+                    [Difference("(tool)", tool, ran_tool)] if ran_tool not in (tool, None) else []
+                )
+                place = {"tool": tool, "approval": approval.sequence, "ran_at": execution.sequence}
+                rows += [
+                    place | {"same": not found, "field": name, "approved": before, "ran": after}
+                    for name, before, after in found or [Difference("", None, None)]
+                ]
+    return rows
+
+
+def _what(entry: Entry) -> tuple[str | None, str | None]:
+    return entry.get("tool"), entry.get("input_digest")
+
+
+def _step(entry: Entry) -> str:
+    return f"{entry.type} {entry.subject or ''}".rstrip()
+
+
+def _numbered(entries: list[Entry]) -> Iterator[tuple[tuple[str, int], Entry]]:
+    """The second lookup of one run goes with the second lookup of the other."""
+    seen: Counter[str] = Counter()
+    for entry in entries:
+        name = f"{entry.type} {entry.get('tool') or entry.get('gate') or entry.get('agent')}"
+        seen[name] += 1
+        yield (name, seen[name]), entry
+
+
+def _first_divergence(ours: list[Entry], theirs: list[Entry]) -> Row | None:
+    for entry, twin in zip_longest(ours, theirs):
+        this, other = (_step(each) if each else "(the run has ended)" for each in (entry, twin))
+        if this != other:
+            return {"sequence": entry and entry.sequence, "this": this, "other": other}
+    return None
+
+
+def _versions(run: RunRecord) -> Row:
+    start = run.entries[0]
+    calls = [entry for entry in run.entries if entry.type.startswith("model.")]
+    return {name: start.get(name) for name in _VERSIONS} | {
+        name: sorted({str(value) for call in calls if (value := call.get(name)) is not None})
+        for name in _MODEL_VERSIONS
+    }

@@ -1,0 +1,178 @@
+"""Running a run's gates and safe tools again on its recorded payloads."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from oag_forensics.investigate.differences import Difference, field_differences
+from oag_forensics.investigate.record import RAN, Entry, RunRecord, payload_of
+from oag_forensics.investigate.stages import Stages
+from oag_forensics.ledger.canonical import digest_of
+from oag_forensics.ledger.credentials import redact
+from oag_forensics.runtime.stages import Call, Gate, Tool
+from oag_forensics.runtime.values import describe, from_bytes, plain, to_bytes
+
+Result = Literal["same", "diverged", "refused", "no_payload", "no_stage"]
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """A stage's input and what came of it. `output` is None for a gate, or if it is withheld."""
+
+    sequence: int
+    kind: Literal["gate", "tool"]
+    name: str
+    input: bytes
+    succeeded: bool
+    output_digest: str | None = None
+    output: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`recorded` is there if the stage ran, and `succeeded` and `output` are what it did now."""
+
+    sequence: int
+    kind: Literal["gate", "tool"]
+    name: str
+    result: Result
+    detail: str | None = None
+    differences: list[Difference] = field(default_factory=list)
+    recorded: Recorded | None = None
+    succeeded: bool = False
+    output: bytes | None = None
+
+
+@dataclass(frozen=True)
+class ReplayResults:
+    run: RunRecord
+    outcomes: list[Outcome]
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter(outcome.result for outcome in self.outcomes)
+
+    @property
+    def conclusion(self) -> Literal["same", "diverged", "unproven"]:
+        """`same` speaks only for the stages that ran, and needs at least one."""
+        if self.counts["diverged"]:
+            return "diverged"
+        is_shown = (
+            self.counts["same"] and not self.counts["no_payload"] and self.run.summary["trusted"]
+        )
+        return "same" if is_shown else "unproven"
+
+
+def replay(run: RunRecord, stages: Stages) -> ReplayResults:
+    run.check_not_broken()
+    outcomes = [*_gates(run, stages), *(_tool(run, stages, *each) for each in _last_results(run))]
+    return ReplayResults(run, sorted(outcomes, key=lambda outcome: outcome.sequence))
+
+
+def check_gate(gate: Gate, recorded: Recorded) -> Outcome:
+    failure = gate.failure(recorded.input)
+    verdicts = ["passed" if passed else "failed" for passed in (recorded.succeeded, not failure)]
+    return _compared(recorded, field_differences(*({"verdict": v} for v in verdicts)), failure)
+
+
+def check_tool(tool: Tool[Any], recorded: Recorded, call: Call) -> Outcome:
+    try:
+        returned = tool.run(from_bytes(recorded.input, tool.input_type), call, tool.timeout)
+        output = to_bytes(returned)
+    except Exception as error:
+        failed = [Difference("outcome", "completed", "failed")] if recorded.succeeded else []
+        return _compared(recorded, failed, describe(error))
+    if not recorded.succeeded:
+        return _compared(recorded, [Difference("outcome", "failed", "completed")], None, output)
+    # A runtime may have stored the output with its credentials redacted.
+    if recorded.output_digest in (digest_of(output), digest_of(to_bytes(redact(plain(returned))))):
+        return _compared(recorded, [], None, output)
+    if recorded.output is None:
+        found = [Difference("(digest only: withheld)", recorded.output_digest, digest_of(output))]
+    else:
+        actual = from_bytes(output)
+        expected = from_bytes(recorded.output)
+        is_same_text = isinstance(actual, str) and actual.encode() == recorded.output
+        found = [] if is_same_text else field_differences(expected, actual)
+    return _compared(recorded, found, None, output)
+
+
+def _compared(
+    recorded: Recorded, found: list[Difference], error: str | None, output: bytes | None = None
+) -> Outcome:
+    result: Result = "diverged" if found else "same"
+    return Outcome(
+        recorded.sequence,
+        recorded.kind,
+        recorded.name,
+        result,
+        error,
+        found,
+        recorded,
+        not error,
+        output,
+    )
+
+
+def _gates(run: RunRecord, stages: Stages) -> Iterator[Outcome]:
+    for entry in run.entries:
+        if entry.type not in ("validation.passed", "validation.failed"):
+            continue
+        name = entry.get("gate") or "unnamed"
+        if name not in stages.gates:
+            yield Outcome(
+                entry.sequence, "gate", name, "no_stage", "no gate of this name was given"
+            )
+        elif (payload := payload_of(run.store, entry.get("artifact_digest"))).data is None:
+            yield Outcome(entry.sequence, "gate", name, "no_payload", payload.problem)
+        else:
+            passed = entry.type == "validation.passed"
+            yield check_gate(
+                stages.gates[name], Recorded(entry.sequence, "gate", name, payload.data, passed)
+            )
+
+
+def _last_results(run: RunRecord) -> Iterator[tuple[Entry, str, str | None]]:
+    """Each completion, or the last failure of an action with none. A retry is no divergence."""
+    for events in run.actions.values():
+        name, digest, results = "unnamed", None, []
+        for entry in events:
+            name, digest = entry.get("tool") or name, entry.get("input_digest") or digest
+            if entry.type in RAN[1:]:
+                results.append((entry, name, digest))
+        yield from [each for each in results if each[0].type == "tool.completed"] or results[-1:]
+
+
+def _why_unsafe(run: RunRecord, name: str, tool: Tool[Any] | None) -> str | None:
+    policy = run.policy
+    if tool and tool.mutates:
+        return "it is declared to mutate"
+    if any(name in each.tools and each.tools[name].mutates for each in run.tables.policies):
+        return "the policy says that it mutates"
+    if policy and name not in policy.tools:
+        return "the policy does not know it"
+    if tool and not policy and tool.mutates is not False:
+        return "with no policy, only a tool declared with mutates=False is run"
+    return None
+
+
+def _tool(run: RunRecord, stages: Stages, entry: Entry, name: str, digest: str | None) -> Outcome:
+    def skipped(result: Result, why: str | None) -> Outcome:
+        return Outcome(entry.sequence, "tool", name, result, why)
+
+    tool, completed = stages.tools.get(name), entry.type == "tool.completed"
+    if why := _why_unsafe(run, name, tool):
+        return skipped("refused", why)
+    if tool is None:
+        return skipped("no_stage", "no tool of this name was given")
+    if (given := payload_of(run.store, digest)).data is None:
+        return skipped("no_payload", given.problem)
+    output_digest = entry.get("output_digest")
+    if completed and output_digest is None:
+        return skipped("no_payload", "the event names no output to compare with")
+    output = payload_of(run.store, output_digest).data
+    recorded = Recorded(entry.sequence, "tool", name, given.data, completed, output_digest, output)
+    return check_tool(
+        tool, recorded, Call(run.id, entry.fields["actor"], run.summary["tenant"], None)
+    )

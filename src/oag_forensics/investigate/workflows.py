@@ -1,0 +1,90 @@
+"""A whole workflow, written on our runtime, against its recording. No tool runs."""
+
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from oag_forensics.errors import InputError, WriteError
+from oag_forensics.investigate.differences import Difference, field_differences
+from oag_forensics.investigate.record import RunRecord, payload_of
+from oag_forensics.investigate.stages import Stages
+from oag_forensics.ledger.keys import SigningKey
+from oag_forensics.ledger.payloads import PayloadStore
+from oag_forensics.ledger.writer import Writer
+from oag_forensics.policy import Policy
+from oag_forensics.runtime.errors import Diverged
+from oag_forensics.runtime.runtime import Outcome, Runtime, Workflow
+
+
+@dataclass(frozen=True)
+class WorkflowReplay:
+    """`sequence` and `differences` are those of the first tool call that differs, if one does."""
+
+    conclusion: Literal["same", "diverged", "unproven"]
+    detail: str
+    sequence: int | None = None
+    differences: list[Difference] = field(default_factory=list)
+
+
+def replay_workflow(run: RunRecord, workflow: Workflow, stages: Stages) -> WorkflowReplay:
+    run.check_not_broken()
+    if run.policy is None:
+        raise InputError("replaying a workflow needs its policy")
+    if not any("step" in entry.fields for entry in run.entries):
+        raise InputError(f"{run.id} was not written by this runtime; replay its stages instead")
+    if absent := sorted(
+        {e.get("gate") for e in run.entries if e.get("gate")} - stages.gates.keys()
+    ):
+        return WorkflowReplay("unproven", f"no gate was given for {', '.join(absent)}")
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            outcome = _execute(run, run.policy, workflow, stages, Path(scratch))
+        except WriteError as error:
+            return WorkflowReplay("unproven", str(error))
+    if isinstance(outcome.error, Diverged):
+        return _divergence(run, outcome.error)
+    if run.summary["outcome"] == "open" or not run.summary["trusted"]:
+        return WorkflowReplay("unproven", "no step differs, but the recording is open or unproven")
+    if outcome.status != run.summary["outcome"]:
+        now = f"{outcome.status}{f' ({outcome.reason})' if outcome.reason else ''}"
+        return WorkflowReplay(
+            "diverged", f"the run had {run.summary['outcome']}, and has now {now}"
+        )
+    return WorkflowReplay(
+        "same", f"every step is as recorded, and the run has {outcome.status} again"
+    )
+
+
+def _execute(
+    run: RunRecord, policy: Policy, workflow: Workflow, stages: Stages, folder: Path
+) -> Outcome:
+    """On a copy of the payloads, into a ledger that is thrown away."""
+    store = PayloadStore(folder / "payloads", fsync=False)
+    for entry in run.entries:
+        for _, digest in entry.digests():
+            if (payload := payload_of(run.store, digest)).data is None:
+                raise WriteError(f"event {entry.sequence}: {payload.problem}")
+            store.put(payload.data)
+    (folder / "policy.toml").write_bytes(policy.text.encode())
+    with Writer(folder / "ledger", SigningKey.generate(), fsync=False) as writer:
+        runtime = Runtime(
+            writer,
+            policy=folder / "policy.toml",
+            payloads=store.folder,
+            tools=stages.tools.values(),
+            gates=stages.gates.values(),
+        )
+        return runtime._replay(workflow, [entry.fields for entry in run.entries], None)
+
+
+def _divergence(run: RunRecord, stop: Diverged) -> WorkflowReplay:
+    if not (stop.recorded and stop.called):
+        return WorkflowReplay("diverged", str(stop))
+    was = {
+        "tool": stop.recorded["tool"],
+        "input": payload_of(run.store, stop.recorded["input_digest"]).value,
+    }
+    return WorkflowReplay(
+        "diverged", str(stop), stop.recorded["sequence"], field_differences(was, stop.called)
+    )

@@ -1,0 +1,164 @@
+"""Diffs, replays and reviews as a headline over tables, which text and HTML both print."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from oag_forensics.contracts.review import ReviewResults
+from oag_forensics.database import Row
+from oag_forensics.investigate.differences import RunDiff
+from oag_forensics.investigate.replay import ReplayResults
+from oag_forensics.investigate.workflows import WorkflowReplay
+from oag_forensics.views.html import render
+from oag_forensics.views.text import as_text
+from oag_forensics.words import counted, printable, shortened
+
+_MOST_ROWS = 200
+_TONES = {"same": "passed", "diverged": "broken", "defects": "broken", "unproven": "unproven"}
+
+
+@dataclass(frozen=True)
+class Sheet:
+    word: str
+    sentence: str
+    tables: dict[str, list[Row]] = field(default_factory=dict)
+
+    def _cells(self) -> Iterator[tuple[str, list[str], list[list[str]], int]]:
+        for title, rows in self.tables.items():
+            if rows:
+                cells = [[_cell(value) for value in row.values()] for row in rows[:_MOST_ROWS]]
+                yield (
+                    title,
+                    [name.replace("_", " ") for name in rows[0]],
+                    cells,
+                    len(rows) - len(cells),
+                )
+
+    def text(self) -> str:
+        lines = [f"{self.word.upper()}  {self.sentence}"]
+        for title, columns, cells, more in self._cells():
+            table = [columns, *([shortened(cell, 160) for cell in row] for row in cells)]
+            widths = [max(len(row[place]) for row in table) for place in range(len(columns))]
+            lines += [
+                "",
+                title,
+                *(f"  {'  '.join(map(str.ljust, row, widths))}".rstrip() for row in table),
+            ]
+            lines += [f"  … and {more:,} more"] * bool(more)
+        return as_text(lines)
+
+    def html(self) -> str:
+        return render(
+            "sheet.html", sheet=self, tone=_TONES.get(self.word, ""), tables=list(self._cells())
+        )
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, dict | list | bool):
+        value = json.dumps(value, ensure_ascii=False, default=str)
+    return "" if value is None else printable(shortened(str(value), 600))
+
+
+def _typed(row: Row, *names: str) -> Row:
+    """As JSON, so that "1" and 1, or null and nothing, can be told apart."""
+    return row | {name: json.dumps(row[name], ensure_ascii=False, default=str) for name in names}
+
+
+def diff_sheet(diff: RunDiff) -> Sheet:
+    first = diff.first_divergence
+    sentence = f"{diff.run_id} (this) against {diff.other_id} (other). " + (
+        f"They first part at event {first['sequence']}: {first['this']}, against {first['other']}."
+        if first
+        else "They take the same steps."
+    )
+    title = "Payloads" + (", of the first events only" if diff.is_partial else "")
+    payloads = [_typed(row, "this", "other") for row in diff.payloads]
+    return Sheet("compared", sentence, {"Versions that differ": diff.versions, title: payloads})
+
+
+def approvals_sheet(rows: list[Row]) -> Sheet:
+    if not rows:
+        return Sheet("unproven", "No action of this run was both approved and run.")
+    changed = [_typed(row, "approved", "ran") for row in rows if not row["same"]]
+    if not changed:
+        return Sheet("same", "What ran is what was approved.")
+    shown = [{name: value for name, value in row.items() if name != "same"} for row in changed]
+    return Sheet("diverged", "What ran is not what was approved.", {"Differences": shown})
+
+
+def stage_rows(results: ReplayResults) -> list[Row]:
+    names = ("sequence", "kind", "name", "result", "detail")
+    return [
+        {name: getattr(each, name) for name in names}
+        | {"differences": [d._asdict() for d in each.differences]}
+        for each in results.outcomes
+    ]
+
+
+def replay_sheet(results: ReplayResults) -> Sheet:
+    rows = stage_rows(results)
+    differences = [
+        {"sequence": row["sequence"], "name": row["name"], **_typed(found, "expected", "actual")}
+        for row in rows
+        for found in row.pop("differences")
+    ]
+    tally = (
+        ", ".join(f"{count:,} {result}" for result, count in results.counts.items()) or "no stages"
+    )
+    doubt = "" if results.run.summary["trusted"] else " The run's own signatures are not verified."
+    sentence = f"{results.run.id}: {tally}. Only stages marked same or diverged ran.{doubt}"
+    return Sheet(results.conclusion, sentence, {"Differences": differences, "Stages": rows})
+
+
+def workflow_sheet(result: WorkflowReplay) -> Sheet:
+    rows = [
+        {"sequence": result.sequence, **_typed(d._asdict(), "expected", "actual")}
+        for d in result.differences
+    ]
+    return Sheet(
+        result.conclusion, f"{result.detail[0].upper()}{result.detail[1:]}.", {"Differences": rows}
+    )
+
+
+def backtest_sheet(rows: list[Row]) -> Sheet:
+    counts = Counter(row["change"] for row in rows)
+    stopped, passed = (
+        counted(counts["would_stop"], "delivery", "deliveries"),
+        counted(counts["would_pass"], "rejection"),
+    )
+    withheld = f" {counts['no_payload']:,} could not be tested." if counts["no_payload"] else ""
+    changes = [
+        {name: row[name] for name in ("change", "gate", "run_id", "sequence", "reason")}
+        for row in rows
+        if row["change"] != "unchanged"
+    ]
+    sentence = f"It would have stopped {stopped}, and would now pass {passed}."
+    return Sheet(
+        "back-test", f"{counted(len(rows), 'check')}. {sentence}{withheld}", {"Changes": changes}
+    )
+
+
+def review_sheet(review: ReviewResults) -> Sheet:
+    gaps = [f" {counted(review.withheld, 'output')} withheld."] * bool(review.withheld)
+    gaps += [" With no policy, roles were not checked."] * (not review.has_policy)
+    sentence = (
+        f"{counted(len(review.defects), 'defect')}, against"
+        f" {counted(review.outputs, 'recorded output')} of this shape."
+        f" The contract would refuse {len(review.refused):,} of them.{''.join(gaps)}"
+    )
+    defects = [
+        {
+            "defect": d.code,
+            "field": d.field,
+            "what_is_wrong": d.message,
+            "seen_in": ", ".join(d.seen_in[:5]),
+        }
+        | {"rule": "heuristic" if d.heuristic else "exact"}
+        for d in review.defects
+    ]
+    word = "defects" if defects else "none found" if review.outputs else "unproven"
+    return Sheet(
+        word, sentence, {"Defects": defects, "Outputs that it would refuse": review.refused}
+    )

@@ -1,0 +1,123 @@
+from typing import Literal
+
+import pytest
+from pydantic import BaseModel, Field, field_validator
+
+import oag_forensics as oag
+from oag_forensics.contracts.contract import Contract
+from oag_forensics.contracts.review import review_outputs
+from oag_forensics.contracts.rules import Output
+from oag_forensics.investigate.stages import run_file
+from oag_forensics.testing import assert_prompt_names_only, assert_tight_contract
+from tests.conftest import SAMPLES
+
+MINE = SAMPLES / "mine_shift"
+
+
+def defects(contract, outputs=(), roles=None):
+    return {(d.code, d.field) for d in review_outputs(Contract(contract), outputs, roles)}
+
+
+def test_all_of_the_loose_contracts_defects_and_none_in_the_tight():
+    case, contracts = oag.load(MINE / "case.toml"), run_file(MINE / "contracts.py")
+    loose, tight = (case.review(contracts[name]) for name in ("LoosePlan", "TightPlan"))
+    assert set(zip(loose.defects.code, loose.defects.field, strict=True)) == {
+        ("open_enum", "options[].key"),
+        ("unchecked_reference", "recommended_option_id"),
+        ("unknown_role", "options[].approver_role"),
+        ("phantom_tool", "production.forecast"),
+        *(
+            (code, "options[].tonnage_impact")
+            for code in ("unstated_unit", "unstated_sign", "sign_differs")
+        ),
+    }
+    assert (tight.defects.empty, list(tight.refused.run_id)) == (True, ["run_loose"])
+
+
+class Step(BaseModel):
+    name: str
+    # Either low, medium or high.
+    risk: str
+    owner_role: Literal["dba", "wizard"]
+    timeout: float
+    timeout_ms: int
+    retry_count: int
+
+
+class Runbook(BaseModel):
+    """Steps, checks, notes."""
+
+    steps: list[Step]
+    first_step_name: str
+    environment: str
+    """staging | production"""
+    language: str  # e.g. en, fr, de
+    title: str = Field(description="A short title, in plain words.")
+    tone: str = Field(description="One of: formal, casual")
+    confidence: float = Field(ge=0, le=1)
+    parent: "Runbook | None" = None
+
+    @field_validator("tone")
+    @classmethod
+    def is_known(cls, tone):
+        assert tone in ("formal", "casual")
+        return tone
+
+
+def test_the_rules_on_another_model():
+    found = defects(Runbook, roles={"dba"})
+    assert {each for each in found if not each[1].startswith("parent")} == {
+        ("open_enum", "steps[].risk"),
+        ("open_enum", "environment"),
+        ("unknown_role", "steps[].owner_role"),
+        ("unstated_unit", "steps[].timeout"),
+        ("unchecked_reference", "first_step_name"),
+    }
+
+
+def test_the_rules_on_a_json_schema_and_its_outputs():
+    text = {"type": "string"}
+    schema = {
+        "properties": {
+            "sources": {"type": "array", "items": {"$ref": "#/$defs/source"}},
+            "best_match": text,
+            "sentiment": text,
+            "role": text,
+            "customer_id": text,
+            "fee_usd": {"type": ["number", "null"]},
+        },
+        "$defs": {"source": {"type": "object", "properties": {"id": text}}},
+    }
+    outputs = [
+        Output(
+            {
+                "sources": [{"id": f"s{n}"}],
+                "best_match": f"s{n}",
+                "sentiment": ["good", "bad"][n % 2],
+                "role": "assistant",
+                "customer_id": f"c{n}",
+                "fee_usd": -n if n < 4 else n,
+            },
+            "first" if n < 4 else "second",
+        )
+        for n in range(8)
+    ]
+    assert defects(schema, outputs, {"dba"}) == {
+        ("unchecked_reference", "best_match"),
+        ("open_enum", "sentiment"),
+        ("sign_differs", "fee_usd"),
+    }
+
+
+def test_a_reference_to_elsewhere_is_refused_and_not_fetched():
+    with pytest.raises(oag.InputError, match="not in it"):
+        Contract({"properties": {"a": {"$ref": "http://127.0.0.1:9/a.json"}}})
+
+
+def test_the_assertions():
+    assert_tight_contract(Step, ignore=["open_enum", "timeout"])
+    with pytest.raises(AssertionError, match="open_enum risk"):
+        assert_tight_contract(Step)
+    assert_prompt_names_only("Call `fleet.status`.", ["fleet.status"])
+    with pytest.raises(AssertionError, match=r"signals\.read"):
+        assert_prompt_names_only("Use signals.read first.", [], policy=MINE / "policy.toml")

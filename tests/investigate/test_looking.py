@@ -1,0 +1,163 @@
+"""Search, context, diff, notes and the report."""
+
+import json
+from decimal import Decimal
+
+import pytest
+
+import oag_forensics as oag
+from oag_forensics.investigate.differences import field_differences
+from tests.conftest import SAMPLES
+from tests.forge import chain, run
+from tests.investigate.conftest import INPUT_CHANGED, PAID_TWICE
+
+
+@pytest.mark.parametrize(
+    "text", ["inv-20417", "op_d3e8056829a5", "D4472CB9", "bank for INV-20417 after"]
+)
+def test_search_finds_the_run(incident, text):
+    assert set(incident.search(text).run_id) == {PAID_TWICE}
+
+
+def test_search_takes_text_literally_and_finds_digests(forge):
+    case = forge.load(run(1, note='a.*"é\\') + run(2, note="aXX"))
+    assert set(case.search('.*"É\\').run_id) == {"r1"}
+    digest = case.sql("select digest from events").digest.iloc[-1]
+    assert list(case.search(digest).sequence) == [4]
+
+
+def test_related_runs_are_those_with_the_same_failure(incident):
+    related = incident.run(PAID_TWICE).related
+    assert (set(related.related_by), len(related)) == ({"incident signature"}, 3)
+
+
+def test_runs_are_related_by_key_operation_and_input(forge):
+    marks = {"idempotency_key": "k", "operation_id": "o", "input_digest": "i"}
+    events = chain("r", [{"type": "tool.completed"} | marks])
+    events += [
+        e
+        for name, value in marks.items()
+        for e in chain(name, [{"type": "tool.completed", name: value}])
+    ]
+    assert set(forge.load(events).run("r").related.run_id) == set(marks)
+
+
+@pytest.mark.parametrize(
+    ("at", "status"),
+    [
+        (10, "proposed"),
+        (11, "waiting for approval"),
+        (12, "approved"),
+        (13, "started"),
+        (14, "unknown"),
+        (17, "completed"),
+    ],
+)
+def test_an_actions_status_at_each_event(incident, at, status):
+    assert incident.run(PAID_TWICE).context(at=at).actions[-1].status == status
+
+
+def test_the_context_holds_only_what_had_happened(incident):
+    early, late = (incident.run(PAID_TWICE).context(at=at) for at in (2, 17))
+    assert (early.state, early.gates, early.cost_usd, early.doubts) == ("received", {}, None, [])
+    assert early.payloads["output"].value["invoice"] == "INV-20417"
+    assert (
+        late.state,
+        late.versions["prompt_version"],
+        late.versions["tool_registry_version"],
+    ) == ("validated", "v6", "8")
+    assert (len(late.actions[-1].operation_ids), late.actions[-1].attempts) == (2, 2)
+    assert late.cost_usd == Decimal(str(json.loads(incident.raw(PAID_TWICE, 5))["cost_usd"]))
+
+
+def test_a_broken_run_opens_and_is_marked_from_its_break():
+    broken = oag.load(SAMPLES / "tampered" / "case.toml").run("run_e40cfb67402c")
+    at = int(broken.findings.sequence[0])
+    assert [bool(broken.context(at=n).doubts) for n in (at - 1, at, at + 1)] == [False, True, True]
+    assert "not verified" in broken._repr_html_()
+
+
+def test_odd_events_and_large_or_binary_payloads_are_shown(forge):
+    store = oag.PayloadStore(forge.folder / "payloads")
+    steps = [
+        {
+            "type": "tool.started",
+            "attempt": "two",
+            "tool": "<b>",
+            "input_digest": store.put(b"\0\xff" * 99),
+        },
+        {"type": "tool.odd", "tool": [1], "attempt": {}, "output_digest": store.put(b"x" * 2**22)},
+    ]
+    odd = forge.load(chain("r", steps), payloads=store.folder).run("r")
+    assert ("not text" in repr(odd.context(at=0)), "too large" in repr(odd.context())) == (
+        True,
+        True,
+    )
+    assert odd.context().actions[0].status == "unknown"
+    assert "&lt;b&gt;" in odd._repr_html_() + odd.context()._repr_html_()
+
+
+def test_a_diff_shows_versions_divergence_and_fields(incident):
+    diff = incident.run(PAID_TWICE).diff(incident.search("INV-20410").run_id[0])
+    assert ("tool_registry_version", "8", "7") in list(diff.versions.itertuples(index=False))
+    assert diff.first_divergence == {
+        "sequence": 14,
+        "this": "tool.failed payments.refund",
+        "other": "tool.completed payments.refund",
+    }
+    assert tuple(diff.payloads.iloc[0][["field", "this", "other"]]) == (
+        "invoice",
+        "INV-20417",
+        "INV-20410",
+    )
+
+
+def test_what_was_approved_against_what_ran(incident):
+    [row] = incident.run(INPUT_CHANGED).approved_against_ran.itertuples()
+    assert (row.same, row.field, row.ran) == (False, "account", "ACC-9999")
+    assert list(incident.run(PAID_TWICE).approved_against_ran.same) == [True]
+
+
+def test_field_differences_tell_types_and_absence_apart():
+    assert field_differences({"a": [1, 2], "b": None, "c": 1.0}, {"a": [True], "c": 1}) == [
+        ("a[0]", 1, True),
+        ("a[1]", 2, "(absent)"),
+        ("b", None, "(absent)"),
+    ]
+
+
+def test_notes_are_kept_beside_the_case_and_reach_the_report(incident, folder):
+    before = (folder / "ledger" / "events.jsonl").read_bytes()
+    incident.run(PAID_TWICE).note(15, "A <new> key", tags="cause", author="eva")
+    with (folder / "case.notes").open("ab") as file:
+        file.write(b'{"run_id": "cut by a cra')
+    again = oag.load(folder / "case.toml").run(PAID_TWICE)
+    again.note(17, tags=["effect"])
+    assert list(again.notes.sequence) == [15, 17]
+    assert (folder / "ledger" / "events.jsonl").read_bytes() == before
+
+    for include_payloads in (False, True):
+        again.report(folder / "r.html", include_payloads=include_payloads)
+        page = (folder / "r.html").read_text("utf-8")
+        assert ("A &lt;new&gt; key" in page, "duplicate_effect" in page) == (True, True)
+        assert ("refund_cents" in page) == include_payloads
+
+
+def test_the_show_command(cli, folder):
+    def show(*arguments):
+        return cli("show", folder / "case.toml", *arguments)
+
+    assert "✕ duplicate_effect" in show("--run", PAID_TWICE).stdout
+    assert len(json.loads(show("--run", PAID_TWICE, "--json").stdout)["timeline"]) == 21
+    assert (
+        json.loads(show("--run", PAID_TWICE, "--at", 14, "--json").stdout)["actions"][-1]["status"]
+        == "unknown"
+    )
+    assert "first part at event 14" in show("--run", PAID_TWICE, "--diff", INPUT_CHANGED).stdout
+    assert PAID_TWICE in show("--search", "INV-20417").stdout
+    for wrong, advice in (
+        (["--run", PAID_TWICE[:-2]], PAID_TWICE),
+        (["--run", PAID_TWICE, "--at", 99], "0 to 20"),
+    ):
+        done = show(*wrong)
+        assert (done.returncode, advice in done.stderr) == (2, True)

@@ -1,0 +1,188 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import oag_forensics as oag
+from oag_forensics.investigate.record import BrokenRunError
+from oag_forensics.runtime import Agent
+from tests.conftest import SAMPLES
+from tests.forge import chain
+from tests.investigate.conftest import PAID_TWICE, TOO_LARGE
+from tests.runtime.world import Order, World, positive
+
+
+def results(replay):
+    return dict(zip(replay.stages.name, replay.stages.result, strict=True))
+
+
+def test_the_same_stages_give_the_same(cli, folder):
+    done = cli(
+        "replay",
+        folder / "case.toml",
+        "--run",
+        TOO_LARGE,
+        "--stages",
+        folder / "stages.py",
+        "--json",
+    )
+    assert done.returncode == 0
+    assert {stage["name"]: stage["result"] for stage in json.loads(done.stdout)["stages"]} == {
+        "invoices.lookup": "no_stage",
+        "rates.convert": "same",
+        "schema": "same",
+        "business_rules": "same",
+        "payments.refund": "refused",
+    }
+    revised = cli(
+        "replay", folder / "case.toml", "--run", TOO_LARGE, "--stages", folder / "stages_revised.py"
+    )
+    assert (revised.returncode, '"passed"  "failed"' in revised.stdout) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("policy", "declared", "runs"),
+    [
+        (None, False, True),
+        (None, None, False),
+        (None, True, False),
+        ("tools.t = {gate = 'automatic', mutates = false}", None, True),
+        ("tools.t = {gate = 'automatic', mutates = false}", True, False),
+        ("tools.t = {gate = 'automatic'}", False, False),
+        ("tools.other = {gate = 'automatic', mutates = false}", False, False),
+    ],
+)
+def test_a_mutations_function_is_never_called(forge, policy, declared, runs):
+    store, calls = oag.PayloadStore(forge.folder / "payloads"), []
+    (forge.folder / "p.toml").write_text(policy or "")
+    step = {
+        "type": "tool.completed",
+        "tool": "t",
+        "input_digest": store.put(1),
+        "output_digest": store.put(None),
+        "mutates": False,
+    }
+    case = forge.load(
+        chain("r", [step]), payloads=store.folder, policy=policy and forge.folder / "p.toml"
+    )
+    replay = case.run("r").replay(
+        oag.tool("t", mutates=declared)(lambda request: calls.append(request))
+    )
+    assert (results(replay), calls) == (({"t": "same"}, [1]) if runs else ({"t": "refused"}, []))
+
+
+def test_a_divergence_is_shown_by_field_and_a_crash_ends_nothing(incident):
+    stages = [
+        oag.tool("rates.convert")(lambda request: {"usd_cents": 1}),
+        oag.tool("invoices.lookup")(lambda request: 1 / 0),
+    ]
+    lookup, convert, *_ = incident.run(PAID_TWICE).replay(stages).stages.itertuples()
+    assert (lookup.result, "ZeroDivisionError" in lookup.detail) == ("diverged", True)
+    assert [(each["field"], each["actual"]) for each in convert.differences] == [("usd_cents", 1)]
+
+
+def test_a_payload_that_is_absent_or_changed_is_no_pass(incident, folder):
+    files = [path for path in (folder / "payloads").rglob("*") if path.is_file()]
+    for path in files[::2]:
+        path.unlink()
+    for path in files[1::2]:
+        path.write_text("{}")
+    replay = incident.run(TOO_LARGE).replay(folder / "stages.py")
+    assert (replay.conclusion, set(replay.stages.result)) == (
+        "unproven",
+        {"no_payload", "no_stage", "refused"},
+    )
+
+
+def test_a_broken_run_is_refused_before_any_code_is_loaded(tmp_path):
+    with pytest.raises(BrokenRunError):
+        oag.load(SAMPLES / "tampered" / "case.toml").run("run_e40cfb67402c").replay(
+            tmp_path / "absent.py"
+        )
+
+
+def test_a_replay_is_recorded_as_a_signed_run_elsewhere(incident, folder):
+    key, replay = oag.SigningKey.generate(), incident.run(TOO_LARGE).replay(folder / "stages.py")
+    with pytest.raises(oag.InputError, match="inside the ledger"):
+        replay.record(folder / "ledger", key)
+    run_id = replay.record(folder / "replays", key, actor="eva")
+    with (folder / "keys.toml").open("a") as keys:
+        keys.write(f'[[keys]]\nid = "mine"\npublic_key = """{key.public.pem}"""')
+    both = oag.load(
+        [folder / "ledger", folder / "replays"],
+        keys=folder / "keys.toml",
+        policy=folder / "policy.toml",
+    )
+    assert (both.verdict, both.metrics().replays.replayed.sum()) == ("intact", 1)
+    assert both.run(run_id).findings.empty
+
+
+def test_the_exported_test_fails_on_the_weak_gate_and_passes_once_it_is_fixed(
+    incident, folder, tmp_path
+):
+    def pytest_says():
+        command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", path]
+        return subprocess.run(
+            command, cwd=tmp_path, capture_output=True, text=True
+        ).stdout.splitlines()[-1]
+
+    incident.run(TOO_LARGE).export_test(
+        path := tmp_path / "test_it.py", folder / "stages.py", must_fail="business_rules"
+    )
+    for evidence in ("ledger", "payloads"):
+        shutil.rmtree(folder / evidence)
+    assert pytest_says().startswith("1 failed, 2 passed")
+    weak = (folder / "stages.py").read_text()
+    (folder / "stages.py").write_text(
+        weak.replace("plan.refund_cents > 0", "0 < plan.refund_cents <= plan.paid_cents")
+    )
+    assert pytest_says().startswith("3 passed")
+
+
+def test_a_backtest_lists_what_would_change(incident, folder, forge):
+    assert list(incident.backtest(folder / "stages_revised.py").would_stop.run_id) == [TOO_LARGE]
+    new_gate = oag.gate("new")(lambda plan: False)
+    assert len(incident.backtest(new_gate, artifact_type="refund_plan").would_stop) == 16
+
+    store = oag.PayloadStore(forge.folder / "payloads")
+    steps = [
+        {"type": "validation.failed", "gate": "g", "artifact_digest": d}
+        for d in (store.put(1), store.put(0), "gone")
+    ]
+    tested = forge.load(chain("r", steps), payloads=store.folder).backtest(
+        oag.gate("g")(lambda number: number > 0)
+    )
+    assert list(tested.artifacts.change) == ["would_pass", "no_payload", "unchanged"]
+
+
+def flow(run, request, extra=0):
+    order = run.ask(Agent("a", "Decide.", Order), request)
+    run.deliver("plan", order)
+    run.call("pay", Order(amount=order.amount + extra))
+
+
+def test_a_whole_workflow_replays_against_its_recording(forge):
+    world = World(forge)
+    world.script([Order(amount=5)])
+    world.runtime.start(flow, "why", actor="gus", run_id="r")
+    world.approve("ana")
+    world.runtime.resume(flow, "r")
+    world.reached.clear()
+    recorded = forge.load(policy=world.policy, payloads=world.payloads).run("r")
+    stages = [positive, world.tool("pay")]
+
+    assert recorded.replay_workflow(flow, stages).conclusion == "same"
+    changed = recorded.replay_workflow(lambda run, request: flow(run, request, extra=1), stages)
+    assert (changed.conclusion, changed.sequence, changed.differences) == (
+        "diverged",
+        4,
+        [("input.amount", 5, 6)],
+    )
+    assert (
+        recorded.replay_workflow(flow, [oag.gate("positive")(lambda _: False)]).conclusion
+        == "diverged"
+    )
+    assert recorded.replay_workflow(flow).conclusion == "unproven"
+    assert world.reached == []
