@@ -22,7 +22,11 @@ def measure(subject):
     (subject.folder / "long.jsonl").write_bytes(b"".join(signed_lines(_long_run())))
     ledger = [subject.folder / "ledger", subject.folder / "long.jsonl"]
     with oag.load(
-        ledger, keys=subject.folder / "keys.toml", policy=QUARTER / "policy.toml", progress=False
+        ledger,
+        keys=subject.folder / "keys.toml",
+        policy=QUARTER / "policy.toml",
+        fresh=True,
+        progress=False,
     ) as case:
         panels = []
         seconds = timed(lambda: panels.append(InvestigationPanel(subject.desk(case))))

@@ -25,7 +25,7 @@ class Subject:
         return self.folder / "case.toml"
 
     def loaded(self):
-        return oag.load(self.case, progress=False)
+        return oag.load(self.case, fresh=True, progress=False)
 
     @staticmethod
     def desk(case):

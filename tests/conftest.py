@@ -38,6 +38,11 @@ def run_command(*arguments, **options):
     )
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _not_the_users_cache(tmp_path_factory):
+    os.environ["OAG_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture
 def forge(tmp_path):
     return Forge(tmp_path)

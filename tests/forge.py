@@ -125,4 +125,4 @@ class Forge:
     def load(self, content=None, **options):
         if content is not None:
             self.write(content)
-        return oag.load(self.ledger, **{"keys": self.keys} | options)
+        return oag.load(self.ledger, **{"keys": self.keys, "fresh": True} | options)

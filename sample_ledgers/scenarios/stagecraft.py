@@ -78,7 +78,7 @@ def open_stage():
 
 
 def seal_of(ledger, at):
-    with oag.load(ledger, progress=False) as case:
+    with oag.load(ledger, fresh=True, progress=False) as case:
         heads = case.sql("""
             select run_id, max(sequence) as sequence, arg_max(digest, sequence) as digest
             from events group by all order by run_id

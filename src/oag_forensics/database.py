@@ -1,14 +1,11 @@
 """A private DuckDB database, with a scratch folder that goes when it does."""
 
 import os
-import shutil
-import tempfile
 import threading
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import duckdb
@@ -16,6 +13,7 @@ import orjson
 
 from oag_forensics.errors import InputError
 from oag_forensics.ledger.times import TIME_PATTERN
+from oag_forensics.scratch import Scratch
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,11 +60,12 @@ def check_only_reads(sql: str) -> None:
 
 class Database:
     def __init__(self) -> None:
-        self.scratch = Path(tempfile.mkdtemp(prefix="oag-forensics-"))
+        scratch = Scratch()
+        self.scratch = scratch.path
         self._lock = threading.RLock()  # widgets call from other threads than cells do
         spill = {"temp_directory": str(self.scratch / "spill")}
         self._connection = duckdb.connect(config=_SETTINGS | spill)
-        self.close = weakref.finalize(self, _discard, self._connection, self.scratch, os.getpid())
+        self.close = weakref.finalize(self, _discard, self._connection, scratch)
         self.run(_MACROS)
 
     @contextmanager
@@ -110,7 +109,6 @@ class Database:
             return to_frame(connection.sql(sql, params=parameters))
 
 
-def _discard(connection: duckdb.DuckDBPyConnection, scratch: Path, owner: int) -> None:
-    if os.getpid() == owner:  # a forked child must leave its parent's files
-        connection.close()
-        shutil.rmtree(scratch, ignore_errors=True)
+def _discard(connection: duckdb.DuckDBPyConnection, scratch: Scratch) -> None:
+    connection.close()
+    scratch.remove()

@@ -3,6 +3,7 @@
 import glob
 import os
 from collections.abc import Iterable, Sequence
+from itertools import filterfalse
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -10,7 +11,7 @@ from pydantic import BeforeValidator, Field
 
 from oag_forensics.errors import InputError
 from oag_forensics.files import Settings, StrPath, parse_toml, read_text
-from oag_forensics.ledger.discovery import is_within, matches
+from oag_forensics.ledger.discovery import is_url, is_within, matches
 
 OneOrMore = StrPath | Iterable[StrPath]
 _Paths = Annotated[
@@ -25,6 +26,7 @@ class Inputs(Settings):
     seals: _Paths = Field(default_factory=list)
     policy: _Paths = Field(default_factory=list)
     payloads: str | None = Field(None, min_length=1)
+    profile: str | None = Field(None, min_length=1)
     extract: bool = False
     notes: str | None = Field(None, min_length=1)
 
@@ -37,6 +39,7 @@ class Inputs(Settings):
         policy: OneOrMore | None = None,
         payloads: OneOrMore | None = None,
         extract: bool = False,
+        profile: OneOrMore | None = None,
     ) -> "Inputs":
         """Seals and policies are added to a case file's; the other arguments replace its own."""
         sources = as_paths(source)
@@ -58,6 +61,7 @@ class Inputs(Settings):
             policy=base.policy + as_paths(policy),
             payloads=_only(payloads, "payload folder", base.payloads),
             extract=base.extract or extract,
+            profile=_only(profile, "profile", base.profile),
             notes=base.notes,
         )
 
@@ -74,6 +78,8 @@ class Inputs(Settings):
             return str(folder / _as_path(name))
 
         def place_pattern(name: str) -> str:
+            if is_url(name):
+                return name
             if os.path.lexists(place(name)) or glob.escape(name) == name:
                 return place(name)
             return str(Path(glob.escape(str(folder)), _as_path(name)))
@@ -85,6 +91,7 @@ class Inputs(Settings):
                 "seals": [place(name) for name in self.seals],
                 "policy": [place(name) for name in self.policy],
                 "payloads": self.payloads and place(self.payloads),
+                "profile": self.profile and place(self.profile),
                 "notes": self.notes and place(self.notes),
             }
         )
@@ -99,6 +106,8 @@ class Inputs(Settings):
         """Beside the case file, or else beside the ledger."""
         if self.notes:
             return Path(self.notes)
+        if is_url(self.ledger[0]):
+            return Path("case.notes")
         ledger = Path(self.ledger[0]).resolve()
         while not ledger.exists():  # a glob
             ledger = ledger.parent
@@ -112,6 +121,7 @@ class Inputs(Settings):
             "--seal": self.seals,
             "--policy": self.policy,
             "--payloads": [self.payloads],
+            "--profile": [self.profile],
         }
         named = [
             part for flag, paths in lists.items() for path in paths if path for part in (flag, path)
@@ -120,11 +130,12 @@ class Inputs(Settings):
 
     def check_paths(self) -> None:
         """Fail on a wrong path now, rather than after a long verification."""
-        for location in self.ledger:
+        for location in filterfalse(is_url, self.ledger):
             matches(location)
         named = [
             ("keyring", self.keys),
             ("payload folder", self.payloads),
+            ("profile", self.profile),
             *(("seal", path) for path in self.seals),
             *(("policy", path) for path in self.policy),
         ]

@@ -1,7 +1,6 @@
 """The tables of a `Case`, and loading on several cores."""
 
 import json
-import os
 import subprocess
 import sys
 import time
@@ -14,7 +13,7 @@ import pytest
 
 import oag_forensics as oag
 from oag_forensics.ledger.times import parse_time
-from oag_forensics.verify import scan
+from oag_forensics.verify import chunks, pool
 from tests.forge import body, chain, found, run
 
 
@@ -120,11 +119,12 @@ def test_workers_give_what_one_process_gives(forge, monkeypatch):
     events = [event for number in range(1, 40) for event in run(number)]
     events[101]["actor"] = "eve"
     alone = forge.load(events)
-    monkeypatch.setattr(scan, "CHUNK_RECORDS", 7)
+    monkeypatch.setattr(chunks, "CHUNK_RECORDS", 7)
+    monkeypatch.setattr(pool, "WITHOUT_WORKERS", 0)
     shared = forge.load()
     assert found(shared) == [("bad_signature", "r21", 1)]
-    assert shared.sql("from events order by record").equals(
-        alone.sql("from events order by record")
+    assert shared.sql("select * exclude (record) from events order by record").equals(
+        alone.sql("select * exclude (record) from events order by record")
     )
 
 
@@ -133,8 +133,9 @@ def script(forge, tmp_path, then=""):
     path = tmp_path / "script.py"
     path.write_text(f"""
 import multiprocessing, oag_forensics as oag, oag_forensics.verify.scan as scan
+from oag_forensics.verify import chunks, pool
 multiprocessing.set_start_method("spawn")  # as on macOS and Windows
-scan.CHUNK_RECORDS = 7
+chunks.CHUNK_RECORDS, pool.WITHOUT_WORKERS = 7, 0
 print("top of the script", flush=True)
 {then}
 print(oag.load({str(forge.ledger)!r}, keys={str(forge.keys)!r}).verdict)
@@ -149,9 +150,8 @@ def test_workers_start_from_a_script_with_no_main_guard(forge, tmp_path):
 
 def test_no_worker_outlives_a_killed_parent(forge, tmp_path):
     hang = "scan.min = lambda *_: (print(flush=True), input())"  # at the first report of progress
-    environment = os.environ | {"TMPDIR": str(tmp_path)}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(script(forge, tmp_path, hang), env=environment, **pipes) as parent:
+    with subprocess.Popen(script(forge, tmp_path, hang), **pipes) as parent:
         parent.stdout.readline(), parent.stdout.readline()
         workers = psutil.Process(parent.pid).children()
         parent.kill()

@@ -1,7 +1,6 @@
 """`load` and `Case`: the one door to the evidence."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,10 +16,9 @@ from oag_forensics.policy import Policy
 from oag_forensics.tables import Tables
 from oag_forensics.tables.scope import Names, Period, When, as_names
 from oag_forensics.verify.findings import Verdict
-from oag_forensics.verify.scan import Progress
 from oag_forensics.verify.sealing import seal_of
-from oag_forensics.verify.verifier import verify
-from oag_forensics.verify.worker import Keeps
+from oag_forensics.verify.verifier import Method, verify
+from oag_forensics.views.progress import progress_bar
 from oag_forensics.views.text import integrity_text
 
 if TYPE_CHECKING:
@@ -42,38 +40,42 @@ def load(
     policy: OneOrMore | None = None,
     payloads: StrPath | None = None,
     extract: bool = False,
+    profile: StrPath | None = None,
+    fresh: bool = False,
+    executor: Any = None,
     progress: bool = True,
 ) -> "Case":
     """Verify a ledger and load it, damaged or not.
 
-    `source` is a case file (`.toml`), or a ledger: a file, a folder, a glob, or a list of these.
-    `keys` is the keyring that you trust; without it no signature is checked. `extract` says that
-    runs were left out on purpose.
+    `source` is a case file (`.toml`), or a ledger: a file, a folder, a glob, a URL, or a list of
+    these. `keys` is the keyring that you trust; without it no signature is checked. `extract` says
+    that runs were left out on purpose. Lines that are unchanged since an earlier load are not
+    checked again, unless `fresh`. `executor` is a Dask client, or any other, to check them on.
     """
-    return Case(Inputs.gather(source, keys, seals, policy, payloads, extract), progress)
+    inputs = Inputs.gather(source, keys, seals, policy, payloads, extract, profile)
+    return Case(inputs, Method(reuse=not fresh, executor=executor), progress)
 
 
 class Case:
     """A verified ledger, as it stood when it was read. Made by `load`."""
 
-    def __init__(self, inputs: Inputs, progress: bool = True, keeps: Keeps = "lines") -> None:
+    def __init__(self, inputs: Inputs, method: Method, progress: bool = True) -> None:
         inputs.check_paths()
-        self.inputs = inputs
+        self.inputs, self._method, self._progress = inputs, method, progress
         self._keyring = Keyring() if inputs.keys is None else Keyring.load(inputs.keys)
         policies = [Policy.load(path) for path in inputs.policy]
-        self._database = Database()
-        self._tables = Tables(self._database, policies)
+        self._database = database = Database()
+        self._tables = Tables(database, policies)
+        self._checked_again: Case | None = None
         try:
             bundle = (
-                open_bundle(inputs.bundle, self._database.scratch / "bundle")
-                if inputs.bundle
-                else None
+                open_bundle(inputs.bundle, database.scratch / "bundle") if inputs.bundle else None
             )
             payloads = inputs.payloads or (bundle and bundle.payloads)
             self.payloads = PayloadStore(payloads) if payloads else None
-            with _progress_bar(progress) as advance:
+            with progress_bar(progress) as advance:
                 self.integrity = verify(
-                    self._database, inputs, self._keyring, self.payloads, advance, keeps, bundle
+                    database, inputs, self._keyring, self.payloads, bundle, method, advance
                 )
         except BaseException:
             self.close()
@@ -144,7 +146,8 @@ class Case:
             export_tools=as_names(tools),
             sample=SamplePlan(confidence, tolerable_rate, str(seed)),
         )
-        return Audit(AuditResults(self._tables, self.integrity, self.inputs, plan))
+        fresh = self._fresh
+        return Audit(AuditResults(fresh._tables, fresh.integrity, self.inputs, plan))
 
     def metrics(
         self,
@@ -223,13 +226,15 @@ class Case:
     def seal(self, key: SigningKey | StrPath, to: StrPath) -> None:
         """Write a new seal of every run as it was read. A broken ledger is refused."""
         key = key if isinstance(key, SigningKey) else SigningKey.load(key)
-        seal = seal_of(self._database, self.integrity, key, self._keyring)
+        seal = seal_of(self._fresh._database, self._fresh.integrity, key, self._keyring)
         with new_file(self.inputs.output_path(to)) as file:
             file.write(seal)
 
     def close(self) -> None:
         """Free the database and its scratch files now, rather than at exit."""
         self._database.close()
+        if self._checked_again:
+            self._checked_again.close()
 
     def __enter__(self) -> Self:
         return self
@@ -240,7 +245,21 @@ class Case:
     @cached_property
     def _exceptions(self) -> str:
         """The table of the controls' exceptions over the whole ledger."""
-        return f"{self.audit()._results.schema}.findings"
+        from oag_forensics.controls.audit import AuditPlan, AuditResults
+
+        results = AuditResults(self._tables, self.integrity, self.inputs, AuditPlan())
+        return f"{results.schema}.findings"
+
+    @property
+    def _fresh(self) -> "Case":
+        """The cache is never evidence: an audit, a seal and a bundle rest on checks made now."""
+        if not self.integrity.reused_lines:
+            return self
+        if self._checked_again is None:
+            self._checked_again = Case(
+                self.inputs, replace(self._method, reuse=False), self._progress
+            )
+        return self._checked_again
 
     def __repr__(self) -> str:
         return integrity_text(self._database, self.integrity)
@@ -249,26 +268,3 @@ class Case:
         from oag_forensics.views.html import integrity_html
 
         return integrity_html(self._database, self.integrity)
-
-
-@contextmanager
-def _progress_bar(is_wanted: bool) -> Iterator[Progress]:
-    """A bar on a terminal or in a notebook, once there is more than one chunk to wait for."""
-    bar: Any = None
-
-    def advance(done: int, total: int) -> None:
-        nonlocal bar
-        if bar is None and is_wanted and done < total:
-            from tqdm.auto import tqdm
-
-            bar = tqdm(
-                desc="Verifying", total=total, unit="B", unit_scale=True, leave=False, disable=None
-            )
-        if bar is not None:
-            bar.update(done - bar.n)
-
-    try:
-        yield advance
-    finally:
-        if bar is not None:
-            bar.close()

@@ -31,6 +31,7 @@ for command in (
     investigate.show,
     investigate.replay,
     approve.approve,
+    integrity.clear_cache,
 ):
     app.command()(command)
 

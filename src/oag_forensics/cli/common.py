@@ -31,6 +31,10 @@ Policies = Annotated[
 Payloads = Annotated[
     list[str] | None, typer.Option("--payloads", metavar="FOLDER", help="The payload folder.")
 ]
+Profiles = Annotated[
+    list[str] | None,
+    typer.Option("--profile", metavar="FILE", help="For another runtime's chains."),
+]
 Extract = Annotated[bool, typer.Option("--extract", help="Runs were left out on purpose.")]
 Since = Annotated[
     str | None, typer.Option(metavar="DATE", help="The first day, in UTC, or a time.")

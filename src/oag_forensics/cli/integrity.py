@@ -69,3 +69,10 @@ def seal(
         tell("It also covers events whose signatures could not be checked.")
     if signing_key.public.fingerprint not in {each.fingerprint for each in case.integrity.keys}:
         tell('The seal counts only under a keyring that lists its key with role = "sealer".')
+
+
+def clear_cache() -> None:
+    """Remove the verified parts that are kept to open a ledger again quickly."""
+    from oag_forensics.verify import cache
+
+    tell(f"Cleared {cache.clear_cache()}.")

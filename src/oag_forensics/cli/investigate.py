@@ -40,11 +40,13 @@ def show(
     """A run's timeline, its context at one event, or the runs that hold some text."""
     if (run is None) == (search is None):
         raise InputError("give either --run or --search")
-    with source.open() as case:
+    with source.open(reuse=True) as case:
         if search is not None:
             _show_matches(case, search, as_json)
             raise exit_for(case.verdict)
         recorded = case.run(str(run))
+        for caveat in case.integrity.caveats:
+            tell(caveat)
         _show_run(case, recorded, at, diff, as_json)
         if output:
             recorded.report(output, include_payloads=include_payloads)
@@ -113,8 +115,10 @@ def replay(
     if (record is None) != (key is None) or (record and workflow):
         raise InputError("--record and --key go together, and not with --workflow")
     # What the user's stages print must not get into the result.
-    with source.open(keeps="bodies") as case, redirect_stdout(sys.stderr):
+    with source.open(reuse=True) as case, redirect_stdout(sys.stderr):
         recorded = case.run(run)
+        for caveat in case.integrity.caveats:
+            tell(caveat)
         try:
             if workflow:
                 conclusion, data, text = _replay_workflow(recorded, stages, workflow)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from oag_forensics.cli.common import Extract, Keys, Payloads, Policies, Seals, tell
+from oag_forensics.cli.common import Extract, Keys, Payloads, Policies, Profiles, Seals, tell
 from oag_forensics.errors import InputError
 
 
@@ -18,6 +18,7 @@ def lab(
     seals: Seals = None,
     policy: Policies = None,
     payloads: Payloads = None,
+    profile: Profiles = None,
     extract: Extract = False,
     folder: Annotated[Path, typer.Option(help="Where your copy of the notebooks is kept.")] = Path(
         "oag-workbench"
@@ -32,10 +33,12 @@ def lab(
 
     inputs = None
     if source:
-        inputs = Inputs.gather(source, keys, seals, policy, payloads, extract).under(Path.cwd())
+        inputs = Inputs.gather(source, keys, seals, policy, payloads, extract, profile).under(
+            Path.cwd()
+        )
         inputs.check_paths()
         inputs.output_path(folder)
-    elif keys or seals or policy or payloads or extract:
+    elif keys or seals or policy or payloads or profile or extract:
         raise InputError("name the ledger that these options belong to")
     for kept in refresh_workspace(folder):
         tell(f"Kept your changes to {kept}.")

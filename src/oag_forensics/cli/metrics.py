@@ -42,7 +42,7 @@ def metrics(
     """Cost per accepted outcome, failures, waits and the other tables."""
     from oag_forensics.views.measures import metrics_data
 
-    with source.open(keeps="bodies") as case:
+    with source.open(reuse=True) as case:
         result = case.metrics(
             since=since,
             until=until,
@@ -74,7 +74,7 @@ def dashboard(
     from oag_forensics.reports.output import checked_output
 
     checked_output(source.inputs, output, ".html")
-    with source.open(keeps="bodies") as case:
+    with source.open(reuse=True) as case:
         case.metrics(
             since=since, until=until, workflow=workflow, tenant=tenant, model=model, prices=prices
         ).export(output)

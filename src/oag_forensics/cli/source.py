@@ -4,9 +4,11 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from oag_forensics.cli.common import Extract, Keys, Locations, Payloads, Policies, Seals
+import typer
+
+from oag_forensics.cli.common import Extract, Keys, Locations, Payloads, Policies, Profiles, Seals
 
 if TYPE_CHECKING:
     from oag_forensics.case.case import Case
@@ -17,11 +19,15 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Source:
     inputs: "Inputs"
+    cluster: str | None
 
-    def open(self, keeps: "Keeps" = "lines") -> "Case":
+    def open(self, keeps: "Keeps" = "lines", reuse: bool = False) -> "Case":
         from oag_forensics.case.case import Case
+        from oag_forensics.verify.pool import dask_client
+        from oag_forensics.verify.verifier import Method
 
-        return Case(self.inputs, keeps=keeps)
+        with dask_client(self.cluster) as executor:
+            return Case(self.inputs, Method(keeps, reuse, executor))
 
 
 def _source(
@@ -30,11 +36,15 @@ def _source(
     seals: Seals = None,
     policy: Policies = None,
     payloads: Payloads = None,
+    profile: Profiles = None,
     extract: Extract = False,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Check on this Dask cluster.")
+    ] = None,
 ) -> Source:
     from oag_forensics.inputs import Inputs
 
-    return Source(Inputs.gather(source, keys, seals, policy, payloads, extract))
+    return Source(Inputs.gather(source, keys, seals, policy, payloads, extract, profile), cluster)
 
 
 def takes_source(command: Callable[..., None]) -> Callable[..., None]:

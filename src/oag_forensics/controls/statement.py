@@ -34,6 +34,9 @@ def not_tested(audit: AuditResults) -> Iterator[str]:
         yield f"The ledger is {audit.integrity.verdict}, so events may be missing."
     if audit.excluded_runs:
         yield f"{counted(audit.excluded_runs, 'run')} left out: broken, or of unknown keys."
+    yield from audit.integrity.caveats
+    if audit.integrity.imported_runs or audit.integrity.receipts:
+        yield "What traces and receipts do not record, such as approvals and states."
     if not audit.tables.policies:
         yield "No policy was given, so the controls that need one did not run."
     elif audit.runs_naming_other_policy:

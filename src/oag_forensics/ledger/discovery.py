@@ -3,13 +3,15 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
-from typing import NoReturn
+from typing import BinaryIO, NoReturn, Self
 
 from oag_forensics.errors import InputError
+from oag_forensics.words import printable
 
 _JSON = r"\.(jsonl|ndjson|json)"
 # With a rotated log's number or date, and a packing that the reader will refuse by name.
@@ -20,36 +22,83 @@ _APPLE_DOUBLE = b"\x00\x05\x16\x07"
 
 
 @dataclass(frozen=True)
+class LedgerFile:
+    """`name` is what findings call it."""
+
+    name: str
+    size: int
+    open: Callable[[], BinaryIO]
+    is_local: bool = True
+
+    @classmethod
+    def at(cls, path: Path, name: str | None = None) -> Self:
+        if not path.is_file():
+            raise InputError(f"cannot read {path}: it is not a regular file")
+        return cls(printable(name or str(path)), path.stat().st_size, lambda: path.open("rb"))
+
+
+@dataclass
 class LedgerFiles:
-    paths: list[Path]
-    passed_over: list[Path]
+    files: list[LedgerFile] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)
 
 
 def find_ledger(locations: Iterable[str]) -> LedgerFiles:
-    paths: dict[Path, Path] = {}
-    passed_over: list[Path] = []
+    files: dict[object, LedgerFile] = {}
+    passed_over: dict[object, str] = {}
     for location in locations:
-        found = []
-        for match in matches(location):
-            if not match.is_dir():
-                # A name that the user typed is read whatever it ends in.
-                is_ours = str(match) != location and match.suffix in (".lock", ".torn")
-                found += [] if is_ours else [match]
-                continue
-            for path in walk(match):
-                if is_ledger_name(path.name):
-                    found += [] if _is_finder_metadata(path) else [path]
-                elif _LEDGER_LIKE.search(path.name):
-                    passed_over.append(path)
-        if not found:
+        is_empty = True
+        for identity, name, is_searched, describe in (_remote if is_url(location) else _local)(
+            location
+        ):
+            last_part = os.path.basename(name)  # noqa: PTH119 (it may be a URL)
+            if is_searched and not is_ledger_name(last_part):
+                passed_over |= {identity: printable(name)} if _LEDGER_LIKE.search(last_part) else {}
+            # A name that the user typed is read whatever it ends in; a writer's own files are not.
+            elif name == location or not name.endswith((".lock", ".torn")):
+                files.setdefault(identity, describe())
+                is_empty = False
+        if is_empty:
             raise InputError(
                 f"{location} holds no .jsonl, .ndjson or .json file, plain, .gz or .zst"
             )
-        for path in found:
-            if not path.is_file():
-                raise InputError(f"cannot read {path}: it is not a regular file")
-            paths.setdefault(path.resolve(), path)
-    return LedgerFiles(list(paths.values()), [p for p in passed_over if p.resolve() not in paths])
+    return LedgerFiles(
+        [*files.values()], [name for each, name in passed_over.items() if each not in files]
+    )
+
+
+# What makes two names one file, its name, whether a folder was searched for it, and the file.
+_Found = Iterator[tuple[object, str, bool, Callable[[], LedgerFile]]]
+
+
+def _local(location: str) -> _Found:
+    for match in matches(location):
+        is_folder = match.is_dir()
+        for path in walk(match) if is_folder else [match]:
+            if not _is_finder_metadata(path):
+                yield os.path.realpath(path), str(path), is_folder, partial(LedgerFile.at, path)
+
+
+def _remote(url: str) -> _Found:
+    import fsspec
+
+    try:
+        system, path = fsspec.core.url_to_fs(url, skip_instance_cache=True)  # no stale listing
+        is_glob = glob.escape(path) != path
+        found = system.glob(path, detail=True) if is_glob else system.find(path, detail=True)
+    except ImportError as error:
+        raise InputError(f'{url}: {error}; for S3, pip install ".[distributed]"') from None
+    except Exception as error:  # each kind of storage has errors of its own
+        raise InputError(f"cannot list {url}: {error}") from None
+    for name, details in sorted(found.items()):
+        if details["type"] == "file":
+            full, opener = system.unstrip_protocol(name), partial(system.open, name, "rb")
+            file = partial(LedgerFile, printable(full), details["size"], opener, is_local=False)
+            yield full, full, not is_glob and name != path, file
+
+
+def is_url(location: str) -> bool:
+    return re.match(r"[a-zA-Z][a-zA-Z0-9+:]+://", location) is not None
 
 
 def is_ledger_name(name: str) -> bool:
@@ -63,6 +112,7 @@ def is_within(path: Path, locations: Iterable[str]) -> bool:
         fnmatch(str(path), os.path.realpath(each).replace(f"**{os.sep}", "*"))
         or any(path.is_relative_to(match.resolve()) for match in matches(each))
         for each in locations
+        if not is_url(each)
     )
 
 

@@ -120,6 +120,9 @@ class Keyring:
             for key in self._by_id.values()
             if key.role == "runtime" and not (key.not_before or key.not_after)
         }
+        self._by_fingerprint: dict[str, list[TrustedKey]] = {}
+        for key in self.keys:
+            self._by_fingerprint.setdefault(key.public_key.fingerprint, []).append(key)
         self._bare = [key for key in self.keys if key.id is None]
         self._likeliest_first = list(self.keys)
 
@@ -136,7 +139,7 @@ class Keyring:
         return cls(TrustedKey(id=None, public_key=key) for key in keys)
 
     def entries_for(self, public: PublicKey) -> list[TrustedKey]:
-        return [key for key in self.keys if key.public_key.fingerprint == public.fingerprint]
+        return self._by_fingerprint.get(public.fingerprint, [])
 
     def check(
         self, fields: Fields, message: bytes, signature: bytes, as_seal: bool = False
@@ -148,8 +151,7 @@ class Keyring:
             if key.public_key.verifies(message, signature):
                 known = None if as_seal else self._unconditional.get(key_id)
                 return known or _judge(key, fields, as_seal)
-            problem = f"The signature does not match the body under the key {key_id}."
-            return Check(Status.BAD_SIGNATURE, None, problem)
+            return _mismatch(key)
         elif not (candidates := self._bare) and self.keys:
             return Check(Status.UNKNOWN_KEY, None, f"The keyring has no key with the id {key_id}.")
         if not candidates:
@@ -169,11 +171,25 @@ class Keyring:
                 if place:
                     keys.insert(0, keys.pop(place))  # the next event most likely has this signer
                 # One key may have several entries: the first that allows the event counts.
-                checks = [
-                    _judge(each, fields, as_seal) for each in self.entries_for(key.public_key)
-                ]
-                return min(checks, key=lambda check: check.status is not Status.VERIFIED)
+                for entry in self.entries_for(key.public_key):
+                    if (check := _judge(entry, fields, as_seal)).status is Status.VERIFIED:
+                        break
+                return check
         return Check(Status.NO_KEY_FITS, None, "No key in the keyring fits the signature.")
+
+
+def check_under(key: TrustedKey, fields: Fields, message: bytes, signature: bytes) -> Check:
+    """Where only this key may have signed."""
+    return (
+        _judge(key, fields, False)
+        if key.public_key.verifies(message, signature)
+        else _mismatch(key)
+    )
+
+
+def _mismatch(key: TrustedKey) -> Check:
+    problem = f"The signature does not match the body under the key {key.name}."
+    return Check(Status.BAD_SIGNATURE, None, problem)
 
 
 def _judge(key: TrustedKey, fields: Fields, as_seal: bool) -> Check:

@@ -23,6 +23,7 @@ class PublicKey:
     """Checks signatures: `key.verifies(message, signature)`."""
 
     algorithm: Algorithm
+    raw = b""  # the 32 bytes of an Ed25519 key
     verifies: Callable[[bytes, bytes], bool]
 
     def __init__(self, pem: str) -> None:
@@ -33,7 +34,8 @@ class PublicKey:
         except (ValueError, UnsupportedAlgorithm):
             raise ValueError("not a PEM public key (-----BEGIN PUBLIC KEY-----)") from None
         if isinstance(key, ed25519.Ed25519PublicKey):
-            self.algorithm, self.verifies = "ed25519", _ed25519_check(key.public_bytes_raw())
+            self.raw = key.public_bytes_raw()
+            self.algorithm, self.verifies = "ed25519", _ed25519_check(self.raw)
         elif isinstance(key, ec.EllipticCurvePublicKey) and isinstance(key.curve, ec.SECP256R1):
             self.algorithm, self.verifies = "p256", _p256_check(key)
         else:
@@ -42,6 +44,11 @@ class PublicKey:
         self.fingerprint = digest_of(
             key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
         )
+
+    @classmethod
+    def from_ed25519(cls, raw: bytes) -> Self:
+        key = ed25519.Ed25519PublicKey.from_public_bytes(raw)
+        return cls(key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PublicKey, (self.pem,)

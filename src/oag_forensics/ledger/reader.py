@@ -7,10 +7,12 @@ import sys
 import zlib
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE, BOM_UTF32_BE
 from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Any
+from contextlib import contextmanager
+from pathlib import PurePosixPath
+from typing import Any, Self
 
 from oag_forensics.errors import InputError, LimitError
+from oag_forensics.ledger.discovery import LedgerFile
 from oag_forensics.ledger.records import Damage, Records, split_records
 
 if sys.version_info >= (3, 14):
@@ -40,8 +42,8 @@ _OTHER_FORMS = {
 class FileReader(io.RawIOBase):
     """After `records()` has run, `digest` and `size` describe the very bytes that were read."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, file: LedgerFile) -> None:
+        self.file = file
         self.size = 0
         self._hash = hashlib.sha256()
         self._unpacking_error: str | None = None
@@ -51,18 +53,28 @@ class FileReader(io.RawIOBase):
         return f"sha256:{self._hash.hexdigest()}"
 
     def records(self) -> Iterator[Records | Damage]:
+        with self._reading_to_the_end():
+            yield from self._records()
+
+    def hashed(self) -> Self:
+        """Read it only for `digest` and `size`."""
+        with self._reading_to_the_end():
+            return self
+
+    @contextmanager
+    def _reading_to_the_end(self) -> Iterator[None]:
         try:
-            with self.path.open("rb") as self._file:
-                yield from self._records()
+            with self.file.open() as self._stream:
+                yield
                 while self.read(BLOCK_BYTES):  # the hash covers what a damaged stream left unread
                     pass
         except OSError as error:
-            raise InputError(f"cannot read {self.path}: {error.strerror}") from None
+            raise InputError(f"cannot read {self.file.name}: {error.strerror or error}") from None
         except LimitError as error:
-            raise LimitError(f"{self.path}: {error}") from None
+            raise LimitError(f"{self.file.name}: {error}") from None
 
     def read(self, size: int = -1) -> bytes:
-        data = self._file.read(size)
+        data = self._stream.read(size)
         self._hash.update(data)
         self.size += len(data)
         return data
@@ -81,12 +93,15 @@ class FileReader(io.RawIOBase):
             yield Damage(line + 1, "malformed", message, fragment)
 
     def _blocks(self) -> Iterator[bytes]:
-        suffix = self.path.suffix.lower()
+        suffix = PurePosixPath(self.file.name).suffix.lower()
         if suffix not in _UNPACKERS:
             return iter(lambda: self.read(BLOCK_BYTES), b"")
         magic, unpacker = _UNPACKERS[suffix]
-        if not self._file.peek(4).startswith(magic):
-            raise InputError(f"{self.path} is named {suffix} but holds no such data; rename it")
+        start, _ = self._stream.read(4), self._stream.seek(0)
+        if not start.startswith(magic):
+            raise InputError(
+                f"{self.file.name} is named {suffix} but holds no such data; rename it"
+            )
         return self._unpack(unpacker(self))
 
     def _unpack(self, stream: io.BufferedIOBase) -> Iterator[bytes]:
@@ -109,8 +124,8 @@ class FileReader(io.RawIOBase):
         first = next(blocks, b"")
         for starts, advice in _OTHER_FORMS.items():
             if first.startswith(starts):
-                raise InputError(f"{self.path} {advice}")
+                raise InputError(f"{self.file.name} {advice}")
         if first[257:262] == b"ustar" and b"\0" in first[:257]:
-            raise InputError(f"{self.path} is a tar archive; unpack it first")
+            raise InputError(f"{self.file.name} is a tar archive; unpack it first")
         yield first
         yield from blocks

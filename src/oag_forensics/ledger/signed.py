@@ -15,15 +15,25 @@ ENDINGS = ("run.completed", "run.failed", "run.abandoned")
 Fields = dict[str, Any]
 
 
-def unwrap(text: bytes) -> tuple[Fields, bytes, bytes]:
-    """The fields, the body and the signature of a signed object."""
+def parse_object(text: bytes) -> Fields:
     fields = parse(text.removeprefix(BOM_UTF8))
     if type(fields) is not dict:
         raise MalformedError("not a JSON object")
+    return fields
+
+
+def take_signature(fields: Fields) -> tuple[bytes, bytes]:
+    """Remove the signature from `fields`, and return the body and the signature."""
     written = fields.pop("signature", None)
     if type(written) is not str:
         raise MalformedError("`signature` is missing or not text")
-    return fields, encode(fields), _decode_signature(written)
+    return encode(fields), decode_base64(written)
+
+
+def unwrap(text: bytes) -> tuple[Fields, bytes, bytes]:
+    """The fields, the body and the signature of a signed object."""
+    fields = parse_object(text)
+    return fields, *take_signature(fields)
 
 
 def wrap(body: bytes, signature: bytes) -> bytes:
@@ -31,13 +41,8 @@ def wrap(body: bytes, signature: bytes) -> bytes:
     return b'%s,"signature":"%s"}\n' % (body[:-1], b2a_base64(signature, newline=False))
 
 
-def unwrap_event(text: bytes) -> tuple[Fields, bytes, bytes]:
-    """As `unwrap`, for an object that has an event's required fields.
-
-    These are checked by hand: a wrong optional field must not reject the event, and this runs
-    once for every line.
-    """
-    fields, body, signature = unwrap(text)
+def check_required(fields: Fields, body: bytes) -> None:
+    """By hand: a wrong optional field must not reject an event, and this runs for each line."""
     for name in ("run_id", "type", "actor"):
         if type(fields.get(name)) is not str:
             raise MalformedError(f"`{name}` is missing or not text")
@@ -49,10 +54,9 @@ def unwrap_event(text: bytes) -> tuple[Fields, bytes, bytes]:
     previous = fields.get("previous_digest")
     if type(previous) is not str and (previous is not None or sequence > 1):
         raise MalformedError("`previous_digest` is missing or not text")
-    return fields, body, signature
 
 
-def _decode_signature(written: str) -> bytes:
+def decode_base64(written: str) -> bytes:
     """Anything but standard base64 gives no bytes, which no key accepts."""
     try:
         signature = a2b_base64(written)

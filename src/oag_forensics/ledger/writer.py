@@ -20,7 +20,7 @@ from oag_forensics.ledger.events import MODELS, Event
 from oag_forensics.ledger.journal import Journal
 from oag_forensics.ledger.keyring import Keyring, TrustedKey
 from oag_forensics.ledger.keys import SigningKey
-from oag_forensics.ledger.signed import ENDINGS, MAX_LINE_BYTES, Fields, unwrap_event
+from oag_forensics.ledger.signed import ENDINGS, MAX_LINE_BYTES, Fields, check_required, unwrap
 from oag_forensics.ledger.signer import sign
 from oag_forensics.ledger.times import now
 
@@ -185,7 +185,8 @@ class Writer:
 
     def _verified(self, line: bytes, whose: str) -> tuple[Fields, str]:
         try:
-            fields, body, signature = unwrap_event(line)
+            fields, body, signature = unwrap(line)
+            check_required(fields, body)
         except (MalformedError, LimitError) as error:
             raise WriteError(f"{whose} holds a line that is no event: {error}") from None
         _, key, problem = self.keyring.check(fields, body, signature)

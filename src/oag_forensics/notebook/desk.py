@@ -14,7 +14,9 @@ from oag_forensics.errors import InputError
 from oag_forensics.inputs import Inputs
 from oag_forensics.lab.launch import Launch
 from oag_forensics.lab.workspace import bundled
+from oag_forensics.ledger.discovery import is_url
 from oag_forensics.notebook.parts import Page, button, on_change, row
+from oag_forensics.verify.verifier import Method
 from oag_forensics.views.html import integrity_html
 
 _SEPARATOR = ";"
@@ -23,6 +25,7 @@ _FIELDS = {
     "keys": ("Keyring", "keys.toml or a PEM public key, kept apart from the ledger"),
     "seals": ("Seals", f"optional; separate several with {_SEPARATOR}"),
     "policy": ("Policies", f"optional; separate several with {_SEPARATOR}"),
+    "profile": ("Profile", "optional; for the chains of another runtime"),
     "payloads": ("Payloads", "optional; the payload folder"),
 }
 _LABEL = {"description_width": "5.5em"}
@@ -31,7 +34,7 @@ _LABEL = {"description_width": "5.5em"}
 class Desk(widgets.VBox):  # type: ignore[misc]
     """Opens what `lab` was given, or else the named sample. `case` is what is open now.
 
-    `brief` shows the verdict without what was and was not proven.
+    `brief` is for work other than auditing: it shows only the verdict, and may reuse checks.
     """
 
     _last_chosen: ClassVar[Inputs | None] = None  # running the cell again keeps the choice
@@ -85,14 +88,19 @@ class Desk(widgets.VBox):  # type: ignore[misc]
     def path(self, typed: str) -> str | None:
         """A path as the user typed it, from the folder where `lab` was started."""
         name = typed.strip().strip('"')  # "Copy as path" on Windows adds the quotes
-        return str(self._home / Path(name).expanduser()) if name else None
+        if not name or is_url(name):
+            return name or None
+        return str(self._home / Path(name).expanduser())
 
     def verify(self) -> None:
         """Read and check the chosen files afresh."""
         self._set_case(None)
         self._verdict.say("Verifying…")
         with self._verdict.showing_errors():
-            case = _with_progress_in(self._progress, lambda: Case(self._filled or self._chosen()))
+            case = _with_progress_in(
+                self._progress,
+                lambda: Case(self._filled or self._chosen(), Method(reuse=self._is_brief)),
+            )
             self._verdict.html = integrity_html(
                 case._database, case.integrity, with_findings=False, is_brief=self._is_brief
             )
@@ -119,6 +127,7 @@ class Desk(widgets.VBox):  # type: ignore[misc]
             paths("policy"),
             paths("payloads"),
             self._extract.value,
+            paths("profile"),
         )
 
     def _open_sample(self) -> None:

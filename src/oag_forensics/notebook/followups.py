@@ -101,7 +101,7 @@ class Comparing(Followup):
         self._other = labelled(
             widgets.Text(description="Compare with the run", continuous_update=False), "30em"
         )
-        on_change(self._other, self._compare)
+        on_change(self._other, self._show_diff)
         return [self._approvals, row(self._other), self._answer]
 
     def _show(self) -> None:
@@ -116,7 +116,7 @@ class Comparing(Followup):
         self._other.value = ""
         self._other.value = good[0]["run_id"] if good else ""
 
-    def _compare(self) -> None:
+    def _show_diff(self) -> None:
         if other := self._other.value.strip():
             self._answer_with(lambda: self._panel.run.diff(other))
 

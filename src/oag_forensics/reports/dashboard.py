@@ -65,7 +65,7 @@ def write_dashboard(
             [
                 text,
                 seal if integrity.sealed_runs else "No seal shows that it is complete.",
-                *integrity.custody,
+                *integrity.caveats,
             ]
         ),
         made_at=integrity.checked_at,

@@ -1,5 +1,7 @@
 """Where a report goes. It appears whole or not at all, and replaces nothing of the user's."""
 
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,7 +31,11 @@ def checked_output(inputs: Inputs, to: StrPath, *suffixes: str) -> Path:
 @contextmanager
 def writing(path: Path) -> Iterator[BinaryIO]:
     try:
-        with replacing(path) as file:
-            yield file
+        # Composed in a file with no name, so that a kill on the way leaves nothing.
+        with tempfile.TemporaryFile(dir=path.parent) as composed:
+            yield composed
+            composed.seek(0)
+            with replacing(path) as file:
+                shutil.copyfileobj(composed, file)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None

@@ -6,9 +6,9 @@ from typing import Self
 
 from oag_forensics.ledger.keyring import TrustedKey
 from oag_forensics.ledger.seals import Seal
+from oag_forensics.verify.chunks import FileRead
 from oag_forensics.verify.findings import VERDICT_OF, Verdict
 from oag_forensics.verify.payloads import PayloadCounts
-from oag_forensics.verify.scan import FileRead
 from oag_forensics.words import counted, printable, utc
 
 
@@ -86,6 +86,11 @@ class Integrity:
     keys: list[KeyUse]
     seals: list[SealUse]
     payloads: PayloadCounts | None
+    reused_lines: int  # whose checks were taken from the cache
+    imported_runs: int
+    receipts: int
+    repeated_receipt_keys: int
+    fitting_profile: str | None
 
     @property
     def verdict(self) -> Verdict:
@@ -93,8 +98,11 @@ class Integrity:
         return max(found, key=list(Verdict).index, default=Verdict.INTACT)
 
     @property
-    def custody(self) -> list[str]:
-        return []
+    def caveats(self) -> list[str]:
+        """What every view of this ledger must say."""
+        imported = f"{counted(self.imported_runs, 'run')} imported: custody begins at import."
+        reused = f"{counted(self.reused_lines, 'line')} as at an earlier check, now reused."
+        return [imported] * bool(self.imported_runs) + [reused] * bool(self.reused_lines)
 
     @property
     def run_count(self) -> int:

@@ -13,7 +13,7 @@ _NAMED = f"""
 create table named_payloads as
 with named as (
     select id, run_id, sequence, unnest(regexp_extract_all(
-        decode(body), '("(previous|contract|policy)_digest":")?{DIGEST_PATTERN}'
+        decode(body), '("(previous|contract|policy)_(digest|receipt_hash)":")?{DIGEST_PATTERN}'
     )) as mention
     from chain
 )

@@ -1,103 +1,105 @@
-"""Feeding a ledger's files to the workers, and keeping the parts that they return."""
+"""From a ledger's files to its parts: by workers, or from the cache."""
 
+import json
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future
-from contextlib import closing
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
-from oag_forensics.errors import ForensicsError
+from oag_forensics.ledger.discovery import LedgerFile
 from oag_forensics.ledger.reader import FileReader
-from oag_forensics.ledger.records import Damage, Records
-from oag_forensics.verify.pool import worker_pool
-from oag_forensics.verify.worker import Chunk, Job, check_chunk
-from oag_forensics.words import printable
-
-CHUNK_BYTES = 2 * 2**20
-CHUNK_RECORDS = 10_000
-_CHUNKS_WITHOUT_WORKERS = 3  # fewer are checked sooner than a worker starts
+from oag_forensics.verify.cache import PartCache
+from oag_forensics.verify.chunks import Chunker, FileRead
+from oag_forensics.verify.pool import Workers
+from oag_forensics.verify.worker import Job
 
 Progress = Callable[[int, int], object]
 """Called with the bytes checked so far and the bytes in all."""
 
 
 @dataclass(frozen=True)
-class FileRead:
-    file: str
-    size: int
-    digest: str
+class Scanned:
+    files: list[FileRead]
+    parts: list[Path]
+    records: int
+    reused_records: int
 
 
 @dataclass
 class Scan:
-    """Reads `paths` into Parquet parts, counting the records apart from the workers."""
+    """`executor` takes the place of local workers. `reuse` allows the cache."""
 
-    paths: dict[Path, str]  # each with the name to report
-    files: list[FileRead] = field(default_factory=list)
-    records: int = 0
-    _bytes_read: deque[int] = field(default_factory=deque)  # at each chunk not yet checked
+    files: list[LedgerFile]
+    job: Job
+    folder: Path
+    progress: Progress
+    executor: Any = None
+    reuse: bool = False
+    _cache: PartCache | None = field(init=False, default=None)
 
-    def write_parts(self, job: Job, folder: Path, progress: Progress) -> None:
-        total = sum(path.stat().st_size for path in self.paths)
-        # Closed at once on an error, so that no worker writes into a folder being removed.
-        with closing(_in_workers(partial(_write_part, job, folder), self._chunks())) as done:
-            for _ in done:
-                progress(min(self._bytes_read.popleft(), total), total)
+    def run(self) -> Scanned:
+        self.folder.mkdir()
+        if not self.reuse:
+            return self._check()
+        self._cache = PartCache(self.job)
+        try:
+            return self._recall(self._cache) or self._check()
+        finally:
+            self._cache.trim()
 
-    def _chunks(self) -> Iterator[Chunk]:
-        """At least one chunk, so that an empty ledger has a part to query."""
-        chunk, size, earlier_files = Chunk(0, []), 0, 0
-        for path, shown in self.paths.items():
-            name, reader = printable(shown), FileReader(path)
-            for piece in _in_small_pieces(reader.records()):
-                if size >= CHUNK_BYTES or self.records - chunk.first_id >= CHUNK_RECORDS:
-                    self._bytes_read.append(earlier_files + reader.size)
-                    yield chunk
-                    chunk, size = Chunk(self.records, []), 0
-                texts = [piece.text] if isinstance(piece, Damage) else piece.texts
-                chunk.pieces.append((name, piece))
-                size += sum(map(len, texts))
-                self.records += len(texts)
-            self.files.append(FileRead(name, reader.size, reader.digest))
-            earlier_files += reader.size
-        self._bytes_read.append(earlier_files)
-        yield chunk
+    def _part(self, number: int) -> Path:
+        return self.folder / f"{number}.parquet"
+
+    def _recall(self, cache: PartCache) -> Scanned | None:
+        """A ledger whose every byte is as before need not even be cut into chunks."""
+        if not all(file.is_local for file in self.files):  # that would download it twice
+            return None
+        readers = [FileReader(file).hashed() for file in self.files]
+        read = [FileRead(each.file.name, each.size, each.digest) for each in readers]
+        if not cache.fetch(_key_of(cache, read), listing := self.folder / "listing"):
+            return None
+        records, keys = json.loads(listing.read_bytes())
+        listing.unlink()
+        parts = [self._part(number) for number in range(len(keys))]
+        with ThreadPoolExecutor(4) as threads:
+            is_whole = all(list(threads.map(cache.fetch, keys, parts)))
+        for part in () if is_whole else parts:
+            part.unlink(missing_ok=True)
+        return Scanned(read, parts, records, records) if is_whole else None
+
+    def _check(self) -> Scanned:
+        cache, chunker, total = self._cache, Chunker(self.files), sum(f.size for f in self.files)
+        keys: list[str] = []
+        reused = 0
+        pending: deque[tuple[Future[None], int, int]] = deque()
+
+        def finish_oldest() -> None:
+            future, number, done = pending.popleft()
+            workers.wait_for(future)
+            if cache:
+                cache.keep(keys[number], self._part(number))
+            self.progress(min(done, total), total)
+
+        with Workers(self.job, self.executor, total) as workers:
+            for number, (chunk, done) in enumerate(chunker.chunks()):
+                keys.append(cache.key_of(chunk) if cache else "")
+                if cache and cache.fetch(keys[-1], self._part(number)):
+                    reused += sum(len(getattr(piece, "texts", [piece])) for _, piece in chunk)
+                    continue
+                pending.append((workers.submit(chunk, self._part(number)), number, done))
+                while len(pending) > workers.backlog:  # so that few chunks are in memory
+                    finish_oldest()
+            while pending:
+                finish_oldest()
+        if cache:
+            (listing := self.folder / "listing").write_text(json.dumps([chunker.records, keys]))
+            cache.keep(_key_of(cache, chunker.read), listing)
+        return Scanned(
+            chunker.read, list(map(self._part, range(len(keys)))), chunker.records, reused
+        )
 
 
-def _in_small_pieces(pieces: Iterable[Records | Damage]) -> Iterator[Records | Damage]:
-    for piece in pieces:
-        if isinstance(piece, Damage):
-            yield piece
-            continue
-        for start in range(0, len(piece.texts), CHUNK_RECORDS):
-            window = slice(start, start + CHUNK_RECORDS)
-            yield Records(piece.lines[window], piece.texts[window])
-
-
-def _write_part(job: Job, folder: Path, chunk: Chunk) -> None:
-    part = check_chunk(chunk, job)
-    try:
-        (folder / f"{chunk.first_id:015}.parquet").write_bytes(part)
-    except OSError as error:
-        raise ForensicsError(
-            f"cannot write to {folder}: {error.strerror}; set TMPDIR to a folder with room"
-        ) from None
-
-
-def _in_workers(work: Callable[[Chunk], None], chunks: Iterator[Chunk]) -> Generator[None]:
-    """Yields as each chunk is done, in order, with only a few in memory at a time."""
-    first = list(islice(chunks, _CHUNKS_WITHOUT_WORKERS + 1))
-    if len(first) <= _CHUNKS_WITHOUT_WORKERS:
-        yield from map(work, first)
-        return
-    with worker_pool() as (pool, workers):
-        pending: deque[Future[None]] = deque()
-        for chunk in chain(first, chunks):
-            pending.append(pool.submit(work, chunk))
-            if len(pending) > 3 * workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+def _key_of(cache: PartCache, files: list[FileRead]) -> str:
+    return cache.key_of_ledger([(file.file, file.digest) for file in files])

@@ -37,12 +37,14 @@ def _headline(result: Integrity) -> str:
     size = f"{counted(result.lines.loaded, 'event')} in {counted(result.run_count, 'run')}"
     if result.runs[Verdict.INTACT] < result.run_count:
         size += ": " + ", ".join(f"{n:,} {verdict}" for verdict, n in result.runs.items() if n)
-    if result.verdict is Verdict.UNPROVEN and not result.verified_events:
-        return f"No signature could be checked. {size}."
-    return f"{_MEANING[result.verdict]} {size}."
+    is_unchecked = result.verdict is Verdict.UNPROVEN and not result.verified_events
+    meaning = "No signature could be checked." if is_unchecked else _MEANING[result.verdict]
+    return " ".join([meaning, f"{size}.", *result.caveats])
 
 
 def _hint(result: Integrity) -> str | None:
+    if result.fitting_profile:
+        return "It seems to be in another format. Save the profile below; name it with --profile."
     if not result.lines.read or any(key.events for key in result.keys):
         return None
     if not result.lines.loaded:
@@ -90,10 +92,21 @@ def _not_proven(result: Integrity) -> Iterator[str]:
         yield "The inputs and outputs themselves: no payload folder was given."
     elif result.payloads.withheld:
         yield f"{counted(result.payloads.withheld, 'payload')} named by events but withheld."
+    yield from _of_other_sources(result)
     if result.passed_over:
         files = counted(len(result.passed_over), "file")
         yield f"{files} not read, for lack of a ledger's suffix, such as {result.passed_over[0]}."
     yield "That the agent behaved well, or that the record was true when it was signed."
+
+
+def _of_other_sources(result: Integrity) -> Iterator[str]:
+    if result.imported_runs:
+        yield "That the imported traces were whole and true before they were imported."
+    if result.receipts:
+        yield "The receipts' delegation links and trusted timestamps, and their full JSON Schema."
+    if result.repeated_receipt_keys:
+        keys = counted(result.repeated_receipt_keys, "idempotency key")
+        yield f"That receipts which repeat a key were only retries: {keys}."
 
 
 def _outside_the_seal(result: Integrity) -> Iterator[str]:

@@ -1,25 +1,41 @@
 """Verification from start to end."""
 
+import shutil
+from dataclasses import dataclass, replace
 from glob import escape
 from pathlib import Path
+from typing import Any
 
-from oag_forensics.database import Database, literal, script
+from oag_forensics.database import Database, Row, literal, script
 from oag_forensics.errors import ForensicsError
 from oag_forensics.inputs import Inputs
 from oag_forensics.ledger.bundles import EVENTS, Bundle
-from oag_forensics.ledger.discovery import find_ledger
-from oag_forensics.ledger.keyring import Keyring
+from oag_forensics.ledger.discovery import LedgerFile, LedgerFiles, find_ledger
+from oag_forensics.ledger.keyring import Keyring, TrustedKey
 from oag_forensics.ledger.payloads import PayloadStore
+from oag_forensics.ledger.reader import FileReader
+from oag_forensics.ledger.records import Records
 from oag_forensics.ledger.seals import Seal, read_seal
 from oag_forensics.ledger.times import now
+from oag_forensics.sources.fitting import suggest_profile
+from oag_forensics.sources.profiles import Profile
+from oag_forensics.verify.chunks import FileRead
 from oag_forensics.verify.findings import VERDICT_OF, Verdict
 from oag_forensics.verify.integrity import Integrity, KeyUse, LineCounts, SealUse
 from oag_forensics.verify.payloads import check_payloads
-from oag_forensics.verify.scan import FileRead, Progress, Scan
+from oag_forensics.verify.rotations import Rotations, follow_rotations
+from oag_forensics.verify.scan import Progress, Scan, Scanned
 from oag_forensics.verify.worker import Job, Keeps
 from oag_forensics.words import printable
 
-_CHECKS = ("1_signatures", "2_chains", "3_seals", "4_run_numbers")
+_CHECKS = ("1_signatures", "2_chains", "receipts", "3_seals", "4_run_numbers")
+_ORIGINS = """
+select (select count(distinct run_id) from parts where is_imported) as imported_runs,
+       (select count(*) from receipts) as receipts,
+       (select count(*) from (
+           select 1 from receipts where key is not null group by run_id, key having count(*) > 1
+       )) as repeated_receipt_keys
+"""
 _CONFIRMED = """
 select count(*) as confirmed_runs, min(sealed_at) as confirmed_at from run_verdicts
 semi join (from seal_checks where matches and sequence = last_sequence) using (run_id)
@@ -27,35 +43,53 @@ where trusted
 """
 
 
+@dataclass(frozen=True)
+class Method:
+    """How to go about it. Only `reuse` bears on the result, which then says so."""
+
+    keeps: Keeps = "lines"
+    reuse: bool = False
+    executor: Any = None
+
+
 def verify(
     database: Database,
     inputs: Inputs,
     keyring: Keyring,
     payloads: PayloadStore | None,
-    progress: Progress,
-    keeps: Keeps,
     bundle: Bundle | None,
+    method: Method,
+    progress: Progress,
 ) -> Integrity:
     """Fill `database` with `parts`, `chain`, `findings` and `run_verdicts`, and sum them up."""
     # 1. Read what is small first, so that a wrong path fails before the long wait.
     started_at = now()
-    ledger = find_ledger(inputs.ledger)
     seals = [read_seal(Path(path), keyring) for path in inputs.seals]
-    _store_trust(database, keyring, seals, inputs.extract or bundle is not None)
-
-    # 2. Check every line on its own.
-    folder = database.scratch / "parts"
-    folder.mkdir()
+    profile = Profile.load(inputs.profile) if inputs.profile else None
     if bundle:
-        scan = Scan({bundle.events: f"{bundle.path}/{EVENTS}"})
-        scan.files.append(FileRead(printable(str(bundle.path)), bundle.size, bundle.digest))
+        ledger = LedgerFiles([LedgerFile.at(bundle.events, f"{bundle.path}/{EVENTS}")])
     else:
-        scan = Scan({path: str(path) for path in ledger.paths})
-    scan.write_parts(
-        Job(keyring, "bodies" if payloads and keeps == "verdict" else keeps), folder, progress
+        ledger = find_ledger(inputs.ledger)
+
+    # 2. Check every line on its own. The cache has one kind of part, which keeps everything.
+    keeps = (
+        "lines"
+        if method.reuse
+        else "bodies"
+        if payloads and method.keeps == "verdict"
+        else method.keeps
     )
-    pattern = literal(Path(escape(str(folder)), "*.parquet"))
-    database.run(f"create view parts as from read_parquet({pattern}, hive_partitioning = false)")
+    scan = Scan(
+        ledger.files,
+        Job(keyring, keeps, profile),
+        database.scratch / "parts",
+        progress,
+        method.executor,
+        method.reuse,
+    )
+    scanned, rotations = _scan(database, scan)
+    keys = list({key.name: key for key in (*rotations.keys, *keyring.keys)}.values())
+    _store_trust(database, keys, seals, inputs.extract or bundle is not None, rotations.findings)
 
     # 3. Check the lines against each other, the seals and the payloads.
     for name in _CHECKS:
@@ -66,7 +100,7 @@ def verify(
     # 4. Account for every line.
     statuses = _counts(database, "status", "chain")
     lines = LineCounts(
-        read=scan.records,
+        read=scanned.records,
         loaded=sum(statuses.values()),
         duplicate=database.value("select count(*) from repeats"),
         rejected=database.value("select count(*) from parts where is_rejected(status)"),
@@ -75,6 +109,7 @@ def verify(
         raise ForensicsError(f"lines were lost while loading, so there is no verdict: {lines}")
 
     signed = _counts(database, "signer", "chain")
+    found = _counts(database, "code", "findings")
     runs = _counts(database, "verdict", "run_verdicts")
     return Integrity(
         checked_at=started_at,
@@ -84,19 +119,71 @@ def verify(
         sealed_runs=database.value("select count(sealed_at) from run_verdicts"),
         **database.rows(_CONFIRMED)[0],
         numbered_runs=database.value("select count(distinct run_id) from starts"),
-        finding_counts=_counts(database, "code", "findings"),
-        files=scan.files,
-        passed_over=[printable(str(path)) for path in ledger.passed_over],
-        keys=[KeyUse.of(key, signed.get(key.name, 0)) for key in keyring.keys],
+        finding_counts=found,
+        files=[FileRead(printable(str(b.path)), b.size, b.digest) for b in [bundle] if b]
+        + scanned.files,
+        passed_over=ledger.passed_over,
+        keys=[KeyUse.of(key, signed.get(key.name, 0)) for key in keys],
         seals=[SealUse.of(seal) for seal in seals],
         payloads=payload_counts,
+        reused_lines=scanned.reused_records,
+        **database.rows(_ORIGINS)[0],
+        fitting_profile=None
+        if profile
+        else _fitting_profile(ledger, keyring, lines, signed, found),
     )
 
 
-def _store_trust(database: Database, keyring: Keyring, seals: list[Seal], is_extract: bool) -> None:
+def _scan(database: Database, scan: Scan) -> tuple[Scanned, Rotations]:
+    scanned = _as_parts(database, scan.run())
+    rotations = follow_rotations(database, scan.job.keyring)
+    if rotations.handovers:
+        shutil.rmtree(scan.folder)
+        job = replace(scan.job, handovers=rotations.handovers)
+        scanned = _as_parts(database, replace(scan, job=job).run())
+        if follow_rotations(database, job.keyring).found != rotations.found:
+            raise ForensicsError("a key was rotated while the ledger was being read; try again")
+    return scanned, rotations
+
+
+def _as_parts(database: Database, scanned: Scanned) -> Scanned:
+    """A record's `id` is its place among the parts, so that a part itself is the same anywhere."""
+    paths = ", ".join(literal(escape(str(part))) for part in scanned.parts)
+    database.run(
+        "create or replace view parts as"
+        " select (file_index::bigint << 20) + file_row_number as id, *"
+        f" from read_parquet([{paths}], hive_partitioning = false)"
+    )
+    return scanned
+
+
+def _fitting_profile(
+    ledger: LedgerFiles,
+    keyring: Keyring,
+    lines: LineCounts,
+    signed: dict[str, int],
+    found: dict[str, int],
+) -> str | None:
+    """Where nothing verifies, or hardly any link holds, the format may be another."""
+    if any(signed) and 2 * found.get("broken_link", 0) < lines.loaded:
+        return None
+    for file in ledger.files[:20]:
+        piece = next(FileReader(file).records(), None)
+        if isinstance(piece, Records) and piece.texts:
+            return suggest_profile(piece.texts[:20], keyring)
+    return None
+
+
+def _store_trust(
+    database: Database,
+    trusted: list[TrustedKey],
+    seals: list[Seal],
+    is_extract: bool,
+    others: list[Row],
+) -> None:
     """The tables that the checks hold the ledger against."""
     valid = [seal for seal in seals if seal.problem is None]
-    keys = {key.name: key for key in keyring.keys}
+    keys = {key.name: key for key in trusted}
     database.create("options", {"is_extract": "boolean"}, [{"is_extract": is_extract}])
     database.create(
         "codes",
@@ -124,10 +211,11 @@ def _store_trust(database: Database, keyring: Keyring, seals: list[Seal], is_ext
     )
     database.create(
         "other_findings",
-        {"code": "text", "file": "text", "message": "text"},
-        [
+        {"code": "text", "run_id": "text", "sequence": "bigint", "file": "text", "message": "text"},
+        others
+        + [
             {
-                "code": "bad_seal" if keyring.keys else "unknown_key",
+                "code": "bad_seal" if trusted else "unknown_key",
                 "file": printable(seal.file),
                 "message": f"The seal does not count. {seal.problem}",
             }

@@ -102,13 +102,17 @@ def metrics_data(
         "filter": str(measures.filter),
         "excluded_runs": measures.excluded_runs,
         "undated_runs": measures.undated_runs,
+        "caveats": integrity.caveats,
         "attribution": ATTRIBUTION,
         "tables": {name: mask(measures.table(name, by)) for name in TABLES},
     }
 
 
 def metrics_text(measures: Measures, integrity: Integrity, mask: Mask, by: Bucket | None) -> str:
-    lines = [f"{integrity.verdict.upper()}  Metrics for {measures.filter}. {left_out(measures)}"]
+    lines = [
+        f"{integrity.verdict.upper()}  Metrics for {measures.filter}. {left_out(measures)}",
+        *integrity.caveats,
+    ]
     for name in TABLES:
         lines += ["", name, *(f"  {line}" for line in _table_lines(measures.table(name, by), mask))]
     return as_text([*lines, "", ATTRIBUTION])

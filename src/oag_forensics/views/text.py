@@ -54,6 +54,8 @@ def _integrity_lines(database: Database, result: Integrity) -> Iterator[str]:
     yield f"{result.verdict.upper()}  {statement.headline}"
     if statement.hint:
         yield statement.hint
+    if result.fitting_profile:
+        yield from ("", *result.fitting_profile.splitlines())
     yield from section("Findings", finding_lines(first_findings(database)))
     yield from section("Proven", (f"  - {sentence}" for sentence in statement.proven))
     yield from section("Not proven", (f"  - {sentence}" for sentence in statement.not_proven))

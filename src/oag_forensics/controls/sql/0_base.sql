@@ -1,3 +1,4 @@
+-- A run `is_foreign` if it came from traces or receipts, which record no approvals or states.
 -- The tables that the rules read, beside events, trusted_runs, deliveries and the policy's.
 
 create or replace macro named(value) as coalesce(value::text, 'none');
@@ -26,7 +27,7 @@ create or replace table moves as
 select run_id, sequence, type, transition, from_state, to_state, map_keys(inputs) as inputs,
        policy, run.workflow,
        if(row_number() over earlier = 1, initial, lag(to_state) over earlier) as state
-from events join (select run_id, policy, workflow, initial from trusted_runs) run using (run_id)
+from events join (select run_id, policy, workflow, if(is_foreign, null, initial) as initial from trusted_runs) run using (run_id)
 where type in ('state.changed', 'run.completed')
 window earlier as (partition by run_id order by sequence);
 
@@ -36,7 +37,8 @@ window earlier as (partition by run_id order by sequence);
 create or replace table executions as
 with ran as (
     select event.* exclude (signer, expires_at, reason, action_id), run.policy, run.workflow,
-           run.initial, coalesce(fixture and replay_of is not null, false) as doubtful
+           if(is_foreign, null, run.initial) as initial, is_foreign,
+           coalesce(fixture and replay_of is not null, false) as doubtful
     from action_events event join trusted_runs run using (run_id)
     where type in ('tool.started', 'tool.completed', 'tool.failed')
       and not coalesce(fixture and has_original, false)
@@ -141,7 +143,7 @@ with counts as (
            list(approval) as approvals
     from approval_checks group by record
 )
-select record, run_id, sequence, item, doubtful, tool, input_digest, began_at, gate, approvals,
+select record, run_id, sequence, item, doubtful, is_foreign, tool, input_digest, began_at, gate, approvals,
        coalesce(approvers, 0) as approvers,
        case when sure >= coalesce(approvals_needed, 1) then true
             when approvers >= coalesce(approvals_needed, 1) then null else false end as approved

@@ -2,7 +2,7 @@
 -- objective: A gated action ran only after an approval.
 -- population: Gated actions that ran.
 -- needs: policy
-select run_id, sequence, item, doubtful, approvals is not null as passed,
+select run_id, sequence, item, doubtful, approvals is not null or if(is_foreign, null, false) as passed,
        format('an approval ({}) before {} ran', gate, tool) as expected,
        'it ran with none' as happened
 from gated;
@@ -75,7 +75,7 @@ from gated where gate = 'two_person' and approvers > 0;
 -- objective: An action that was rejected did not run afterwards.
 -- population: Actions that ran.
 select run_id, ran.sequence, item, doubtful,
-       rejected is null or ran.sequence < rejected as passed,
+       if(is_foreign, null, rejected is null or ran.sequence < rejected) as passed,
        format('{} not to run after its rejection', named(tool)) as expected,
        'it ran' as happened,
        [rejected] as evidence

@@ -19,7 +19,9 @@ left join policy_states offered using (policy, workflow, state);
 -- objective: The actor held a role that may call the tool when each attempt began.
 -- population: Actions that ran, of tools that the policy knows.
 -- needs: policy
-select run_id, sequence, item, doubtful, callers is null or held(may_call, began_at) as passed,
+select run_id, sequence, item, doubtful, 
+       callers is null or if(is_foreign and actor = 'not recorded', null, held(may_call, began_at))
+           as passed,
        format('{} to be run by a holder of: {}', tool, listed(callers)) as expected,
        format('{} held no such role then', actor) as happened
 from executions left join entitled using (policy, tool, actor)

@@ -2,7 +2,7 @@
 -- objective: Each run belongs to a workflow of the policy.
 -- population: Runs.
 -- needs: policy
-select run_id, start_sequence as sequence, if(workflow is null, null, initial is not null) as passed,
+select run_id, start_sequence as sequence, initial is not null or if(workflow is null or is_foreign, null, false) as passed,
        'a workflow of the policy' as expected,
        format('the run says {}', workflow) as happened
 from trusted_runs;
@@ -83,7 +83,8 @@ from timed join trusted_runs using (run_id) where initial is null or max_seconds
 -- control: gate_bypassed
 -- objective: Each artifact passed its gates, on that very digest, before it was delivered.
 -- population: Deliveries.
-select run_id, sequence, accepted as passed,
+-- The outcome of an imported run was supplied at import, and shows nothing about its gates.
+select run_id, sequence, if(is_foreign, null, accepted) as passed,
        format('the {} to pass its gates before delivery', coalesce(artifact_type, 'artifact')) as expected,
        problem as happened, verdicts as evidence
 from deliveries;

@@ -2,7 +2,7 @@
 -- objective: Each mutation carried one idempotency key through all its attempts.
 -- population: Mutations that ran.
 select run_id, sequence, item, doubtful,
-       coalesce(idempotency_key = first_key, false) or not mutates as passed,
+       coalesce(idempotency_key = first_key, if(is_foreign, null, false)) or not mutates as passed,
        format('{} to carry {}', named(tool), coalesce('the key ' || first_key, 'a key')) as expected,
        format('it carried {}', named(idempotency_key)) as happened,
        [min(sequence) over (partition by item)] as evidence
@@ -33,7 +33,7 @@ compared as (
 select run_id, sequence, item, doubtful,
        case when operation_id <> first_operation or operation_id <> earlier.operation then false
             when completions > 1 and unnamed_completions > 0 then not mutates
-            when key_was_used and operation_id is null then null
+            when operation_id is null and (key_was_used or is_foreign) then null
             else true end as passed,
        format('{} to take effect once', named(tool)) as expected,
        case when operation_id <> first_operation
@@ -50,7 +50,7 @@ from compared;
 -- population: Mutations that ran in closed runs.
 with actions as (
     select run_id, item, any_value(tool) as tool, bool_or(mutates) as mutates,
-           bool_or(invalid_fields like '%outcome_unknown%') as is_unreadable,
+           bool_or(is_foreign or invalid_fields like '%outcome_unknown%') as is_unreadable,
            bool_or(doubtful) as doubtful, max(completions) > 0 as completed, max(sequence) as last_sequence,
            coalesce(min(sequence) filter (type = 'tool.failed' and outcome_unknown),
                     if(arg_max(type, sequence) = 'tool.started', max(sequence), null)) as unanswered

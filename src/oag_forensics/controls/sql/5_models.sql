@@ -28,7 +28,8 @@ asof left join failures failed on failed.run_id = call.run_id
 -- control: provenance_missing
 -- objective: Each model call names its model and its prompt's version.
 -- population: Model calls.
-select run_id, sequence, coalesce(model <> '' and prompt_version <> '', false) as passed,
+select run_id, sequence, coalesce(model <> '' and prompt_version <> '', if(is_foreign, null, false)) as passed,
        'a model and a prompt version' as expected,
        format('the model is {} and the version {}', named(model), named(prompt_version)) as happened
-from events where type in ('model.completed', 'model.failed');
+from events join (select run_id, is_foreign from runs) using (run_id)
+where type in ('model.completed', 'model.failed');

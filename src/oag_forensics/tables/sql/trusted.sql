@@ -19,8 +19,9 @@ from chosen left join policy_workflows limits using (policy, workflow);
 -- on that very digest, all that the policy requires, and a pass as each gate's latest verdict.
 create or replace table deliveries as
 with delivered as (
-    select record, run_id, sequence, artifact_type, artifact_digest, policy
-    from events join (select run_id, policy from trusted_runs) using (run_id)
+    select record, run_id, sequence, artifact_type, artifact_digest, is_foreign,
+           if(is_foreign and artifact_type = 'outcome', null, policy) as policy
+    from events join (select run_id, policy, is_foreign from trusted_runs) using (run_id)
     where type = 'artifact.delivered'
 ),
 latest as (

@@ -4,11 +4,16 @@
 create table spans as
 select run_id, count(*) as events, min(sequence) as first_sequence, max(sequence) as last_sequence,
        arg_max(id, sequence) as last_id,
-       max(sequence) filter (not is_ending(type)) is not distinct from max(sequence) as is_open,
+       max(sequence) filter (not is_ending(closing_type)) is not distinct from max(sequence) as is_open,
        max(sequence) filter (status = 'bad_signature') is not distinct from max(sequence)
            as ends_changed,
-       arg_max(type, sequence) as last_type
-from chain group by run_id;
+       arg_max(closing_type, sequence) as last_type,
+       -- Imported traces and receipts cannot record all that our own events do.
+       coalesce(bool_or(is_imported or receipt_facts is not null), false) as is_foreign
+from (
+    select *, if(receipt_facts is null, type, coalesce(receipt_facts ->> '$.ending', type)) as closing_type
+    from chain
+) group by run_id;
 
 insert into reported
 select 'open_run', run_id, last_sequence, last_id,

@@ -17,7 +17,8 @@ select run_id,
        if(is_open, 'open', replace(last_type, 'run.', '')) as outcome,
        events,
        coalesce(found.findings, 0) as findings,
-       sealed.sealed_at
+       sealed.sealed_at,
+       is_foreign
 from spans
 left join (
     select run_id, arg_max(codes.verdict, severity) as verdict, count(*) as findings,

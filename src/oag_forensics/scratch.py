@@ -1,0 +1,60 @@
+"""The user's private cache folder, and the scratch folders of open cases within it."""
+
+import os
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import platformdirs
+from filelock import FileLock, Timeout
+
+from oag_forensics.errors import ForensicsError
+
+
+def cache_folder(part: str) -> Path:
+    root = Path(
+        os.environ.get("OAG_CACHE_DIR") or platformdirs.user_cache_dir("oag-forensics", False)
+    )
+    folder = root / part
+    try:
+        root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        status = folder.stat()
+    except OSError as error:
+        raise no_room(folder, error) from None
+    # Whoever can write here could plant a part that says "verified".
+    if hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & 0o077):
+        raise ForensicsError(f"{folder} must be yours alone; chmod 700 it, or set OAG_CACHE_DIR")
+    return folder
+
+
+def no_room(folder: Path, error: OSError) -> ForensicsError:
+    return ForensicsError(
+        f"cannot write to {folder}: {error.strerror}; set OAG_CACHE_DIR to another folder"
+    )
+
+
+class Scratch:
+    """It is locked while its owner lives, so that the next one can remove what a kill left."""
+
+    def __init__(self) -> None:
+        parent = cache_folder("scratch")
+        with FileLock(parent / "sweep.lock"):
+            _sweep(parent)
+            self.path = Path(tempfile.mkdtemp(dir=parent))
+            self._owner, self._lock = os.getpid(), FileLock(self.path / "lock", thread_local=False)
+            self._lock.acquire()
+
+    def remove(self) -> None:
+        if os.getpid() == self._owner:  # a forked child must leave its parent's files
+            self._lock.release()
+            shutil.rmtree(self.path, ignore_errors=True)
+
+
+def _sweep(parent: Path) -> None:
+    for folder in filter(Path.is_dir, parent.iterdir()):
+        with suppress(Timeout, OSError):
+            with FileLock(folder / "lock", blocking=False):
+                pass
+            shutil.rmtree(folder, ignore_errors=True)

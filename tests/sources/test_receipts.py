@@ -1,0 +1,174 @@
+"""Chains written by the protocol's own SDK."""
+
+import base64
+import json
+
+import obsigna
+import pytest
+from obsigna.receipt import create, rotation, types
+
+import oag_forensics as oag
+from oag_forensics.ledger.canonical import canonical
+from oag_forensics.ledger.signed import parse_object
+from oag_forensics.sources.receipts import read_receipt
+from tests.conftest import outside
+from tests.forge import found, lines
+
+OLD, NEW, NEWER = (obsigna.generate_key_pair() for _ in range(3))
+
+
+def handover(old, new):
+    old_raw, new_raw = (rotation.pem_to_ed25519_raw(key.public_key) for key in (old, new))
+    return types.KeyRotation(
+        event_type="key_rotated",
+        new_public_key="u" + base64.urlsafe_b64encode(new_raw).decode().rstrip("="),
+        old_key_fingerprint=rotation.key_fingerprint(old_raw),
+        new_key_fingerprint=rotation.key_fingerprint(new_raw),
+        old_algorithm="ed25519",
+        new_algorithm="ed25519",
+        signed_with="old",
+    )
+
+
+def receipts(*steps):
+    """A step may give `key`, `issuer`, `status`, `rotation`, `terminal` and `idempotency_key`."""
+    previous = None
+    for number, step in enumerate(steps, 1):
+        unsigned = obsigna.create_receipt(
+            create.CreateReceiptInput(
+                issuer=types.Issuer(id=step.get("issuer", "did:agent:a")),
+                principal=types.Principal(id="did:user:gus"),
+                action=create.ActionInput(
+                    type="payments.refund",
+                    risk_level="high",
+                    idempotency_key=step.get("idempotency_key"),
+                ),
+                outcome=types.Outcome(status=step.get("status", "success")),
+                chain=types.Chain(sequence=number, previous_receipt_hash=previous, chain_id="c"),
+                terminal=step.get("terminal", number == len(steps)),
+            )
+        )
+        unsigned.credentialSubject.key_rotation = step.get("rotation")
+        receipt = obsigna.sign_receipt(
+            unsigned, step.get("key", OLD).private_key, "did:agent:a#key"
+        )
+        previous = obsigna.hash_receipt(receipt)
+        yield receipt.model_dump(by_alias=True, exclude_none=number % 2 == 0)
+
+
+@pytest.fixture
+def load(forge):
+    forge.keys.write_text(OLD.public_key)
+    return lambda chain, **options: forge.load(lines(chain), **options)
+
+
+def test_a_chain_reaches_the_same_tables(load, forge):
+    chain = list(
+        receipts({"status": "failure", "idempotency_key": "k"}, {"idempotency_key": "k"}, {})
+    )
+    (policy := forge.folder / "p.toml").write_text(
+        'tools."payments.refund" = {gate = "owner", owners = ["ana"]}'
+    )
+    case = load(chain, policy=policy)
+    assert (case.verdict, list(case.runs.outcome), json.loads(case.raw("c", 2))) == (
+        "intact",
+        ["completed"],
+        chain[1],
+    )
+    assert "only retries: 1 idempotency key" in repr(case)
+    assert list(case.metrics().tools[["attempts", "failures"]].iloc[0]) == [3, 1]
+    assert "payments.refund" in repr(case.run("c"))
+    audit = case.audit()
+    assert (audit.findings.empty, audit.controls.set_index("code").result["approval_missing"]) == (
+        True,
+        "not tested",
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        (lambda chain: chain.pop(), [("open_run", "c", 2)]),
+        (lambda chain: chain.clear(), [("no_events", None, None)]),
+        (lambda chain: chain.pop(0), [("missing_events", "c", 2)]),
+        (lambda chain: chain[2].update(added=1), [("bad_signature", "c", 3)]),
+        (
+            lambda chain: chain[1]["credentialSubject"]["action"].update(added=1),
+            [("bad_signature", "c", 2)],
+        ),
+        (
+            lambda chain: chain[2]["proof"].update(added=1),
+            [("malformed", "c", 3), ("open_run", "c", 2)],
+        ),
+        (
+            lambda chain: chain[2]["credentialSubject"].update(outcome=7),
+            [("malformed", "c", 3), ("open_run", "c", 2)],
+        ),
+    ],
+)
+def test_what_the_sdk_lets_pass_and_what_it_does_not(load, change, expected):
+    chain = list(receipts({}, {}, {}))
+    change(chain)
+    assert found(load(chain)) == expected
+
+
+ROTATES = {"rotation": handover(OLD, NEW)}
+
+
+@pytest.mark.parametrize(
+    ("steps", "expected"),
+    [
+        ([{"terminal": True}, {}], [("broken_link", "c", 2)]),
+        ([{}, {"issuer": "did:agent:other"}], [("broken_link", "c", 2)]),
+        ([{}, ROTATES, {"key": NEW, "rotation": handover(NEW, NEWER)}, {"key": NEWER}], []),
+        ([ROTATES, {"key": OLD}], [("bad_signature", "c", 2)]),
+        ([{}, {"key": NEW}, ROTATES, {"key": NEW}], [("unknown_key", "c", 2)]),
+        (
+            [{}, {"key": NEW, "rotation": handover(NEW, NEWER)}, {"key": NEWER}],
+            [("bad_signature", "c", n) for n in (2, 3)],
+        ),
+        ([{"rotation": handover(NEWER, NEW)}, {"key": NEW}], [("key_not_valid", "c", 1)]),
+    ],
+    ids=range(7),
+)
+def test_the_chains_own_rules_in_any_line_order(load, steps, expected):
+    chain = list(receipts(*steps))
+    assert found(load(chain)) == found(load(chain[::-1])) == expected
+
+
+def test_a_key_that_is_revoked_stays_so_when_it_is_rotated_to(load, forge):
+    entry = '[[keys]]\nid = "{}"\npublic_key = """{}"""\n'
+    revoked = "revoked_at = 2026-01-01T00:00:00Z"
+    forge.keys.write_text(
+        entry.format("old", OLD.public_key) + entry.format("new", NEW.public_key) + revoked
+    )
+    assert found(load(receipts(ROTATES, {"key": NEW}))) == [("key_not_valid", "c", 2)]
+
+
+@pytest.mark.parametrize(
+    ("name", "findings"), [("terminal_chain", {}), ("retried_chain", {"open_run": 1})]
+)
+def test_the_protocols_own_chains(name, findings):
+    folder = outside("agent-receipts")
+    integrity = oag.load(folder / f"{name}.jsonl", keys=folder / f"{name}.pem").integrity
+    assert (integrity.finding_counts, integrity.verified_events) == (findings, integrity.lines.read)
+    assert integrity.repeated_receipt_keys == (name == "retried_chain")
+
+
+def test_the_protocols_own_hashes_and_canonical_forms():
+    vectors = json.loads((outside("agent-receipts") / "canonicalization_vectors.json").read_bytes())
+    for vector in vectors["canonicalization_vectors"]:
+        assert canonical(vector["input"]).decode() == vector["canonical"], vector["name"]
+    hashed = {
+        vector["name"]: vector for vector in vectors["receipt_hash_vectors"] if "receipt" in vector
+    }
+    assert hashed
+    for name, vector in hashed.items():
+        expected = hashed.get(vector["expectedHash"].removeprefix("SAME_AS_"), vector)[
+            "expectedHash"
+        ]
+        proof = {"proof": {"type": "Ed25519Signature2020", "proofValue": "u"}}
+        assert (
+            read_receipt(parse_object(json.dumps(vector["receipt"] | proof).encode()))[3]
+            == expected
+        ), name

@@ -1,0 +1,95 @@
+"""A real Dask scheduler with two workers, and a local S3 server, all on loopback."""
+
+import gzip
+import json
+import os
+import signal
+
+import boto3
+import pytest
+from distributed import Client, LocalCluster
+from moto.server import ThreadedMotoServer
+
+import oag_forensics as oag
+from oag_forensics.verify import chunks, pool
+from tests.forge import found, lines, run
+
+EVENTS = [event for number in range(1, 61) for event in run(number)]
+EVENTS[101] |= {"actor": "eve"}
+QUERY = "select * exclude (record, file) from events order by all"
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_local_result(forge, cli, monkeypatch):
+    local, submit, submitted = forge.load(EVENTS), pool.Workers.submit, []
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+        victim, _ = client.run(os.getpid).values()
+
+        def submit_and_kill(workers, chunk, target):
+            submitted.append(submit(workers, chunk, target))
+            if len(submitted) == 20:
+                os.kill(victim, signal.SIGKILL)
+            return submitted[-1]
+
+        with monkeypatch.context() as patch:
+            patch.setattr(chunks, "CHUNK_RECORDS", 5)
+            patch.setattr(pool.Workers, "submit", submit_and_kill)
+            patch.setattr(pool, "_check_into", None)
+            remote = forge.load(executor=client)
+            done = cli(
+                "verify",
+                forge.ledger,
+                "--keys",
+                forge.keys,
+                "--cluster",
+                cluster.scheduler_address,
+                "--json",
+            )
+    assert (found(remote), len(submitted)) == ([("bad_signature", "r21", 1)], 120)
+    assert remote.sql(QUERY).equals(local.sql(QUERY))
+    assert json.loads(done.stdout)["finding_counts"] == {"bad_signature": 1}
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    server = ThreadedMotoServer(ip_address="127.0.0.1", port=0, verbose=False)
+    server.start()
+    settings = {
+        "ENDPOINT_URL": f"http://127.0.0.1:{server.get_host_and_port()[1]}",
+        "EC2_METADATA_DISABLED": "true",
+    }
+    for name, value in (
+        settings
+        | {"ACCESS_KEY_ID": "none", "SECRET_ACCESS_KEY": "none", "DEFAULT_REGION": "us-east-1"}
+    ).items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    yield boto3.resource("s3").create_bucket(Bucket="evidence")
+    server.stop()
+
+
+def test_a_ledger_in_s3_gives_the_local_result(forge, bucket):
+    files = {
+        "a.jsonl": lines(EVENTS[:100]),
+        "old/b.jsonl.gz": gzip.compress(lines(EVENTS[100:])),
+        "README": b"x",
+    }
+    for name, data in files.items():
+        forge.write(data, name)
+        bucket.put_object(Key=f"q3/{name}", Body=data)
+    local = forge.load()
+    (forge.folder / "case.toml").write_text('ledger = "s3://evidence/q3"\nkeys = "keys.toml"')
+    for remote in (
+        oag.load(forge.folder / "case.toml"),
+        oag.load("s3://evidence/**/*.json*", keys=forge.keys),
+    ):
+        assert (found(remote), remote.findings.file[0]) == (
+            found(local),
+            "s3://evidence/q3/old/b.jsonl.gz",
+        )
+        assert [file.digest for file in remote.integrity.files] == [
+            file.digest for file in local.integrity.files
+        ]
+        assert remote.sql(QUERY).equals(local.sql(QUERY))
+    with pytest.raises(oag.InputError, match="s3://evidence/absent"):
+        oag.load("s3://evidence/absent")
