@@ -1,1 +1,1 @@
-"""Records in other formats, brought into the same tables."""
+"""Records in outside formats, brought into the same tables as our own."""

@@ -1,0 +1,1 @@
+"""OpenTelemetry traces as a signed ledger: files, spans, traces, calls, events, the folder."""

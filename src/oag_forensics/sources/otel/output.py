@@ -1,0 +1,78 @@
+"""Writing one import as one new file of the ledger: all of it, or nothing."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from oag_forensics.errors import WriteError
+from oag_forensics.files import replacing, sync_folder
+from oag_forensics.ledger.canonical import digest_of
+from oag_forensics.ledger.events import MODELS
+from oag_forensics.ledger.keyring import Keyring
+from oag_forensics.ledger.keys import SigningKey
+from oag_forensics.ledger.payloads import PayloadStore
+from oag_forensics.ledger.signed import MAX_LINE_BYTES, Fields
+from oag_forensics.ledger.signer import sign
+
+_LOCK = ".import.lock"
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Two imports at once would each find a trace new, and fork it."""
+    is_new = not folder.exists()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / _LOCK):
+            yield
+    except OSError as error:
+        raise WriteError(f"cannot write to {error.filename or folder}: {error.strerror}") from None
+    finally:
+        with suppress(OSError):
+            if is_new and all(path.name == _LOCK for path in folder.iterdir()):
+                (folder / _LOCK).unlink(missing_ok=True)
+                folder.rmdir()
+
+
+def signed_lines(events: list[Fields], key: SigningKey, keyring: Keyring) -> Iterator[bytes]:
+    previous = None
+    for sequence, given in enumerate(events):
+        link = {"sequence": sequence, "previous_digest": previous}
+        event = MODELS[given["type"]].model_validate(given | link)
+        body, line = sign({name: value for name, value in event if value is not None}, key, keyring)
+        if len(line) > MAX_LINE_BYTES:
+            raise WriteError(f"the trace {event.run_id} is too large for one run")
+        previous = digest_of(body)
+        yield line
+
+
+@contextmanager
+def ledger_file(path: Path, lines: Iterable[bytes]) -> Iterator[None]:
+    """The file appears whole, and goes again if the block fails."""
+    if path.exists():
+        raise WriteError(f"{path} exists already and is never overwritten")
+    try:
+        with replacing(path) as file:
+            file.writelines(lines)
+        sync_folder(path.parent)
+        yield
+    except BaseException:
+        path.unlink(missing_ok=True)
+        raise
+
+
+def store_payloads(folder: Path, payloads: dict[str, bytes]) -> int:
+    """Add those that the folder lacks, all or none, and count them."""
+    store = PayloadStore(folder)
+    missing = [digest for digest in payloads if store.get(digest) is None]
+    try:
+        for digest in missing:
+            store.put(payloads[digest])
+    except BaseException:
+        stored = PayloadStore(folder).index() if folder.is_dir() else {}
+        for path in (path for digest in missing for path in stored.get(digest, ())):
+            path.unlink()
+        raise
+    return len(missing)
