@@ -1,0 +1,227 @@
+"""Which spans are calls, and what they used. Also the builders that the other files share."""
+
+import json
+from collections import Counter
+from decimal import Decimal
+
+import pytest
+
+import oag_forensics as oag
+from tests.conftest import outside
+
+KEY = oag.SigningKey.generate()
+TRACE = "0af7651916cd43dd8448eb211c80319c"
+START = 1_780_000_000 * 10**9
+OPERATION = "gen_ai.operation.name"
+
+
+def span(number, parent=None, attributes=None, **more):
+    """A span of a flat dump."""
+    return {
+        "trace_id": TRACE,
+        "span_id": f"{number:016x}",
+        "parent_span_id": parent and f"{parent:016x}",
+        "name": f"span {number}",
+        "start_time": START + number * 10**6,
+        "end_time": START + number * 10**6 + 500_000,
+        "attributes": attributes or {},
+        **more,
+    }
+
+
+def used(tokens_in, tokens_out):
+    counts = {"gen_ai.usage.input_tokens": tokens_in, "gen_ai.usage.output_tokens": tokens_out}
+    return {name: count for name, count in counts.items() if count is not None}
+
+
+def chat(tokens_in=None, tokens_out=None):
+    return {OPERATION: "chat", "gen_ai.request.model": "m", **used(tokens_in, tokens_out)}
+
+
+def agent(tokens_in=None, tokens_out=None):
+    return {OPERATION: "invoke_agent", "gen_ai.agent.name": "clerk", **used(tokens_in, tokens_out)}
+
+
+def tool(name="search"):
+    return {OPERATION: "execute_tool", "gen_ai.tool.name": name}
+
+
+def saved(path, document):
+    path.write_text(json.dumps(document))
+    return path
+
+
+def imported(folder, document, **options):
+    return oag.import_otel(saved(folder / "in.json", document), folder / "out", key=KEY, **options)
+
+
+def events_in(ledger, kind=""):
+    lines = [
+        line for path in sorted(ledger.glob("*.jsonl")) for line in path.read_bytes().splitlines()
+    ]
+    return [event for event in map(json.loads, lines) if event["type"].startswith(kind)]
+
+
+def public_key(folder):
+    (folder / "public.pem").write_text(KEY.public.pem)
+    return folder / "public.pem"
+
+
+def loaded(folder, **options):
+    return oag.load(folder / "out", keys=public_key(folder), progress=False, **options)
+
+
+def test_other_peoples_traces_give_every_expected_figure(tmp_path, cli):
+    traces = outside("traces")
+    expected = json.loads((traces / "expected.json").read_text())
+    KEY.save(tmp_path / "key.pem")
+    assert expected
+    for number, (name, figures) in enumerate(expected.items()):
+        ledger = tmp_path / str(number)
+        done = cli("import", "otel", traces / name, "--key", tmp_path / "key.pem", "-o", ledger)
+        assert done.returncode == 0, done.stderr
+        with oag.load(ledger, keys=public_key(tmp_path), progress=False) as case:
+            metrics = case.metrics()
+            tokens = case.sql("select sum(input_tokens) i, sum(output_tokens) o from events")
+            found = {
+                "traces": metrics.runs.runs.sum(),
+                "tool_calls": metrics.tools.attempts.sum(),
+                "failed_tool_calls": metrics.tools.failures.sum(),
+                "model_calls": metrics.models.calls.sum(),
+                "input_tokens": tokens.i[0],
+                "output_tokens": tokens.o[0],
+            }
+            assert case.verdict == "intact", name
+            assert found == {figure: figures[figure] for figure in found}, name
+            assert metrics.cost.tokens.sum() == figures["input_tokens"] + figures["output_tokens"]
+
+
+ALIASES = {"gen_ai.usage.prompt_tokens": 10, "gen_ai.usage.completion_tokens": 2}
+TREES = {
+    "aliases": ([span(1, None, chat(10, 2) | ALIASES)], (1, 10, 2)),
+    "wrapped through a plain span": (
+        [span(1, None, chat(10, 2)), span(2, 1), span(3, 2, chat(10, 2))],
+        (1, 10, 2),
+    ),
+    "only the wrapper has usage": (
+        [span(1, None, chat(10, 2)), span(2, 1, chat(0, 0))],
+        (1, 10, 2),
+    ),
+    "agent repeats the sum": (
+        [span(1, None, agent(30, 3)), span(2, 1, chat(10, 1)), span(3, 1, chat(20, 2))],
+        (2, 30, 3),
+    ),
+    "agent alone": ([span(1, None, agent(30, 3))], (1, 30, 3)),
+    "agents in agents": ([span(1, None, agent(30, 3)), span(2, 1, agent(30, 3))], (1, 30, 3)),
+    "agent over calls with no usage": (
+        [span(1, None, agent(30, 3)), span(2, 1, chat()), span(3, 1, chat())],
+        (2, 30, 3),
+    ),
+    "agent whose calls lost their parent": (
+        [span(1, None, agent(30, 3)), span(3, 2, chat(30, 3))],
+        (1, 30, 3),
+    ),
+    "a tool inside a model span asks a model": (
+        [span(1, None, chat(10, 1)), span(2, 1, tool()), span(3, 2, chat(20, 2))],
+        (2, 30, 3),
+    ),
+    "announced, then sent": (
+        [span(1, None, chat(10, 1)), span(2, 1, chat() | {"logfire.span_type": "pending_span"})],
+        (1, 10, 1),
+    ),
+    "its own parent": ([span(1, 1, chat(10, 1))], (1, 10, 1)),
+    "a loop of parents": (
+        [span(1, 2, agent(10, 1)), span(2, 1), span(3, 2, chat(10, 1))],
+        (1, 10, 1),
+    ),
+}
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("name", TREES)
+def test_each_model_call_counts_once(tmp_path, name, step):
+    spans, expected = TREES[name]
+    report = imported(tmp_path, spans[::step])
+    assert (report.model_calls, report.input_tokens, report.output_tokens) == expected
+
+
+def test_a_very_deep_trace(tmp_path):
+    report = imported(tmp_path, [span(n, n - 1 or None, chat(5, 1)) for n in range(1, 5001)])
+    assert (report.model_calls, report.input_tokens) == (1, 5)
+    assert report.notes["wrapping_spans"] == 4999
+
+
+READ, WRITE = "gen_ai.usage.cache_read_input_tokens", "gen_ai.usage.cache_write_input_tokens"
+TOTAL, REASONING = "gen_ai.usage.total_tokens", "gen_ai.usage.reasoning.output_tokens"
+
+
+@pytest.mark.parametrize(
+    ("more", "expected"),
+    [
+        ({"gen_ai.usage.cache_read.input_tokens": 60, READ: 60}, (100, 60, 10)),
+        ({READ: 60, TOTAL: 110}, (100, 60, 10)),
+        ({READ: 60, WRITE: 5, TOTAL: 175}, (165, 60, 10)),
+        ({READ: 900, TOTAL: 110}, (1000, 900, 10)),
+        ({READ: 0, REASONING: 7, TOTAL: 110}, (100, 0, 10)),
+        ({READ: 60, REASONING: 7, TOTAL: 117}, (100, 60, 17)),
+    ],
+)
+def test_cached_and_reasoning_tokens_end_up_inside(tmp_path, more, expected):
+    report = imported(tmp_path, [span(1, None, chat(100, 10) | more)])
+    assert (report.input_tokens, report.cached_input_tokens, report.output_tokens) == expected
+
+
+def test_a_wrapper_supplies_the_cost(tmp_path):
+    spans = [span(1, None, chat(9, 1) | {"operation.cost": 4.8e-06}), span(2, 1, chat(9, 1))]
+    imported(tmp_path, spans)
+    [call] = events_in(tmp_path / "out", "model.")
+    assert Decimal(call["cost_usd"]) == Decimal("0.0000048")
+
+
+@pytest.mark.parametrize("count", ["many", -1, True, 1.5, 10**30, [1]])
+def test_an_unusable_count_stays_absent_and_is_reported(tmp_path, count):
+    report = imported(tmp_path, [span(1, None, chat(count, 2))])
+    assert "input_tokens" not in events_in(tmp_path / "out", "model.")[0]
+    assert report.notes["unreadable_numbers"] == 1
+
+
+def test_tool_failures_do_not_fail_the_run(tmp_path):
+    handled = [{"name": "exception", "attributes": {"exception.message": "handled"}}]
+    spans = [
+        span(1, None, agent()),
+        span(2, 1, tool(), status={"code": "ERROR", "message": "down"}),
+        span(3, 1, tool() | {"error.type": "Timeout"}),
+        span(4, 1, tool() | {"gen_ai.tool.status": "error"}, status={"code": "OK"}),
+        span(5, 1, tool(), events=handled),
+        span(6, 5, {"http.method": "GET"}, status={"code": 2}),
+    ]
+    imported(tmp_path, spans)
+    events = events_in(tmp_path / "out")
+    assert [event.get("error") for event in events[1:-1]] == ["down", "Timeout", "error", None]
+    assert events[-1]["type"] == "run.completed"
+
+
+def test_a_failed_agent_fails_the_run(tmp_path):
+    imported(tmp_path, [span(1), span(2, 1, agent(), status={"code": 2, "message": "gave up"})])
+    assert events_in(tmp_path / "out", "run.failed")[0]["reason"] == "gave up"
+
+
+@pytest.mark.parametrize(("inner_scope", "calls"), [("another", 1), ("one", 2)])
+def test_a_tool_seen_twice_is_not_a_tool_that_calls_itself(tmp_path, inner_scope, calls):
+    spans = [
+        span(1, None, tool(), scope={"name": "one"}),
+        span(2, 1, tool(), scope={"name": inner_scope}),
+    ]
+    assert imported(tmp_path, spans).tool_calls == calls
+
+
+def test_nothing_is_invented(tmp_path):
+    same_call = tool() | {"gen_ai.tool.call.id": "call_0"}
+    imported(tmp_path, [span(1, None, agent()), span(2, 1, same_call), span(3, 1, same_call)])
+    kinds = Counter(event["type"] for event in events_in(tmp_path / "out"))
+    assert kinds == {"run.started": 1, "tool.completed": 2, "run.completed": 1}
+    with loaded(tmp_path) as case:
+        audit = case.audit()
+        assert audit.findings.empty
+        tested = audit.controls.set_index("code").tested
+        assert not tested[["tenant_crossed", "tool_not_allowed", "idempotency_key_missing"]].any()

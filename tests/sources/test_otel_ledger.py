@@ -1,0 +1,204 @@
+"""Importing again, outcomes, payloads, and failures half way."""
+
+import hashlib
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import oag_forensics as oag
+from tests.sources.test_otel_counting import (
+    KEY,
+    START,
+    TRACE,
+    agent,
+    chat,
+    events_in,
+    imported,
+    loaded,
+    public_key,
+    saved,
+    span,
+    tool,
+)
+
+OTHER, THIRD = "b" * 32, "c" * 32
+PRICED = chat(10, 2) | {"operation.cost": 0.25}
+SPANS = [span(1, None, agent(10, 2)), span(2, 1, PRICED)]
+
+
+def trace(trace_id):
+    return [each | {"trace_id": trace_id} for each in SPANS]
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and path.suffix != ".lock")
+    return {path: path.read_bytes() for path in files}
+
+
+def sheet(folder, text):
+    (folder / "results.csv").write_text(text, encoding="utf-8", newline="")
+    return folder / "results.csv"
+
+
+def test_a_trace_spans_files_that_overlap(tmp_path):
+    files = [saved(tmp_path / "a.json", SPANS[1:]), saved(tmp_path / "b.json", SPANS)]
+    report = oag.import_otel(files, tmp_path / "out", key=KEY)
+    assert (report.runs, report.input_tokens, report.notes["repeated_spans"]) == (1, 10, 1)
+    sources = events_in(tmp_path / "out")[0]["imported_from"]["files"]
+    assert {source["name"]: source["digest"] for source in sources} == {
+        file.name: "sha256:" + hashlib.sha256(file.read_bytes()).hexdigest() for file in files
+    }
+
+
+@pytest.mark.parametrize("again", [SPANS, SPANS[:1], [*SPANS, span(9, 1)]])
+def test_importing_again_adds_nothing(tmp_path, again):
+    imported(tmp_path, SPANS)
+    before = contents(tmp_path / "out")
+    report = oag.import_otel(saved(tmp_path / "renamed.json", again), tmp_path / "out", key=KEY)
+    assert (report.runs, report.already_imported) == (0, 1)
+    assert contents(tmp_path / "out") == before
+
+
+def test_later_imports_count_on_so_that_a_removed_one_shows(tmp_path):
+    imported(tmp_path, SPANS)
+    middle = imported(tmp_path, SPANS + trace(OTHER))
+    imported(tmp_path, trace(THIRD))
+    with loaded(tmp_path) as case:
+        assert (case.verdict, len(case.runs)) == ("intact", 3)
+    (tmp_path / middle.file).unlink()
+    with loaded(tmp_path) as case:
+        assert list(case.findings.code) == ["missing_run"]
+
+
+def test_imports_at_once_do_not_fork(tmp_path):
+    file = saved(tmp_path / "in.json", SPANS)
+    with ThreadPoolExecutor(4) as pool:
+        runs = pool.map(lambda _: oag.import_otel(file, tmp_path / "out", key=KEY).runs, range(4))
+    assert sorted(runs) == [0, 0, 0, 1]
+
+
+def test_late_spans_and_outcomes_are_refused(tmp_path):
+    imported(tmp_path, SPANS)
+    before = contents(tmp_path / "out")
+    with pytest.raises(oag.InputError, match=f"{TRACE} has new or changed spans"):
+        imported(tmp_path, [span(3, 1, chat(1, 1)), *trace(OTHER)])
+    with pytest.raises(oag.InputError, match=f"{TRACE} has a new outcome"):
+        imported(tmp_path, trace(OTHER), outcomes=sheet(tmp_path, f"trace_id,accepted\n{TRACE},1"))
+    assert contents(tmp_path / "out") == before
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda lines: lines[:-1], "not whole"),
+        (lambda lines: lines[::2], "not whole"),
+        (lambda lines: [line.replace("clerk", "thief") for line in lines], "cannot verify"),
+        (lambda lines: [*lines, "{}"], "no ledger event"),
+    ],
+)
+def test_a_damaged_run_does_not_pass_for_imported(tmp_path, damage, message):
+    file = tmp_path / imported(tmp_path, SPANS).file
+    file.write_text("\n".join(damage(file.read_text().splitlines())) + "\n")
+    with pytest.raises(oag.WriteError, match=message):
+        imported(tmp_path, SPANS)
+
+
+def test_traces_inside_the_ledger_are_refused(tmp_path):
+    with pytest.raises(oag.InputError, match="would be read as a ledger"):
+        oag.import_otel(saved(tmp_path / "in.json", SPANS), tmp_path, key=KEY)
+
+
+def test_the_command_gives_cost_per_accepted_outcome(tmp_path, cli):
+    key, keys, out = tmp_path / "key.pem", tmp_path / "keys.toml", tmp_path / "out"
+    keys.write_text(cli("keygen", key, "--id", "importer").stdout)
+    rows = f"{TRACE.upper()};TRUE\r\n{OTHER};no\r\n{THIRD};\r\n;\r\nlost\x1b[2J;yes\r\n"
+    results = sheet(tmp_path, "\ufeffReview\r\nTrace ID;Accepted\r\n" + rows)
+    file = saved(tmp_path / "in.json", SPANS + trace(OTHER) + trace(THIRD))
+    command = ("import", "otel", file, "--key", key, "--keys", keys, "-o", out)
+    done = cli(*command, "--outcomes", results)
+    assert "2 outcomes, 1 accepted" in done.stdout
+    assert "line 7: lost\\x1b[2J" in done.stdout
+    again = json.loads(cli(*command, "--outcomes", results, "--json").stdout)
+    assert (again["runs"], len(again["unmatched_outcomes"])) == (0, 1)
+    assert cli("verify", out, "--keys", keys).returncode == 0
+    [cost] = json.loads(cli("metrics", out, "--keys", keys, "--json").stdout)["tables"]["cost"]
+    assert (cost["workflow"], cost["accepted"]) == ("clerk", 1)
+    assert float(cost["cost_per_accepted"]) == 0.75
+    assert all(event["supplied_at_import"] for event in events_in(out, ("validation", "artifact")))
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [(f"{TRACE},maybe", "line 2: write `accepted`"), (f"{TRACE},1\n{TRACE},0", "the opposite")],
+)
+def test_unclear_outcomes_are_refused(tmp_path, rows, message):
+    with pytest.raises(oag.InputError, match=message):
+        imported(tmp_path, SPANS, outcomes=sheet(tmp_path, f"trace id,accepted\n{rows}"))
+
+
+def evaluation(name, label, time=0):
+    attributes = {"gen_ai.evaluation.name": name, "gen_ai.evaluation.score.label": label}
+    return {"name": "gen_ai.evaluation.result", "timestamp": START + time, "attributes": attributes}
+
+
+@pytest.mark.parametrize(
+    ("events", "expected"),
+    [
+        ([evaluation("a", "Pass"), evaluation("b", "correct")], (1, 1)),
+        ([evaluation("a", "pass"), evaluation("b", "fail")], (1, 0)),
+        ([evaluation("a", "pass", 10**9), evaluation("a", "fail")], (1, 1)),
+        ([evaluation("a", "pass"), evaluation("a", "fail")], (1, 0)),
+        ([evaluation("a", "pass"), evaluation("toxic", "true")], (0, 0)),
+    ],
+)
+def test_outcomes_from_evaluation_events(tmp_path, events, expected):
+    report = imported(tmp_path, [span(1, None, PRICED, events=events)])
+    assert (report.outcomes, report.accepted) == expected
+
+
+def test_the_file_overrules_an_evaluation_in_a_log(tmp_path):
+    records = [evaluation("a", "pass") | {"traceId": TRACE}, {"traceId": TRACE}]
+    logs = {"resourceLogs": [{"scopeLogs": [{"logRecords": records}]}]}
+    results = sheet(tmp_path, f"trace id,accepted\n{TRACE},false")
+    report = imported(tmp_path, [logs, *SPANS], outcomes=results)
+    assert (report.outcomes, report.accepted) == (1, 0)
+    assert (report.notes["overruled_evaluations"], report.notes["log_records"]) == (1, 1)
+
+
+SECRET = "open" + "-sesame-77"
+ARGUMENTS = {"gen_ai.tool.call.arguments": json.dumps({"city": "Oslo", "password": SECRET})}
+TALKATIVE = [
+    span(1, None, tool() | ARGUMENTS, status={"code": 2, "message": f"bad password={SECRET}"}),
+    span(2, None, PRICED | {"gen_ai.prompt.0.content": "Weather in Oslo?"}),
+]
+
+
+def test_content_is_stored_only_on_request_and_redacted(tmp_path, cli):
+    imported(tmp_path, TALKATIVE)
+    [ledger] = contents(tmp_path / "out").values()
+    assert b"Oslo" not in ledger
+    assert SECRET.encode() not in ledger
+    assert imported(tmp_path, TALKATIVE, payloads=tmp_path / "p").payloads == 2
+    [call] = events_in(tmp_path / "out", "tool.")
+    stored = oag.PayloadStore(tmp_path / "p").get(call["input_digest"])
+    assert json.loads(stored) == {"city": "Oslo", "password": "[REDACTED]"}
+    options = ("--keys", public_key(tmp_path), "--payloads", tmp_path / "p")
+    assert cli("verify", tmp_path / "out", *options).returncode == 0
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt, OSError(28, "No space left on device")])
+@pytest.mark.parametrize(("owner", "method"), [(oag.SigningKey, "sign"), (oag.PayloadStore, "put")])
+def test_a_failure_half_way_leaves_nothing(tmp_path, monkeypatch, owner, method, failure):
+    real, calls = getattr(owner, method), []
+
+    def fails_the_second_time(*arguments):
+        calls.append(arguments)
+        if len(calls) == 2:
+            raise failure
+        return real(*arguments)
+
+    monkeypatch.setattr(owner, method, fails_the_second_time)
+    with pytest.raises((KeyboardInterrupt, oag.WriteError)):
+        imported(tmp_path, TALKATIVE, payloads=tmp_path / "p")
+    assert list(contents(tmp_path)) == [tmp_path / "in.json"]
