@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -202,3 +204,16 @@ def test_a_failure_half_way_leaves_nothing(tmp_path, monkeypatch, owner, method,
     with pytest.raises((KeyboardInterrupt, oag.WriteError)):
         imported(tmp_path, TALKATIVE, payloads=tmp_path / "p")
     assert list(contents(tmp_path)) == [tmp_path / "in.json"]
+
+
+def test_a_killed_import_leaves_no_ledger_and_can_be_run_again(tmp_path):
+    script = (
+        "import os, oag_forensics as oag; os.fsync = lambda _: os._exit(9);"
+        "oag.import_otel('in.json', 'out', key=oag.SigningKey.generate(), payloads='p')"
+    )
+    saved(tmp_path / "in.json", TALKATIVE)
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == 9
+    assert not events_in(tmp_path / "out")
+    assert not (tmp_path / "p").exists()
+    report = imported(tmp_path, TALKATIVE)
+    assert list(contents(tmp_path / "out")) == [tmp_path / report.file]

@@ -84,6 +84,7 @@ FORMS = {
     "base64 in an array": json.dumps([otlp(lambda h: base64.b64encode(bytes.fromhex(h)).decode())]),
     "upper case": json.dumps(otlp(str.upper)),
     "tempo": json.dumps(otlp(str, "batches", "instrumentationLibrarySpans")),
+    "numbers with a point": json.dumps(otlp()).replace('"code": 2', '"code": 2.0'),
     "jaeger": json.dumps(jaeger()),
     "numbers": json.dumps({"spans": numbered()}),
     "lines from Windows": "\ufeff" + "\r\n\r\n".join(map(json.dumps, FLAT)),
@@ -123,6 +124,7 @@ BAD = {
     "no 16-byte id": json.dumps(span(1, trace_id=2.7e38)),
     "not in nanoseconds": json.dumps(span(1, start_time=1_780_000_000)),
     "with an offset": json.dumps(span(1, end_time="2026-01-01 10:00")),
+    "not UNSET, OK or ERROR": json.dumps(span(1, status={"code": "BROKE"})),
     "two different spans": json.dumps([span(1, None, chat(1, 1)), span(1, None, chat(2, 1))]),
     "no span with the attributes": json.dumps([span(1)]),
 }

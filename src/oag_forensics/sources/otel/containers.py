@@ -15,6 +15,7 @@ from oag_forensics.sources.otel.values import (
     hex_id,
     moment,
     objects_in,
+    quoted,
     whole_number,
 )
 
@@ -32,7 +33,7 @@ _SPAN_ID = ("spanId", "span_id", "spanID")
 _EVENT_TIME = ("timeUnixNano", "time_unix_nano", "timestamp")
 # What stores and query services put around spans.
 _ENVELOPES = ("spans", "data", "trace", "traces", "result", "raw_otel_json")
-_ERROR_CODES = ("2", "error", "status_code_error", "statuscode.error")
+_IS_ERROR = {"0": False, "unset": False, "1": False, "ok": False, "2": True, "error": True}
 _EARLIEST_YEAR = 1971  # seconds or milliseconds, read as nanoseconds, fall in 1970
 
 
@@ -184,4 +185,9 @@ def _ids(span: Json) -> tuple[str, str]:
 
 
 def _is_error(code: object) -> bool:
-    return isinstance(code, str | int) and str(code).lower() in _ERROR_CODES
+    """A code that we do not know might be a failure, so it is never taken for a success."""
+    name = str(whole_number(code) or code or 0).strip().lower()
+    name = name.removeprefix("status_code_").removeprefix("statuscode.")
+    if name not in _IS_ERROR:
+        raise ValueError(f"the status {quoted(code)} is not UNSET, OK or ERROR")
+    return _IS_ERROR[name]

@@ -26,6 +26,8 @@ def exclusive(folder: Path) -> Iterator[None]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / _LOCK):
+            for draft in folder.glob(".*.part"):  # a killed import's, which no reader looks at
+                draft.unlink()
             yield
     except OSError as error:
         raise WriteError(f"cannot write to {error.filename or folder}: {error.strerror}") from None
