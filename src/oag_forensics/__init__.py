@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from oag_forensics.ledger.payloads import PayloadStore
     from oag_forensics.ledger.writer import Writer
     from oag_forensics.runtime.stages import gate, tool
+    from oag_forensics.sources.otel.importer import import_otel
     from oag_forensics.verify.findings import Verdict
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "__version__",
     "event_schema",
     "gate",
+    "import_otel",
     "load",
     "tool",
 ]
@@ -43,6 +45,7 @@ _MODULES = {
     "ledger.payloads": ("PayloadStore",),
     "ledger.writer": ("Writer",),
     "runtime.stages": ("gate", "tool"),
+    "sources.otel.importer": ("import_otel",),
     "verify.findings": ("Verdict",),
 }
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from oag_forensics.cli import approve, audit, integrity, investigate, lab, metrics
+from oag_forensics.cli import approve, audit, importing, integrity, investigate, lab, metrics
 from oag_forensics.cli.common import Exit, tell
 from oag_forensics.errors import ForensicsError
 from oag_forensics.version import __version__
@@ -34,6 +34,7 @@ for command in (
     integrity.clear_cache,
 ):
     app.command()(command)
+app.add_typer(importing.app, name="import")
 
 
 def _print_version(is_asked: bool) -> None:
