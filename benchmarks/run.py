@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import os
 import tempfile
 from pathlib import Path
 
@@ -10,7 +11,17 @@ import loky
 import ledgers
 from timing import Subject
 
-PARTS = ("verifying", "auditing", "measuring", "investigating", "writing")
+PARTS = (
+    "verifying",
+    "auditing",
+    "measuring",
+    "investigating",
+    "writing",
+    "importing",
+    "reopening",
+    "peers",
+    "shapes",
+)
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -18,6 +29,7 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
+        os.environ["OAG_CACHE_DIR"] = str(Path(scratch, "cache"))
         subject = Subject(Path(scratch), ledgers.write_case(Path(scratch), arguments.events))
         print(f"{subject.events:,} events, {loky.cpu_count()} cores\n")
         print("| What | Figure | Ratio |\n| --- | --- | --- |")

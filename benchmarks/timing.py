@@ -3,9 +3,12 @@
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
+
+import psutil
 
 import oag_forensics as oag
 
@@ -41,12 +44,24 @@ def timed(work):
 
 def command(*arguments, status=0):
     """Seconds for the whole process."""
+    return measured(*arguments, status=status)[0]
 
-    def run():
-        done = subprocess.run([*COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL)
-        assert done.returncode == status, (arguments, done.returncode)
 
-    return timed(run)
+def measured(*arguments, status=0):
+    """Seconds, and the most megabytes that any one process, and all together, held."""
+    start, one, together = time.perf_counter(), 0, 0
+    process = psutil.Popen(
+        [*COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+    )
+    while True:
+        try:
+            expected = (0, 1, 3) if status is None else (status,)
+            assert process.wait(0.1) in expected, (arguments, process.stderr.read())
+            return time.perf_counter() - start, one / 1e6, together / 1e6
+        except psutil.TimeoutExpired:
+            with suppress(psutil.NoSuchProcess):
+                sizes = [each.memory_info().rss for each in (process, *process.children())]
+                one, together = max(one, *sizes), max(together, sum(sizes))
 
 
 def report(what, figure, ratio=""):

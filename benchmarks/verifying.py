@@ -14,7 +14,7 @@ from nacl.bindings import crypto_sign_open
 
 from ledgers import QUARTER, key
 from oag_forensics.ledger.signed import unwrap
-from timing import command, report, timed
+from timing import command, measured, report, timed
 
 SAMPLE = 100_000
 
@@ -67,7 +67,7 @@ def plain_rate(subject):
 
 def measure(subject):
     before = libsodium_rate(subject)
-    subject.verify_seconds = command("verify", subject.case)
+    subject.verify_seconds, one, together = measured("verify", subject.case)
     bare = (before + libsodium_rate(subject)) / 2
     ours, plain = subject.events / subject.verify_seconds, plain_rate(subject)
     report("bare libsodium, all cores", f"{bare:,.0f} events/s")
@@ -77,5 +77,6 @@ def measure(subject):
         f"{plain:,.0f} events/s",
         f"`verify` is {ours / plain:.1f} times as fast",
     )
+    report("`verify`, peak memory", f"{one:,.0f} MB in one process", f"{together:,.0f} MB in all")
     small = command("verify", QUARTER.with_name("incident") / "case.toml")
     report("`verify` on the `incident` sample", f"{small:.2f} s")

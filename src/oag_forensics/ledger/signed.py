@@ -43,15 +43,16 @@ def wrap(body: bytes, signature: bytes) -> bytes:
 
 def check_required(fields: Fields, body: bytes) -> None:
     """By hand: a wrong optional field must not reject an event, and this runs for each line."""
-    for name in ("run_id", "type", "actor"):
-        if type(fields.get(name)) is not str:
-            raise MalformedError(f"`{name}` is missing or not text")
-    sequence = fields.get("sequence")
+    get = fields.get
+    if not type(get("run_id")) is type(get("type")) is type(get("actor")) is str:
+        name = next(name for name in ("run_id", "type", "actor") if type(get(name)) is not str)
+        raise MalformedError(f"`{name}` is missing or not text")
+    sequence = get("sequence")
     if type(sequence) is not int:
         sequence = fields["sequence"] = orjson.loads(body).get("sequence")  # 17.0 is 17
     if type(sequence) is not int or not 0 <= sequence <= MAX_SEQUENCE:
         raise MalformedError("`sequence` is missing or not a whole number from 0")
-    previous = fields.get("previous_digest")
+    previous = get("previous_digest")
     if type(previous) is not str and (previous is not None or sequence > 1):
         raise MalformedError("`previous_digest` is missing or not text")
 

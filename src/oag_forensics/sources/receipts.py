@@ -34,10 +34,6 @@ class Rotation(NamedTuple):
     signature: bytes
 
 
-def is_receipt(fields: Fields) -> bool:
-    return "credentialSubject" in fields and "run_id" not in fields
-
-
 def read_receipt(receipt: Fields) -> Reading:
     signature = _signature(receipt.pop("proof", None))
     try:

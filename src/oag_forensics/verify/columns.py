@@ -1,7 +1,6 @@
 """An event's known fields as typed columns. A field of the wrong type reads as missing."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -51,8 +50,12 @@ def _money(value: Any) -> str | None:
 
 
 def _time(value: Any) -> int | None:
-    moment = parse_time(value)
-    return None if moment is None else max(_FIRST, min((moment - _EPOCH) // _MICROSECOND, _LAST))
+    if (moment := parse_time(value)) is None:
+        return None
+    microseconds = (moment - _EPOCH) // _MICROSECOND
+    return (
+        microseconds if _FIRST <= microseconds <= _LAST else max(_FIRST, min(microseconds, _LAST))
+    )
 
 
 def _names(value: Any) -> str | None:
@@ -85,28 +88,30 @@ _COLUMNS = {
 }
 
 
+_AS_IS = {name: _COLUMNS[kind].as_is for name, kind in FIELD_KINDS.items()}
+
+
 def typed_columns(events: list[Fields]) -> dict[str, Array]:
     """A column `_NAME` for each known field, and `invalid_fields`."""
-    present = set().union(*events)
-    columns, invalid = {}, defaultdict(list)
-    for name, kind in FIELD_KINDS.items():
-        stored_as, as_is, read, _ = _COLUMNS[kind]
-        values = [event.get(name) for event in events] if name in present else [None] * len(events)
-        if name in present and not set(map(type, values)) <= {as_is, type(None)}:
-            for row, value in enumerate(values):
-                if value is not None and type(value) is not as_is:
-                    values[row] = read(value)
-                    # On another type of event the name is an unknown field, free to hold anything.
-                    if (
-                        values[row] is None
-                        and name in MODELS.get(events[row]["type"], Event).model_fields
-                    ):
-                        invalid[row].append(name)
-        columns[f"_{name}"] = Array(values, stored_as)
-    names: list[str | None] = [None] * len(events)
-    for row, fields in invalid.items():
-        names[row] = ", ".join(fields)
-    return columns | {"invalid_fields": Array(names, _TEXT)}
+    values: dict[str, list[Any]] = {name: [None] * len(events) for name in FIELD_KINDS}
+    readers = {name: _COLUMNS[kind].read for name, kind in FIELD_KINDS.items()}
+    invalid: list[str | None] = [None] * len(events)
+    for row, event in enumerate(events):
+        for name, value in event.items():
+            if type(value) is _AS_IS.get(name):
+                values[name][row] = value
+            elif name in readers and value is not None:
+                value = values[name][row] = readers[name](value)
+                # On another type of event the name is an unknown field, free to hold anything.
+                if value is None and name in MODELS.get(event["type"], Event).model_fields:
+                    invalid[row] = ", ".join(
+                        sorted([*(invalid[row] or "").replace(",", "").split(), name])
+                    )
+    columns = {
+        f"_{name}": Array(values[name], _COLUMNS[kind].stored_as)
+        for name, kind in FIELD_KINDS.items()
+    }
+    return columns | {"invalid_fields": Array(invalid, _TEXT)}
 
 
 def select_list() -> str:

@@ -6,6 +6,7 @@ same way from a notebook and from a script with no main guard, on every platform
 
 import gc
 import os
+import pickle
 import signal
 import threading
 import time
@@ -53,8 +54,10 @@ class Workers:
             _check_into(chunk, self._job, target)
             future.set_result(None)
         else:
+            # Through a file in our private folder, which takes a third of the time of a pipe.
+            _write(parcel := target.with_suffix(".chunk"), pickle.dumps(chunk))
             with _reporting_death():
-                future = self._local_pool().submit(_check_into, chunk, self._job, target)
+                future = self._local_pool().submit(_check_parcel, parcel, self._job, target)
         return future
 
     def wait_for(self, future: Future[Any]) -> None:
@@ -100,6 +103,12 @@ def _reporting_death() -> Iterator[None]:
         raise ForensicsError("a worker process died, so there is no verdict; try again") from None
 
 
+def _check_parcel(parcel: Path, job: Job, target: Path) -> None:
+    chunk = pickle.loads(parcel.read_bytes())
+    parcel.unlink()
+    _check_into(chunk, job, target)
+
+
 def _check_into(chunk: Chunk, job: Job, target: Path) -> None:
     _write(target, check_chunk(chunk, job))
 
@@ -113,7 +122,8 @@ def _write(target: Path, part: bytes) -> None:
 
 def _start_worker(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    gc.set_threshold(100_000)  # rows are many and hold no cycles
+    gc.freeze()
+    gc.set_threshold(1_000_000)  # rows are many and hold no cycles
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
 
 

@@ -26,7 +26,7 @@ from oag_forensics.ledger.signed import (
 )
 from oag_forensics.sources.profiles import Profile
 from oag_forensics.sources.reading import Reading
-from oag_forensics.sources.receipts import is_receipt, read_receipt
+from oag_forensics.sources.receipts import read_receipt
 from oag_forensics.verify.columns import typed_columns
 
 _TEXT, _WHOLE, _BYTES = DataType.string(), DataType.int64(), DataType.binary()
@@ -110,7 +110,7 @@ def check_chunk(chunk: Chunk, job: Job) -> bytes:
 
 def _read(text: bytes) -> Reading:
     fields = parse_object(text)
-    if is_receipt(fields):
+    if "run_id" not in fields and "credentialSubject" in fields:
         return read_receipt(fields)
     body, signature = take_signature(fields)
     check_required(fields, body)

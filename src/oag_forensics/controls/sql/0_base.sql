@@ -24,7 +24,7 @@ from granted group by all;
 
 -- moves: each change of state and each completion, with the state that the run really was in.
 create or replace table moves as
-select run_id, sequence, type, transition, from_state, to_state, map_keys(inputs) as inputs,
+select run_id, sequence, type, transition, from_state, to_state, inputs,
        policy, run.workflow,
        if(row_number() over earlier = 1, initial, lag(to_state) over earlier) as state
 from events join (select run_id, policy, workflow, if(is_foreign, null, initial) as initial from trusted_runs) run using (run_id)
@@ -36,10 +36,10 @@ window earlier as (partition by run_id order by sequence);
 -- excused only in a replay, and is `doubtful` there if the original is not in the ledger.
 create or replace table executions as
 with ran as (
-    select event.* exclude (signer, expires_at, reason, action_id), run.policy, run.workflow,
-           if(is_foreign, null, run.initial) as initial, is_foreign,
-           coalesce(fixture and replay_of is not null, false) as doubtful
-    from action_events event join trusted_runs run using (run_id)
+    select event.* exclude (signer, expires_at, reason, action_id, fixture),
+           coalesce(fixture and replay_of is not null, false) as doubtful,
+           min(record) over (partition by run_id, action) as item
+    from action_events event join trusted_runs using (run_id)
     where type in ('tool.started', 'tool.completed', 'tool.failed')
       and not coalesce(fixture and has_original, false)
 ),
@@ -48,11 +48,10 @@ marked as (
               or (2 * count_if(type = 'tool.started') over so_far < row_number() over so_far
                   and lag(type) over so_far is distinct from 'tool.started') as begins
     from ran
-    window so_far as (partition by run_id, action order by sequence rows unbounded preceding)
+    window so_far as (partition by item order by sequence rows unbounded preceding)
 ),
 counted as (
-    select *, first_value(record) over so_far as item,
-           count_if(begins) over so_far::bigint as attempts,
+    select *, count_if(begins) over so_far::bigint as attempts,
            last_value(tool ignore nulls) over so_far as known_tool,
            last_value(if(begins, {moment: timestamp, input: input_digest}, null) ignore nulls)
                over so_far as beginning,
@@ -62,44 +61,43 @@ counted as (
            count_if(type = 'tool.completed' and operation_id is null) over so_far::bigint
                as unnamed_completions
     from marked
-    window so_far as (partition by run_id, action order by sequence rows unbounded preceding)
+    window so_far as (partition by item order by sequence rows unbounded preceding)
 )
-select counted.* exclude (initial, fixture, known_tool, beginning)
+select counted.* exclude (known_tool, beginning)
            replace (known_tool as tool, coalesce(input_digest, beginning.input) as input_digest),
-       beginning.moment as began_at,
-       if(move.sequence is null, initial, move.to_state) as state,
+       beginning.moment as began_at, run.policy, workflow, is_foreign,
+       case when is_foreign then null when move.sequence is null then initial else to_state end
+           as state,
        gate, approvals_needed, callers,
        -- With no policy, only an event that names an effect shows that a tool mutates.
-       if(counted.policy is null and (operation_id is not null or outcome_unknown), true, mutates)
+       if(run.policy is null and (operation_id is not null or outcome_unknown), true, mutates)
            as mutates
-from counted
+from counted join trusted_runs run using (run_id)
 asof left join (select run_id, sequence, to_state from moves where type = 'state.changed') move
     on move.run_id = counted.run_id and move.sequence < counted.sequence
-left join policy_tools rule on rule.policy = counted.policy and rule.tool = known_tool;
+left join policy_tools rule on rule.policy = run.policy and rule.tool = known_tool;
 
--- decisions: each approval or rejection, with those who had proposed or requested the action.
+-- decisions: each approval or rejection.
 create or replace table decisions as
-with askers as (
-    select run_id, action, list(distinct actor) as askers from action_events
-    where type in ('tool.proposed', 'approval.requested') group by all
-)
-select * from (
-    select * from approval_events where type <> 'approval.requested'
-    union all by name
-    select run_id, sequence, type, timestamp, action, tool, reason from action_events
-    where type = 'tool.rejected'
-) left join askers using (run_id, action);
+select * from approval_events where type <> 'approval.requested'
+union all by name
+select run_id, sequence, type, timestamp, action, tool, reason from action_events
+where type = 'tool.rejected';
 
 -- grants: each approval with the flaws that it has in itself. Those of one action that differ only
 -- in time are of one `kind`, and the last of a kind stands for all before it.
 create or replace table grants as
-with judged as (
-    select given.*,
-           given.actor = run.actor or coalesce(list_contains(askers, given.actor), false) as own,
+with askers as (
+    select distinct run_id, action, actor, true as has_asked from action_events
+    where type in ('tool.proposed', 'approval.requested')
+),
+judged as (
+    select given.*, given.actor = run.actor or has_asked is not null as own,
            run.policy is not null and not coalesce(list_contains(owners, given.actor), false)
                and not held(may_approve, timestamp) as unauthorized,
            coalesce(personal_approval_keys, false) and keys.role <> 'approver' as impersonal
-    from decisions given join trusted_runs run using (run_id) join keys on keys.name = signer
+    from decisions given left join askers using (run_id, action, actor)
+    join trusted_runs run using (run_id) join keys on keys.name = signer
     left join policies using (policy)
     left join policy_tools using (policy, tool)
     left join entitled on entitled.policy = run.policy and entitled.tool = given.tool

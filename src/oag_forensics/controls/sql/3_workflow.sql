@@ -33,7 +33,7 @@ judged as (
                              origin.transitions[transition] = coalesce(to_state, origin.transitions[transition])),
                           transition is null and to_state is null)
             then format('there is no transition {} to {}', named(transition), named(to_state))
-        when not list_has_all(coalesce(inputs, []), target.needs)
+        when not list_has_all(coalesce(map_keys(inputs), []), target.needs)
             then format('{} needs the inputs {}', to_state, listed(target.needs))
         when unmet.gates is not null then format('{} had not passed', listed(unmet.gates))
     end as problem
@@ -56,7 +56,7 @@ from judged join (select run_id, initial from trusted_runs) using (run_id);
 -- needs: policy
 with numbered as (
     select item, row_number() over (partition by run_id order by sequence) as call_number
-    from executions where record = item
+    from executions where attempts = 1 and begins
 ),
 timed as (
     select run_id, max(sequence) as last_timed, count(timestamp) = count(*) as is_dated,

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from oag_forensics.errors import WriteError
 from oag_forensics.ledger.canonical import MalformedError, digest_of
-from oag_forensics.ledger.discovery import is_ledger_name, walk
+from oag_forensics.ledger.discovery import LedgerFile, is_ledger_name, walk
 from oag_forensics.ledger.keyring import Keyring
 from oag_forensics.ledger.reader import FileReader
 from oag_forensics.ledger.records import Damage
-from oag_forensics.ledger.signed import ENDINGS, Fields, unwrap_event
+from oag_forensics.ledger.signed import ENDINGS, Fields, check_required, unwrap
 from oag_forensics.sources.otel.outcomes import GATE
 
 _WRITER = "otel-import-"
@@ -69,11 +69,13 @@ def _events(folder: Path) -> Iterator[tuple[str, Fields, bytes, bytes]]:
         return WriteError(f"{place} is no ledger event; import into a folder for the ledger alone")
 
     for path in walk(folder):
-        for found in FileReader(path).records() if is_ledger_name(path.name) else ():
+        for found in FileReader(LedgerFile.at(path)).records() if is_ledger_name(path.name) else ():
             if isinstance(found, Damage):
                 raise refusal(f"{path}, line {found.line}")
             for line, text in zip(found.lines, found.texts, strict=True):
                 try:
-                    yield f"{path}, line {line}", *unwrap_event(text)
+                    fields, body, signature = unwrap(text)
+                    check_required(fields, body)
                 except MalformedError:
                     raise refusal(f"{path}, line {line}") from None
+                yield f"{path}, line {line}", fields, body, signature
