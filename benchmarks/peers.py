@@ -19,7 +19,7 @@ def _ai_audit_trail(subject):
         collector = ai_audit.ReceiptCollector(trace_id=f"t{number}", tenant_id="acme")
         collector.set_input("question")
         collector.set_output("answer")
-        collector.set_action("allow")
+        collector.set_action(ai_audit.ReceiptAction.ALLOW)
         collector.emit(store)
         collector.cleanup()
     path.write_text(

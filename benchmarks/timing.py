@@ -56,7 +56,7 @@ def measured(*arguments, status=0):
     while True:
         try:
             expected = (0, 1, 3) if status is None else (status,)
-            assert process.wait(0.1) in expected, (arguments, process.stderr.read())
+            assert process.wait(0.5) in expected, (arguments, process.stderr.read())
             return time.perf_counter() - start, one / 1e6, together / 1e6
         except psutil.TimeoutExpired:
             with suppress(psutil.NoSuchProcess):

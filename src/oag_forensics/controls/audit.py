@@ -3,6 +3,7 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Literal
@@ -101,11 +102,14 @@ class AuditResults:
         self.schema = f"audit_{next(_numbers)}"
         self.reconciliation: Reconciliation | None = None
         controls = _controls(plan)
-        with tables.trusted.exclusive():
-            self.mask = tables.mask
-            self.database = tables.once(
-                "controls", lambda db: db.run(script(__package__, "0_base"))
-            )
+        with ThreadPoolExecutor(
+            1
+        ) as aside:  # fills the time in which the script leaves a core idle
+            mask = aside.submit(lambda: tables.mask)
+            self.database = tables.trusted
+            tables.once("controls", lambda database: database.run(script(__package__, "0_base")))
+            self.mask = mask.result()
+        with self.database.exclusive():
             self.database.run(_FINDINGS.format(results=self.schema))
             in_scope = self._choose_scope()
             if plan.export:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -14,7 +13,6 @@ from oag_forensics.ledger.events import FIELD_KINDS, MODELS, MONEY_PATTERN, Even
 from oag_forensics.ledger.signed import MAX_SEQUENCE, Fields
 from oag_forensics.ledger.times import parse_time
 
-_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 _FIRST, _LAST = -62_135_596_800 * 10**6, 253_402_300_799 * 10**6  # the years 1 to 9999, in UTC
 _MONEY = re.compile(MONEY_PATTERN)
 _MOST_MONEY = 10**15
@@ -52,7 +50,7 @@ def _money(value: Any) -> str | None:
 def _time(value: Any) -> int | None:
     if (moment := parse_time(value)) is None:
         return None
-    microseconds = (moment - _EPOCH) // _MICROSECOND
+    microseconds = round(moment.timestamp() * 1e6)
     return (
         microseconds if _FIRST <= microseconds <= _LAST else max(_FIRST, min(microseconds, _LAST))
     )
@@ -88,22 +86,19 @@ _COLUMNS = {
 }
 
 
-_AS_IS = {name: _COLUMNS[kind].as_is for name, kind in FIELD_KINDS.items()}
-
-
 def typed_columns(events: list[Fields]) -> dict[str, Array]:
     """A column `_NAME` for each known field, and `invalid_fields`."""
     values: dict[str, list[Any]] = {name: [None] * len(events) for name in FIELD_KINDS}
-    readers = {name: _COLUMNS[kind].read for name, kind in FIELD_KINDS.items()}
+    slot_of = {name: (values[name], *_COLUMNS[kind][1:3]) for name, kind in FIELD_KINDS.items()}.get
     invalid: list[str | None] = [None] * len(events)
     for row, event in enumerate(events):
         for name, value in event.items():
-            if type(value) is _AS_IS.get(name):
-                values[name][row] = value
-            elif name in readers and value is not None:
-                value = values[name][row] = readers[name](value)
+            if slot := slot_of(name):
+                column, as_is, read = slot
+                if type(value) is as_is or value is None or (value := read(value)) is not None:
+                    column[row] = value
                 # On another type of event the name is an unknown field, free to hold anything.
-                if value is None and name in MODELS.get(event["type"], Event).model_fields:
+                elif name in MODELS.get(event["type"], Event).model_fields:
                     invalid[row] = ", ".join(
                         sorted([*(invalid[row] or "").replace(",", "").split(), name])
                     )

@@ -28,7 +28,11 @@ from oag_forensics.verify.scan import Progress, Scan, Scanned
 from oag_forensics.verify.worker import Job, Keeps
 from oag_forensics.words import printable
 
-_CHECKS = ("1_signatures", "2_chains", "receipts", "3_seals", "4_run_numbers")
+_CHECKS = ("2_chains", "receipts", "3_seals", "4_run_numbers")
+_HAS_EXCEPTIONS = """
+select exists (from repeats) or exists (from restated)
+    or exists (from reported where is_rejected(code))
+"""
 _ORIGINS = """
 select (select count(distinct run_id) from parts where is_imported) as imported_runs,
        (select count(*) from receipts) as receipts,
@@ -92,6 +96,12 @@ def verify(
     _store_trust(database, keys, seals, inputs.extract or bundle is not None, rotations.findings)
 
     # 3. Check the lines against each other, the seals and the payloads.
+    database.run(script(__package__, "1_signatures"))
+    if not database.value(_HAS_EXCEPTIONS):  # the usual case, which every later query gains from
+        database.run(
+            "create or replace view loaded as from parts;"
+            " create or replace view chain as from parts"
+        )
     for name in _CHECKS:
         database.run(script(__package__, name))
     payload_counts = check_payloads(database, payloads) if payloads else None

@@ -51,7 +51,7 @@ _COLUMNS = {
 }
 # Columns with few values, which DuckDB filters far faster from a dictionary.
 _REPETITIVE: dict[Any, bool] = dict.fromkeys(
-    ("file", "status", "run_id", "type", "signer", "_tool", "_actor"), True
+    ("file", "status", "run_id", "type", "signer", "_tool", "_actor", "_key_id", "_tenant"), True
 )
 _NO_START = (None, None, None)
 _LINES_AT_ONCE = 256

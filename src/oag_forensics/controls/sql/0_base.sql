@@ -62,6 +62,11 @@ counted as (
                as unnamed_completions
     from marked
     window so_far as (partition by item order by sequence rows unbounded preceding)
+),
+last_moves as (
+    select record, move.sequence, to_state from (select record, run_id, sequence from ran) event
+    asof join (select run_id, sequence, to_state from moves where type = 'state.changed') move
+        on move.run_id = event.run_id and move.sequence < event.sequence
 )
 select counted.* exclude (known_tool, beginning)
            replace (known_tool as tool, coalesce(input_digest, beginning.input) as input_digest),
@@ -72,9 +77,7 @@ select counted.* exclude (known_tool, beginning)
        -- With no policy, only an event that names an effect shows that a tool mutates.
        if(run.policy is null and (operation_id is not null or outcome_unknown), true, mutates)
            as mutates
-from counted join trusted_runs run using (run_id)
-asof left join (select run_id, sequence, to_state from moves where type = 'state.changed') move
-    on move.run_id = counted.run_id and move.sequence < counted.sequence
+from counted join trusted_runs run using (run_id) left join last_moves move using (record)
 left join policy_tools rule on rule.policy = run.policy and rule.tool = known_tool;
 
 -- decisions: each approval or rejection.
