@@ -53,6 +53,7 @@ _COLUMNS = {
 _REPETITIVE: dict[Any, bool] = dict.fromkeys(
     ("file", "status", "run_id", "type", "signer", "_tool", "_actor", "_key_id", "_tenant"), True
 )
+_BULKY: dict[Any, Any] = {"raw": "lz4_raw", "body": "lz4_raw"}
 _NO_START = (None, None, None)
 _LINES_AT_ONCE = 256
 _MISREAD_UTF8 = re.compile(rb"\xc3[\x82\x83]\xc2|\xc3\xa2\xe2\x82\xac")  # Ã© for é, â€ for a dash
@@ -206,5 +207,6 @@ def _as_parquet(rows: list[_Row], is_typed: bool) -> bytes:
         part,
         dictionary_enabled=False,
         column_dictionary_enabled=_REPETITIVE,
+        column_compression=_BULKY,
     )
     return part.getvalue()
