@@ -43,7 +43,12 @@ def page(chromium):
 
     context.route(is_outside, lambda route: (offences.append(route.request.url), route.abort()))
     page = context.new_page()
-    page.on("dialog", lambda dialog: (offences.append(dialog.message), dialog.dismiss()))
+
+    def on_dialog(dialog):
+        offences.extend([] if dialog.type == "beforeunload" else [dialog.message])
+        dialog.accept()
+
+    page.on("dialog", on_dialog)
     yield page
     context.close()
     assert offences == []

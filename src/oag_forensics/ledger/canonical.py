@@ -1,7 +1,7 @@
 """Strict JSON in, RFC 8785 bytes out.
 
 Sorted orjson output is RFC 8785 except for floats, integers past 2**53 and the order of keys
-beyond U+FFFF. Exactly those go to the `rfc8785` package, which is much slower.
+beyond U+FFFF. The hard ones of those go to the `rfc8785` package, which is much slower.
 """
 
 import json
@@ -79,7 +79,11 @@ def is_cut_short(text: bytes) -> bool:
 
 
 def _float_fragment(number: jiter.LosslessFloat) -> orjson.Fragment:
-    return orjson.Fragment(rfc8785.dumps(float(number)))
+    value = float(number)
+    # Within this range Python writes no exponent, and its digits are those of RFC 8785.
+    if 1e-4 <= abs(value) < 1e16:
+        return orjson.Fragment(repr(value).removesuffix(".0"))
+    return orjson.Fragment(rfc8785.dumps(value))
 
 
 def _encode_slowly(parsed: Any) -> bytes:

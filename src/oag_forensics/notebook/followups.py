@@ -70,7 +70,7 @@ class Relating(Followup):
 
     def _parts(self) -> list[Any]:
         self._grid = Grid(lambda other: self._panel.open_run(other["run_id"]))
-        return [self._answer, button("Find related runs", self._find), self._grid]
+        return [self._answer, row(button("Find related runs", self._find)), self._grid]
 
     def _show(self) -> None:
         self._grid.children = []
