@@ -13,6 +13,7 @@ class RefundPlan(BaseModel):
     currency: str
     paid_cents: int
     refund_cents: int
+    idempotency_key: str
 
 
 @oag.tool("rates.convert", mutates=False)

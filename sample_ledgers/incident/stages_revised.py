@@ -1,8 +1,9 @@
-"""The revised gate of the synthetic `incident` sample: never refund more than was paid."""
+"""The revised gate of the synthetic `incident` sample: pay once, and no more than was paid."""
 
 import oag_forensics as oag
 
 
 @oag.gate("business_rules")
 def business_rules(plan) -> bool:
-    return 0 < plan["refund_cents"] <= plan["paid_cents"]
+    keeps_its_key = "{attempt}" not in plan["idempotency_key"]
+    return keeps_its_key and 0 < plan["refund_cents"] <= plan["paid_cents"]

@@ -1,7 +1,8 @@
 """Refunds by a careless runtime. Everything is well signed; the behaviour is not well.
 
-From registry version 8 on, a retry gets a new idempotency key, so a refund that timed out is paid
-again. The bank's export shows every payment, also the one that the runtime never heard back from.
+From registry version 8 on, the plan's idempotency key holds the attempt's number, and the gate lets
+it through. So a refund that timed out is paid again.
+The bank's export shows every payment, also the one that the runtime never heard back from.
 """
 
 import random
@@ -31,6 +32,7 @@ class Refund:
         self.run_id, self.tenant = f"run_{short_hash(invoice)}", self.rng.choice(["acme", "globex"])
         self.actor = "ana@example" if self.twist == "self-approval" else "gus@example"
         self.has_new_retries = invoice >= NEW_RETRIES_FROM
+        self.key = f"{self.run_id}/refund" + ("/{attempt}" if self.has_new_retries else "")
 
     def log(self, type, after=0.05, **fields):
         self.stage.clock.sleep(after)
@@ -86,6 +88,7 @@ class Refund:
         amount = {"cents": paid, "currency": currency}
         self.read("convert", "rates.convert", amount, stages.convert(amount))
         plan = invoice | {"refund_cents": paid * (10 if self.twist == "refund too large" else 1)}
+        plan["idempotency_key"] = self.key
         read, written = self.rng.randrange(2000, 3000), self.rng.randrange(100, 200)
         self.log(
             "model.completed",
@@ -118,7 +121,7 @@ class Refund:
 
     def pay(self, payment):
         def attempt(number):
-            key = f"{self.run_id}/refund" + (f"/{number}" if self.has_new_retries else "")
+            key = self.key.format(attempt=number)
             action = self.action("refund", "payments.refund", payment)
             return action | {"tenant": self.tenant, "attempt": number, "idempotency_key": key}
 

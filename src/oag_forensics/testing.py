@@ -50,10 +50,11 @@ def assert_stage(stages: StageSource, expected: Recorded) -> None:
     gate, tool = loaded.gates.get(name), loaded.tools.get(name)
     if expected.kind == "gate" and gate:
         outcome = check_gate(gate, expected)
-    elif expected.kind == "tool" and tool and not tool.mutates:
+    elif expected.kind == "tool" and tool and tool.mutates is False:
         outcome = check_tool(tool, expected, Call("regression test", "regression test", None, None))
     else:
-        raise AssertionError(f"the stages have no {expected.kind} {name} that is safe to run")
+        safe = " declared with mutates=False" * (expected.kind == "tool")
+        raise AssertionError(f"the stages have no {expected.kind} {name}{safe}")
     if outcome.differences:
         lines = [
             f"{d.field}: expected {d.expected!r}, got {d.actual!r}" for d in outcome.differences

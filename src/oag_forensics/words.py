@@ -12,7 +12,10 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
 
 
 def utc(moment: datetime) -> str:
-    return moment.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+    try:
+        return moment.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+    except OverflowError:  # its offset takes it past year 1 or 9999
+        return moment.isoformat(" ", "seconds")
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

@@ -303,3 +303,11 @@ def test_whatever_the_runtime_permits_raises_no_exception(forge):
     audit = forge.load(policy=policies).audit()
     assert (audit.excluded_runs, set(audit.findings.code) - {"outcome_unknown"}) == (0, set())
     assert set(audit.controls.query("tested == 0").code) <= {"mutation_in_replay"}
+
+
+@pytest.mark.parametrize("claims_at", [0, 1])
+def test_a_run_cannot_excuse_itself_by_claiming_to_be_imported(case_of, claims_at):
+    claim = {"type": "run.started", "imported_from": {"format": "otel"}}
+    steps = [claim] * claims_at + [asked(), started(), completed()]
+    events = story(*steps, **({} if claims_at else claim))
+    assert "approval_missing" in dict(exceptions(case_of(events).audit()))

@@ -1,3 +1,4 @@
+from decimal import Decimal
 from typing import Literal
 
 import pytest
@@ -121,3 +122,31 @@ def test_the_assertions():
     assert_prompt_names_only("Call `fleet.status`.", ["fleet.status"])
     with pytest.raises(AssertionError, match=r"signals\.read"):
         assert_prompt_names_only("Use signals.read first.", [], policy=MINE / "policy.toml")
+
+
+def test_maps_tuples_peers_and_decimals():
+    class Step(BaseModel):
+        id: str
+        parent_id: str | None = None
+
+    class Plan(BaseModel):
+        steps: list[Step] = []
+        weights: dict[str, float] = {}
+        span: tuple[float, float] = (0, 0)
+        zip_code: int = 0
+        saving_usd: Decimal = Decimal(0)
+
+    outputs = [Output({"saving_usd": "1.5"}, "one"), Output({"saving_usd": "-2"}, "other")]
+    assert defects(Plan, outputs) == {
+        ("unchecked_reference", "steps[].parent_id"),
+        ("unstated_unit", "weights.*"),
+        ("unstated_unit", "span.0"),
+        ("unstated_unit", "span.1"),
+        ("sign_differs", "saving_usd"),
+    }
+
+
+@pytest.mark.parametrize("prompt", ["Call payments.refund now.", "Then call `send_email(to)`."])
+def test_a_tool_is_found_as_prompts_spell_it(prompt):
+    with pytest.raises(AssertionError, match="phantom_tool"):
+        assert_prompt_names_only(prompt, ["lookup"])

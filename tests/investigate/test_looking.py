@@ -7,6 +7,7 @@ import pytest
 
 import oag_forensics as oag
 from oag_forensics.investigate.differences import field_differences
+from oag_forensics.investigate.notes import add_note, read_notes
 from tests.conftest import SAMPLES
 from tests.forge import chain, run
 from tests.investigate.conftest import INPUT_CHANGED, PAID_TWICE
@@ -161,3 +162,30 @@ def test_the_show_command(cli, folder):
     ):
         done = show(*wrong)
         assert (done.returncode, advice in done.stderr) == (2, True)
+
+
+def test_what_ran_is_held_against_its_own_approval(forge):
+    def pair(kind, digest, **more):
+        return {"type": kind, "tool": "pay", "input_digest": digest} | more
+
+    steps = [
+        pair("approval.granted", "first", action_id="a"),
+        pair("approval.granted", "second", action_id="a"),
+        pair("tool.started", "second", action_id="a"),
+        pair("approval.granted", "third"),
+        pair("tool.started", "fourth"),
+    ]
+    compared = forge.load(chain("r", steps)).run("r").approved_against_ran
+    assert list(zip(compared.approval, compared.same, strict=True)) == [(1, True), (3, False)]
+
+
+def test_only_the_last_note_may_be_cut_short(tmp_path):
+    path = tmp_path / "case.notes"
+    add_note(path, "r", 0, "one", (), "ana")
+    whole = path.read_bytes()
+    path.write_bytes(whole + whole[:20])
+    add_note(path, "r", 0, "two", (), "ana")
+    assert [note.text for note in read_notes(path)] == ["one", "two"]
+    path.write_bytes(whole[:20] + b"\n" + whole)
+    with pytest.raises(oag.ForensicsError, match="line 1"):
+        read_notes(path)

@@ -8,6 +8,7 @@ import pytest
 import oag_forensics as oag
 from oag_forensics.investigate.record import BrokenRunError
 from oag_forensics.runtime import Agent
+from oag_forensics.testing import Recorded, assert_stage
 from tests.conftest import SAMPLES
 from tests.forge import chain
 from tests.investigate.conftest import PAID_TWICE, TOO_LARGE
@@ -142,7 +143,11 @@ def test_the_exported_test_fails_on_the_weak_gate_and_passes_once_it_is_fixed(
 
 
 def test_a_backtest_lists_what_would_change(incident, folder, forge):
-    assert list(incident.backtest(folder / "stages_revised.py").would_stop.run_id) == [TOO_LARGE]
+    stopped = set(incident.backtest(folder / "stages_revised.py").would_stop.run_id)
+    assert len(stopped) == 11
+    assert {PAID_TWICE, TOO_LARGE} <= stopped
+    typo = oag.gate("business_rules")(lambda plan: plan["no such field"])
+    assert set(incident.backtest(typo).artifacts.change) == {"crashed"}
     new_gate = oag.gate("new")(lambda plan: False)
     assert len(incident.backtest(new_gate, artifact_type="refund_plan").would_stop) == 16
 
@@ -185,4 +190,44 @@ def test_a_whole_workflow_replays_against_its_recording(forge):
         == "diverged"
     )
     assert recorded.replay_workflow(flow).conclusion == "unproven"
+
+    def delivers_another(run, request):
+        order = run.ask(Agent("a", "Decide.", Order), request)
+        run.deliver("plan", Order(amount=9))
+        run.call("pay", order)
+
+    assert recorded.replay_workflow(delivers_another, stages).conclusion == "diverged"
     assert world.reached == []
+
+
+def test_a_crash_is_not_the_refusal_that_was_recorded():
+    refusal = Recorded(1, "gate", "g", b"{}", succeeded=False)
+    assert_stage(oag.gate("g")(lambda plan: False), refusal)
+    for broken in (lambda plan: plan["typo"], lambda plan: None):
+        with pytest.raises(AssertionError, match="failure: expected 'a refusal'"):
+            assert_stage(oag.gate("g")(broken), refusal)
+
+
+def test_an_exported_test_runs_no_tool_that_may_mutate():
+    calls = []
+    with pytest.raises(AssertionError, match="mutates=False"):
+        assert_stage(
+            oag.tool("t")(lambda r: calls.append(r)), Recorded(1, "tool", "t", b"{}", True)
+        )
+    assert calls == []
+
+
+def test_a_replay_that_lacks_a_gate_is_unproven(incident):
+    assert (
+        incident.run(PAID_TWICE).replay(oag.gate("schema")(lambda _: True)).conclusion == "unproven"
+    )
+
+
+def test_a_gate_cannot_be_expected_to_fail_and_to_pass(incident, folder):
+    with pytest.raises(oag.ForensicsError, match="both"):
+        incident.run(PAID_TWICE).export_test(
+            folder.parent / "test_it.py",
+            folder / "stages.py",
+            must_fail="schema",
+            must_pass="schema",
+        )

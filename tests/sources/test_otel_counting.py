@@ -107,6 +107,10 @@ TREES = {
         [span(1, None, chat(10, 2)), span(2, 1, chat(0, 0))],
         (1, 10, 2),
     ),
+    "a search made inside a chat": (
+        [span(1, None, chat(10, 2)), span(2, 1, chat(7, 0) | {OPERATION: "embeddings"})],
+        (2, 17, 2),
+    ),
     "agent repeats the sum": (
         [span(1, None, agent(30, 3)), span(2, 1, chat(10, 1)), span(3, 1, chat(20, 2))],
         (2, 30, 3),
@@ -225,3 +229,27 @@ def test_nothing_is_invented(tmp_path):
         assert audit.findings.empty
         tested = audit.controls.set_index("code").tested
         assert not tested[["tenant_crossed", "tool_not_allowed", "idempotency_key_missing"]].any()
+
+
+COST = {"llm.cost.total": 0.5}
+
+
+@pytest.mark.parametrize(
+    "spans",
+    [
+        [span(1, None, chat(10, 2)), span(2, 1, chat() | COST)],
+        [span(1, None, chat(10, 2) | COST), span(2, 1, chat(5, 1)), span(3, 1, chat(5, 1))],
+    ],
+)
+def test_a_cost_counts_once_on_whichever_span_it_stands(tmp_path, spans):
+    imported(tmp_path, spans)
+    assert sum(float(event["cost_usd"]) for event in events_in(tmp_path / "out", "model.")) == 0.5
+
+
+def test_what_a_trace_does_not_record_is_not_reported_as_nil(tmp_path):
+    imported(tmp_path, [span(1, None, agent()), span(2, 1, chat(1, 1) | COST), span(3, 1, tool())])
+    case = loaded(tmp_path)
+    metrics = case.metrics()
+    assert metrics.tools.retry_rate.isna().all()
+    assert (metrics.cost.ungraded_runs[0], metrics.cost.undelivered_share.isna()[0]) == (1, True)
+    assert case.audit().controls.set_index("code").result["event_after_end"] == "not tested"

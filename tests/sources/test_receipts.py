@@ -97,6 +97,10 @@ def test_a_chain_reaches_the_same_tables(load, forge):
             [("bad_signature", "c", 2)],
         ),
         (
+            lambda chain: chain[2]["proof"].update(created={"hidden": "note"}),
+            [("malformed", "c", 3), ("open_run", "c", 2)],
+        ),
+        (
             lambda chain: chain[2]["proof"].update(added=1),
             [("malformed", "c", 3), ("open_run", "c", 2)],
         ),
@@ -125,7 +129,7 @@ ROTATES = {"rotation": handover(OLD, NEW)}
         ([{}, {"key": NEW}, ROTATES, {"key": NEW}], [("unknown_key", "c", 2)]),
         (
             [{}, {"key": NEW, "rotation": handover(NEW, NEWER)}, {"key": NEWER}],
-            [("bad_signature", "c", n) for n in (2, 3)],
+            [("bad_signature", "c", 2), ("unknown_key", "c", 3)],
         ),
         ([{"rotation": handover(NEWER, NEW)}, {"key": NEW}], [("key_not_valid", "c", 1)]),
     ],

@@ -256,9 +256,11 @@ class Case:
         if not self.integrity.reused_lines:
             return self
         if self._checked_again is None:
-            self._checked_again = Case(
-                self.inputs, replace(self._method, reuse=False), self._progress
-            )
+            again = Case(self.inputs, replace(self._method, reuse=False), self._progress)
+            if again.integrity.files != self.integrity.files:
+                again.close()
+                raise InputError("the ledger has changed since it was loaded; load it again")
+            self._checked_again = again
         return self._checked_again
 
     def __repr__(self) -> str:

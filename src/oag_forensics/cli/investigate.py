@@ -41,12 +41,12 @@ def show(
     if (run is None) == (search is None):
         raise InputError("give either --run or --search")
     with source.open(reuse=True) as case:
+        for caveat in case.integrity.caveats:
+            tell(caveat)
         if search is not None:
             _show_matches(case, search, as_json)
             raise exit_for(case.verdict)
         recorded = case.run(str(run))
-        for caveat in case.integrity.caveats:
-            tell(caveat)
         _show_run(case, recorded, at, diff, as_json)
         if output:
             recorded.report(output, include_payloads=include_payloads)

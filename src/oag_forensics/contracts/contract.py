@@ -26,7 +26,7 @@ from oag_forensics.runtime.values import is_model
 
 Schema = dict[str, Any]
 Path = tuple[str, ...]
-EACH = "[]"
+EACH, ANY_KEY = "[]", "*"
 MOST_FIELDS = 10_000
 
 
@@ -44,7 +44,14 @@ class Field:
     @property
     def words(self) -> list[str]:
         """Those of its own name: `approverRole` gives approver and role."""
-        name = next((part for part in reversed(self.path) if part != EACH), "")
+        name = next(
+            (
+                part
+                for part in reversed(self.path)
+                if part not in (EACH, ANY_KEY) and not part.isdecimal()
+            ),
+            "",
+        )
         return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name)]
 
     def is_of(self, *types: str) -> bool:
@@ -66,6 +73,10 @@ def _places(value: Any, path: Path) -> Iterator[tuple[Any, Any]]:
         return
     if path[0] == EACH:
         keys: Any = range(len(value)) if isinstance(value, list) else ()
+    elif path[0] == ANY_KEY:
+        keys = list(value) if isinstance(value, dict) else ()
+    elif isinstance(value, list):
+        keys = [int(path[0])] if path[0].isdecimal() and int(path[0]) < len(value) else ()
     else:
         keys = [path[0]] if isinstance(value, dict) and path[0] in value else ()
     for key in keys:
@@ -103,6 +114,8 @@ class Contract:
             problem = best_match(self._validator.iter_errors(output))
         except Unresolvable as error:
             raise InputError(f"the schema refers to {error.ref}, which is not in it") from None
+        except RecursionError:
+            raise InputError("the schema refers to itself without end") from None
         return problem and f"{problem.json_path}: {problem.message}"
 
     def lets_through(self, field: Field, wrong: Any, samples: list[Any]) -> bool:
@@ -141,6 +154,12 @@ class Contract:
         comments = self._comments.get(schema.get("title", ""), {})
         for name, part in schema.get("properties", {}).items():
             yield from self._fields(part, (*path, name), comments.get(name, ""), within)
+        for place, part in enumerate(schema.get("prefixItems", ())):
+            yield from self._fields(part, (*path, str(place)), said, within)
+        if "properties" not in schema:
+            yield from self._fields(
+                schema.get("additionalProperties"), (*path, ANY_KEY), said, within
+            )
         if "items" in schema:
             yield from self._fields(schema["items"], (*path, EACH), said, within)
         if (

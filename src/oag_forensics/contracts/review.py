@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from oag_forensics.contracts.contract import Contract
+from oag_forensics.contracts.contract import ANY_KEY, Contract
 from oag_forensics.contracts.rules import Defect, Evidence, Output, contract_defects, prompt_defects
 from oag_forensics.database import Row
 from oag_forensics.investigate.record import payload_of
@@ -61,7 +61,10 @@ def review_ledger(
     for call in database.rows(_CALLS, chosen):
         payload = payload_of(store, call["output_digest"])
         withheld += payload.data is None
-        if payload.data is not None and _has_its_shape(contract, output := payload.value):
+        if payload.data is None:
+            continue
+        output = payload.value
+        if any(chosen) or _has_its_shape(contract, output):
             request = payload_of(store, call["input_digest"]).value
             calls.append(
                 call | {"output": output, "request": request if isinstance(request, dict) else {}}
@@ -91,7 +94,9 @@ def _has_its_shape(contract: Contract, output: Any) -> bool:
     """Other agents' answers are none of this contract's business."""
     names = {field.path[0] for field in contract.fields}
     if isinstance(output, dict):
-        return len(names & output.keys()) * 2 >= min(len(names), len(output)) > 0
+        return (
+            ANY_KEY in names or len(names & output.keys()) * 2 >= min(len(names), len(output)) > 0
+        )
     return isinstance(output, list) and "[]" in names
 
 

@@ -19,6 +19,8 @@ _LISTED = re.compile(
 _OPEN_ENDED = re.compile(r"\b(e\.g|for example|such as|etc)\b", re.IGNORECASE)
 _IDENTIFYING = {"id", "ids", "uuid", "ref", "refs"}
 _REFERRING = _IDENTIFYING | {"key", "keys", "name"}
+_CHOOSING = {"chosen", "selected", "recommended", "best"}
+_TO_A_PEER = {"parent", "depends", "dependencies"}
 _UNITS = re.compile(
     r"[%$€£°]|\b(usd|eur|gbp|cents?|pence|dollars?|euros?|currency|percent(age)?|pct|bps|fraction|ratio"
     r"|probability|ms|(milli)?sec(ond)?s?|min(ute)?s|h(ou)?rs?|days?|weeks?|months?|years?|kg|grams?|lbs?"
@@ -39,6 +41,7 @@ _UNITLESS = {
     "rank",
     "priority",
 }
+_UNITLESS |= {"code", "zip", "latitude", "longitude", "lat", "lon"}
 _UNITLESS |= {"page", "line", "attempts", "retries", "version", "port", "sequence", "step", "age"}
 _SIGNED = {
     "impact",
@@ -82,6 +85,15 @@ class Evidence:
     def values(self, field: Field) -> list[tuple[Any, Output]]:
         return [
             (value, output) for output in self.outputs for value in field.values_in(output.value)
+        ]
+
+    def matches(self, field: Field, target: Field) -> list[tuple[bool, tuple[Any, Output]]]:
+        """Each value of `field`, and whether the same output holds it as a `target`."""
+        return [
+            (repr(value) in held, (value, output))
+            for output in self.outputs
+            for held in [set(map(repr, target.values_in(output.value)))]
+            for value in field.values_in(output.value)
         ]
 
     def is_open(self, field: Field, wrong: Any = _BOGUS) -> bool:
@@ -191,9 +203,7 @@ def _reference(evidence: Evidence, field: Field) -> Iterator[Defect]:
         )
         if target != field and is_an_items_id and _points_at(evidence, field, target):
             if evidence.is_open(field, _BOGUS if field.is_of("string") else 987_654_321):
-                dangling = [
-                    (v, o) for v, o in evidence.values(field) if v not in target.values_in(o.value)
-                ]
+                dangling = [seen for hit, seen in evidence.matches(field, target) if not hit]
                 values, places = _offending(dangling)
                 recorded = f" Recorded, matching none: {values}." if values else ""
                 message = f"Nothing checks that it is one of {target}.{recorded}"
@@ -208,10 +218,20 @@ def _points_at(evidence: Evidence, field: Field, target: Field) -> bool:
     kinds = {word.removesuffix("s") for word in field.words[-1:]}
     if stems & {*field.words[:-1]} and (target.words[-1] in kinds or kinds == {"ref"}):
         return True
-    seen = evidence.values(field)
-    hits = sum(value in target.values_in(output.value) for value, output in seen)
-    is_plausible = field.is_of("string") or bool(_REFERRING & {*field.words})
-    return is_plausible and hits > len(seen) / 2
+    is_a_peer = field.path[: len(target.path) - 1] == target.path[:-1]
+    if is_a_peer and _TO_A_PEER & {*field.words} and target.words[-1] == "id":
+        return True
+    hits = [hit for hit, _ in evidence.matches(field, target)]
+    is_plausible = field.is_of("string") or bool((_REFERRING | _CHOOSING) & {*field.words})
+    return is_plausible and sum(hits) > len(hits) / 2
+
+
+def _amount(value: Any) -> float:
+    """A decimal travels as text."""
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return 0
 
 
 def _number(evidence: Evidence, field: Field) -> Iterator[Defect]:
@@ -232,13 +252,9 @@ def _number(evidence: Evidence, field: Field) -> Iterator[Defect]:
     if (lowest is not None and lowest >= 0) or (highest is not None and highest <= 0):
         return
     signs: dict[str, set[bool]] = defaultdict(set)
-    seen = [
-        (value, o)
-        for value, o in evidence.values(field)
-        if isinstance(value, int | float) and value
-    ]
+    seen = [(value, output) for value, output in evidence.values(field) if _amount(value)]
     for value, output in seen:
-        signs[output.provider].add(value > 0)
+        signs[output.provider].add(_amount(value) > 0)
     only = {
         sign: sorted(name for name, used in signs.items() if used == {sign})
         for sign in (True, False)

@@ -5,6 +5,7 @@ from functools import cache
 from oag_forensics.database import Row
 from oag_forensics.errors import InputError
 from oag_forensics.investigate.record import payload_of
+from oag_forensics.investigate.replay import crash_in
 from oag_forensics.investigate.stages import Stages
 from oag_forensics.ledger.payloads import PayloadStore
 from oag_forensics.tables import Tables
@@ -20,7 +21,7 @@ COLUMNS = (
     "reason",
     "artifact_digest",
 )
-_ORDER = ("would_stop", "would_pass", "would_fail", "no_payload", "unchanged")
+_ORDER = ("crashed", "would_stop", "would_pass", "would_fail", "no_payload", "unchanged")
 # A gate concerns what it has judged, the types that a policy gives it, and any that the user names.
 _ARTIFACTS = """
 with seen as (
@@ -54,9 +55,8 @@ def backtest(
     for gate in stages.gates:
         for artifact in tables.trusted.rows(_ARTIFACTS, {"gate": gate, "type": artifact_type}):
             passes, reason = judge(gate, artifact["artifact_digest"])
-            rows.append(
-                artifact | {"gate": gate, "change": _change(artifact, passes), "reason": reason}
-            )
+            change = "crashed" if crash_in(reason) else _change(artifact, passes)
+            rows.append(artifact | {"gate": gate, "change": change, "reason": reason})
     if not rows:
         raise InputError(
             "no recorded artifact concerns these gates; for a new gate, name the artifact type"

@@ -94,10 +94,10 @@ def diff_runs(run: RunRecord, other: RunRecord) -> RunDiff:
     ]
     compared: dict[tuple[Any, Any], tuple[Entry, Entry, str]] = {}
     for entry, twin in pairs:
-        their_digests = dict(twin.digests())
-        for part, digest in entry.digests():
-            if digest != their_digests.get(part):
-                compared.setdefault((digest, their_digests.get(part)), (entry, twin, part))
+        own, twins = dict(entry.digests()), dict(twin.digests())
+        for part in own | twins:
+            if own.get(part) != twins.get(part):
+                compared.setdefault((own.get(part), twins.get(part)), (entry, twin, part))
     payloads = [
         {
             "sequence": entry.sequence,
@@ -114,23 +114,36 @@ def diff_runs(run: RunRecord, other: RunRecord) -> RunDiff:
 
 
 def approved_against_ran(run: RunRecord) -> list[Row]:
-    """A row for each field in which what ran differs from an approval, or one that says "same"."""
+    """A row for each field in which what ran differs from its approval, or one that says "same"."""
+    granted = [entry for entry in run.entries if entry.type == "approval.granted"]
+    # With no action_id, an approval of another input stands in an action of its own.
+    unnamed = {entry.get("tool"): entry for entry in granted if not entry.get("action_id")}
     rows: list[Row] = []
     for events in run.actions.values():
-        approved = {_what(e): e for e in events if e.type == "approval.granted"}
-        ran = {_what(e): e for e in reversed(events) if e.type in RAN and e.get("input_digest")}
-        for (tool, digest), approval in approved.items():
-            for (ran_tool, ran_digest), execution in ran.items():
-                found = _payload_differences((run, run), (digest, ran_digest))
-                found += (
-                    [Difference("(tool)", tool, ran_tool)] if ran_tool not in (tool, None) else []
-                )
-                place = {"tool": tool, "approval": approval.sequence, "ran_at": execution.sequence}
-                rows += [
-                    place | {"same": not found, "field": name, "approved": before, "ran": after}
-                    for name, before, after in found or [Difference("", None, None)]
-                ]
+        approvals = [entry for entry in events if entry.type == "approval.granted"]
+        approved = {_what(entry): entry for entry in approvals}
+        executions = [entry for entry in events if entry.type in RAN]
+        executions = [entry for entry in executions if entry.get("input_digest")] or executions
+        for what, execution in {_what(entry): entry for entry in reversed(executions)}.items():
+            latest = approvals[-1] if approvals else unnamed.get(what[0])
+            if approval := approved.get(what, latest):
+                rows += _against(run, approval, execution)
     return rows
+
+
+def _against(run: RunRecord, approval: Entry, execution: Entry) -> list[Row]:
+    (tool, digest), (ran_tool, ran_digest) = _what(approval), _what(execution)
+    if digest and ran_digest:
+        found = _payload_differences((run, run), (digest, ran_digest))
+    else:
+        found = [Difference("(no digest to compare)", digest, ran_digest)]
+    if ran_tool not in (tool, None):
+        found.append(Difference("(tool)", tool, ran_tool))
+    place = {"tool": tool, "approval": approval.sequence, "ran_at": execution.sequence}
+    return [
+        place | {"same": not found, "field": name, "approved": before, "ran": after}
+        for name, before, after in found or [Difference("", None, None)]
+    ]
 
 
 def _what(entry: Entry) -> tuple[str | None, str | None]:

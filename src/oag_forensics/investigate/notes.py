@@ -27,16 +27,21 @@ class Note(BaseModel):
 
 
 def read_notes(path: Path) -> list[Note]:
-    lines = read_bytes(path, "notes", MAX_NOTES_BYTES).splitlines() if path.exists() else []
     notes = []
-    for number, line in enumerate(lines, 1):
-        line = line.removeprefix(BOM_UTF8)
-        if line.strip() and not is_cut_short(line):  # a cut line was never acknowledged
+    for number, line in enumerate(_acknowledged(path).removeprefix(BOM_UTF8).splitlines(), 1):
+        if line.strip():
             try:
                 notes.append(Note.model_validate_json(line))
             except ValidationError as error:
                 raise InputError(f"{path}, line {number}: {explain(error, Note)}") from None
     return notes
+
+
+def _acknowledged(path: Path) -> bytes:
+    """All but a last line that an interrupted write cut short."""
+    text = read_bytes(path, "notes", MAX_NOTES_BYTES) if path.exists() else b""
+    last = text.rpartition(b"\n")[2]
+    return text.removesuffix(last) if is_cut_short(last) else text
 
 
 def add_note(
@@ -53,7 +58,12 @@ def add_note(
         written_at=now(),
     )
     with FileLock(f"{path}.lock"), path.open("a+b") as file:
-        file.seek(max(0, file.tell() - 1))
+        end = file.seek(len(_acknowledged(path)))
+        if torn := file.read():
+            with Path(f"{path}.torn").open("ab") as aside:
+                aside.write(torn + b"\n")
+            file.truncate(end)
+        file.seek(max(0, end - 1))
         start = b"" if file.read(1) in (b"", b"\n") else b"\n"
         file.write(start + note.model_dump_json().encode() + b"\n")
         file.flush()

@@ -2,7 +2,6 @@
 
 from oag_forensics.investigate.replay import Outcome, ReplayResults
 from oag_forensics.ledger.canonical import digest_of
-from oag_forensics.ledger.credentials import redact
 from oag_forensics.ledger.signed import Fields
 from oag_forensics.ledger.writer import Writer
 
@@ -24,7 +23,8 @@ def record_replay(results: ReplayResults, writer: Writer, actor: str) -> str:
 
 def _event(outcome: Outcome, tenant: str | None) -> Fields:
     assert outcome.recorded is not None
-    given, why = digest_of(outcome.recorded.input), outcome.detail and redact(outcome.detail)[:2000]
+    given = digest_of(outcome.recorded.input)
+    why = outcome.detail and outcome.detail.partition(":")[0]  # the rest may quote a payload
     if outcome.kind == "gate":
         kind = "validation.passed" if outcome.succeeded else "validation.failed"
         return {"type": kind, "gate": outcome.name, "artifact_digest": given, "reason": why}

@@ -46,7 +46,17 @@ def regression_test(
     must_fail: Sequence[str],
     must_pass: Sequence[str],
 ) -> str:
-    cases = [outcome.recorded for outcome in results.outcomes if outcome.recorded]
+    # The test has no policy to go by, so only a tool's own declaration makes it safe.
+    cases = [
+        case
+        for outcome in results.outcomes
+        if (case := outcome.recorded)
+        and (case.kind == "gate" or stages.tools[case.name].mutates is False)
+    ]
+    if both := sorted({*must_fail} & {*must_pass}):
+        raise InputError(f"the gate {both[0]!r} cannot both fail and pass")
+    if any(find_credentials([results.run.id, *(case.name for case in cases)])):
+        raise InputError("the run's id or a stage's name seems to hold a credential")
     if not stages.files:
         raise InputError("a test needs its stages in a file")
     if not cases:

@@ -1,5 +1,6 @@
 """Running a run's gates and safe tools again on its recorded payloads."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -14,6 +15,11 @@ from oag_forensics.runtime.stages import Call, Gate, Tool
 from oag_forensics.runtime.values import describe, from_bytes, plain, to_bytes
 
 Result = Literal["same", "diverged", "refused", "no_payload", "no_stage"]
+# What broken code raises, as opposed to code that turns its input down.
+_CRASH = re.compile(
+    r"(Name|UnboundLocal|Key|Index|Attribute|Type|Import|ModuleNotFound|ZeroDivision|Recursion"
+    r"|Timeout|NotImplemented|FileNotFound)Error(?=:|$)|returned \w+, not True or False"
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,7 @@ class Recorded:
     succeeded: bool
     output_digest: str | None = None
     output: bytes | None = None
+    error_type: str | None = None
 
 
 @dataclass(frozen=True)
@@ -55,12 +62,14 @@ class ReplayResults:
 
     @property
     def conclusion(self) -> Literal["same", "diverged", "unproven"]:
-        """`same` speaks only for the stages that ran, and needs at least one."""
+        """`same` needs every gate and payload, and speaks only for the tools that ran."""
         if self.counts["diverged"]:
             return "diverged"
-        is_shown = (
-            self.counts["same"] and not self.counts["no_payload"] and self.run.summary["trusted"]
+        lacks_a_gate = any(
+            (each.kind, each.result) == ("gate", "no_stage") for each in self.outcomes
         )
+        is_complete = self.counts["same"] and not (self.counts["no_payload"] or lacks_a_gate)
+        is_shown = is_complete and self.run.summary["trusted"]
         return "same" if is_shown else "unproven"
 
 
@@ -73,7 +82,21 @@ def replay(run: RunRecord, stages: Stages) -> ReplayResults:
 def check_gate(gate: Gate, recorded: Recorded) -> Outcome:
     failure = gate.failure(recorded.input)
     verdicts = ["passed" if passed else "failed" for passed in (recorded.succeeded, not failure)]
-    return _compared(recorded, field_differences(*({"verdict": v} for v in verdicts)), failure)
+    found = field_differences(*({"verdict": v} for v in verdicts))
+    return _compared(recorded, found or _new_crash(recorded, failure), failure)
+
+
+def crash_in(failure: str | None) -> str | None:
+    found = _CRASH.match(failure or "")
+    return found[0] if found else None
+
+
+def _new_crash(recorded: Recorded, failure: str | None) -> list[Difference]:
+    """A stage that is broken fails too, but that is not the failure that was recorded."""
+    crash = crash_in(failure)
+    if crash in (None, recorded.error_type):
+        return []
+    return [Difference("failure", recorded.error_type or "a refusal", crash)]
 
 
 def check_tool(tool: Tool[Any], recorded: Recorded, call: Call) -> Outcome:
@@ -81,8 +104,10 @@ def check_tool(tool: Tool[Any], recorded: Recorded, call: Call) -> Outcome:
         returned = tool.run(from_bytes(recorded.input, tool.input_type), call, tool.timeout)
         output = to_bytes(returned)
     except Exception as error:
-        failed = [Difference("outcome", "completed", "failed")] if recorded.succeeded else []
-        return _compared(recorded, failed, describe(error))
+        failure = describe(error)
+        if recorded.succeeded:
+            return _compared(recorded, [Difference("outcome", "completed", "failed")], failure)
+        return _compared(recorded, _new_crash(recorded, failure), failure)
     if not recorded.succeeded:
         return _compared(recorded, [Difference("outcome", "failed", "completed")], None, output)
     # A runtime may have stored the output with its credentials redacted.
@@ -128,9 +153,11 @@ def _gates(run: RunRecord, stages: Stages) -> Iterator[Outcome]:
             yield Outcome(entry.sequence, "gate", name, "no_payload", payload.problem)
         else:
             passed = entry.type == "validation.passed"
-            yield check_gate(
-                stages.gates[name], Recorded(entry.sequence, "gate", name, payload.data, passed)
+            crash = crash_in(entry.get("reason"))
+            recorded = Recorded(
+                entry.sequence, "gate", name, payload.data, passed, error_type=crash
             )
+            yield check_gate(stages.gates[name], recorded)
 
 
 def _last_results(run: RunRecord) -> Iterator[tuple[Entry, str, str | None]]:
@@ -172,7 +199,16 @@ def _tool(run: RunRecord, stages: Stages, entry: Entry, name: str, digest: str |
     if completed and output_digest is None:
         return skipped("no_payload", "the event names no output to compare with")
     output = payload_of(run.store, output_digest).data
-    recorded = Recorded(entry.sequence, "tool", name, given.data, completed, output_digest, output)
+    recorded = Recorded(
+        entry.sequence,
+        "tool",
+        name,
+        given.data,
+        completed,
+        output_digest,
+        output,
+        crash_in(entry.get("error")),
+    )
     return check_tool(
         tool, recorded, Call(run.id, entry.fields["actor"], run.summary["tenant"], None)
     )

@@ -8,18 +8,23 @@ from typing import Literal
 from oag_forensics.errors import InputError, WriteError
 from oag_forensics.investigate.differences import Difference, field_differences
 from oag_forensics.investigate.record import RunRecord, payload_of
+from oag_forensics.investigate.replay import crash_in
 from oag_forensics.investigate.stages import Stages
 from oag_forensics.ledger.keys import SigningKey
 from oag_forensics.ledger.payloads import PayloadStore
+from oag_forensics.ledger.signed import Fields
 from oag_forensics.ledger.writer import Writer
 from oag_forensics.policy import Policy
 from oag_forensics.runtime.errors import Diverged
 from oag_forensics.runtime.runtime import Outcome, Runtime, Workflow
 
+_RESULTS = ("validation.", "artifact.", "state.")
+_COMPARED = ("type", "gate", "artifact_type", "artifact_digest", "transition", "to_state")
+
 
 @dataclass(frozen=True)
 class WorkflowReplay:
-    """`sequence` and `differences` are those of the first tool call that differs, if one does."""
+    """`sequence` and `differences` are those of the first event that differs, if one does."""
 
     conclusion: Literal["same", "diverged", "unproven"]
     detail: str
@@ -39,18 +44,24 @@ def replay_workflow(run: RunRecord, workflow: Workflow, stages: Stages) -> Workf
         return WorkflowReplay("unproven", f"no gate was given for {', '.join(absent)}")
     with tempfile.TemporaryDirectory() as scratch:
         try:
-            outcome = _execute(run, run.policy, workflow, stages, Path(scratch))
+            outcome, events = _execute(run, run.policy, workflow, stages, Path(scratch))
         except WriteError as error:
             return WorkflowReplay("unproven", str(error))
     if isinstance(outcome.error, Diverged):
         return _divergence(run, outcome.error)
-    if run.summary["outcome"] == "open" or not run.summary["trusted"]:
+    recording = [entry.fields for entry in run.entries]
+    is_open = run.summary["outcome"] == "open"
+    if found := _other_result(recording, events, is_open):
+        return found
+    if is_open or not run.summary["trusted"]:
         return WorkflowReplay("unproven", "no step differs, but the recording is open or unproven")
     if outcome.status != run.summary["outcome"]:
         now = f"{outcome.status}{f' ({outcome.reason})' if outcome.reason else ''}"
         return WorkflowReplay(
             "diverged", f"the run had {run.summary['outcome']}, and has now {now}"
         )
+    if (crash := crash_in(outcome.reason)) and crash != crash_in(recording[-1].get("reason")):
+        return WorkflowReplay("diverged", f"the run now fails in another way: {outcome.reason}")
     return WorkflowReplay(
         "same", f"every step is as recorded, and the run has {outcome.status} again"
     )
@@ -58,7 +69,7 @@ def replay_workflow(run: RunRecord, workflow: Workflow, stages: Stages) -> Workf
 
 def _execute(
     run: RunRecord, policy: Policy, workflow: Workflow, stages: Stages, folder: Path
-) -> Outcome:
+) -> tuple[Outcome, list[Fields]]:
     """On a copy of the payloads, into a ledger that is thrown away."""
     store = PayloadStore(folder / "payloads", fsync=False)
     for entry in run.entries:
@@ -75,7 +86,25 @@ def _execute(
             tools=stages.tools.values(),
             gates=stages.gates.values(),
         )
-        return runtime._replay(workflow, [entry.fields for entry in run.entries], None)
+        outcome = runtime._replay(workflow, [entry.fields for entry in run.entries], None)
+        return outcome, writer.history(outcome.run_id)
+
+
+def _other_result(was: list[Fields], now: list[Fields], is_open: bool) -> WorkflowReplay | None:
+    """The first verdict, delivery or change of state that differs, where both runs got that far."""
+    recorded, replayed = (
+        [e for e in events if e["type"].startswith(_RESULTS)] for events in (was, now)
+    )
+    for pair in zip(recorded, replayed, strict=False):
+        one, other = ({name: event.get(name) for name in _COMPARED} for event in pair)
+        if found := field_differences(one, other):
+            sequence = pair[0]["sequence"]
+            detail = f"event {sequence} ({one['type']}) is not as recorded"
+            return WorkflowReplay("diverged", detail, sequence, found)
+    if len(recorded) != len(replayed) and not is_open and was[-1]["type"] == now[-1]["type"]:
+        counts = f"{len(recorded)} verdicts, deliveries and changes of state"
+        return WorkflowReplay("diverged", f"the run had {counts}, and now has {len(replayed)}")
+    return None
 
 
 def _divergence(run: RunRecord, stop: Diverged) -> WorkflowReplay:

@@ -119,7 +119,6 @@ def headlines(measures: Measures, change: Change | None) -> list[Row]:
     cards = []
     for figure in FIGURES:
         value, *compared = (total[figure.table][figure.measure] for total in totals)
-        unpriced = figure.table == "cost" and totals[0]["cost"]["unpriced_calls"]
         cards.append(
             {
                 "title": figure.title,
@@ -127,10 +126,19 @@ def headlines(measures: Measures, change: Change | None) -> list[Row]:
                 "absent": figure.absent,
                 "basis": _basis(figure, totals[0][figure.table]),
                 "change": change and None not in compared and _compared(figure, change, *compared),
-                "caveat": unpriced and f"Leaves out {counted(unpriced, 'unpriced call')}.",
+                "caveat": figure.table == "cost" and _cost_caveat(totals[0]["cost"]),
             }
         )
     return cards
+
+
+def _cost_caveat(total: Row) -> str:
+    unpriced, ungraded = total["unpriced_calls"], total["ungraded_runs"]
+    caveats = (
+        unpriced and f"Leaves out {counted(unpriced, 'unpriced call')}.",
+        ungraded and f"No outcome is known for {counted(ungraded, 'imported run')}.",
+    )
+    return " ".join(filter(None, caveats))
 
 
 def _basis(figure: Figure, total: Row) -> str:
@@ -140,7 +148,8 @@ def _basis(figure: Figure, total: Row) -> str:
         case "cost_usd" if total["estimated_calls"]:
             return f"{counted(total['estimated_calls'], 'call')} priced from a list"
         case "undelivered_share" if total["cost_usd"] is not None:
-            return f"{dollars(total['undelivered_cost_usd'])} of {dollars(total['cost_usd'])}"
+            graded = total["cost_usd"] - total["ungraded_cost_usd"]
+            return f"{dollars(total['undelivered_cost_usd'])} of {dollars(graded)}"
         case "completion_rate":
             return f"{total['completed']:,} of {counted(total['runs'], 'run')}"
         case "wait_median_s":

@@ -18,6 +18,9 @@ An extract of an agent's signed ledger. To check it under a keyring that you tru
 
     oag-forensics verify THIS.zip --keys YOUR_KEYS.toml
 
+Add --profile if another signer's layout wrote the ledger. Runs imported from traces were signed
+at import, which shows custody since then and not what the agent did.
+
 Each run gets its own verdict. That these are all the runs cannot be shown from here.
 workpaper.html is the sender's own report, and is not signed.
 """

@@ -26,7 +26,11 @@ from oag_forensics.runtime.timeouts import within
 from oag_forensics.runtime.values import describe, from_bytes, from_model_text, plain
 
 Answer = TypeVar("Answer", bound=BaseModel)
-_CALLED_A_TOOL = re.compile(r"\b(?:call|invoke|tool)\s+`([\w.-]+)`|`([\w.-]+)`\s+tool\b", re.I)
+_CALLED_A_TOOL = re.compile(
+    r"\b(?:call|invoke|tool)\s+`([\w.-]+)[`(]|`([\w.-]+)`\s+tool\b"
+    r"|\b(?:call|invoke)\s+([a-z]{2,}(?:[._][a-z][a-z0-9]+)+)\b",
+    re.IGNORECASE,
+)
 _USAGE = ("input_tokens", "cached_input_tokens", "output_tokens", "cost_usd")
 
 
@@ -47,7 +51,7 @@ def tools_named_in(prompt: str, known: Iterable[str]) -> set[str]:
     """Known tools with a dotted or underscored name, and any `name` that is called a tool."""
     words = {word.rstrip(".") for word in re.findall(r"[\w.-]+", prompt)}
     named = {name for name in known if name in words and re.search(r"[._]", name)}
-    return named | {first or second for first, second in _CALLED_A_TOOL.findall(prompt)}
+    return named | {"".join(groups) for groups in _CALLED_A_TOOL.findall(prompt)}
 
 
 def _usage_of(reply: ModelReply) -> Fields:

@@ -147,7 +147,7 @@ class Runtime:
         if "input_digest" not in start or start.get("workflow") not in policy.workflows:
             raise InputError(f"{start['run_id']} is no run of a workflow in this policy")
         kept = {name: start.get(name) for name in ("actor", "workflow", "tenant", "input_digest")}
-        tools = [name for name in start.get("tools", ()) if name in self._tools]
+        tools = [name for name in start.get("tools") or () if name in self._tools]
         run_id = self._begin(policy, run_id, replay_of=start["run_id"], tools=tools, **kept)
         with self._sole_executor(run_id) as log:
             provider = RecordedProvider(events, self._vault.store)

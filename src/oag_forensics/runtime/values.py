@@ -8,6 +8,7 @@ from decimal import Decimal
 from functools import partial
 from typing import Any, TypeGuard, get_args, get_type_hints
 
+import jiter
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
@@ -83,8 +84,8 @@ def from_bytes(payload: bytes, annotation: Any = None) -> Any:
             name = getattr(annotation, "__name__", annotation)
             raise ValueError(f"not a {name}: {explain(error, model, 'field')}") from None
     if annotation is not bytes:
-        with suppress(ValueError, RecursionError):
-            return json.loads(payload)
+        with suppress(ValueError):
+            return jiter.from_json(payload)  # it refuses nesting that would overflow the stack
     return payload
 
 

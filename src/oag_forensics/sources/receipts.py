@@ -87,6 +87,10 @@ def _signature(proof: Any) -> bytes:
         raise MalformedError(f"this Agent Receipt has no {_PROOF_TYPE} proof")
     if not proof.keys() <= _PROOF_FIELDS:
         raise MalformedError("a field was added to this Agent Receipt's proof")
+    if not all(value is None or type(value) is str for value in proof.values()):
+        raise MalformedError("a field of this Agent Receipt's proof is not text")
+    if proof.get("proofPurpose") not in (None, "assertionMethod"):
+        raise MalformedError("this Agent Receipt's proof has another purpose than assertionMethod")
     return _multibase(proof["proofValue"])
 
 
@@ -114,6 +118,7 @@ def _mapped(receipt: Fields) -> tuple[Fields, Fields]:
     subject = receipt["credentialSubject"]
     action, outcome, chain = subject["action"], subject["outcome"], subject["chain"]
     key, is_terminal = action.get("idempotency_key"), chain.get("terminal", False)
+    tool = action.get("tool_name") or action["type"]
     if type(is_terminal) is not bool or ("status" in chain and not is_terminal):
         raise KeyError("terminal")
     if outcome["status"] not in _TYPE_OF or chain.get("status") not in _ENDING_OF:
@@ -126,8 +131,8 @@ def _mapped(receipt: Fields) -> tuple[Fields, Fields]:
         "actor": subject["principal"]["id"],
         "agent": receipt["issuer"]["id"],
         "timestamp": action["timestamp"],
-        "action_id": key or action["id"],  # the receipts of one operation's retries share its key
-        "tool": action.get("tool_name") or action["type"],
+        "action_id": f"{tool}/{key}" if key else action["id"],  # retries share their key
+        "tool": tool,
         "idempotency_key": key,
         "input_digest": action.get("parameters_hash"),
         "output_digest": outcome.get("response_hash"),

@@ -18,7 +18,7 @@ import xxhash
 
 from oag_forensics.errors import InputError
 from oag_forensics.ledger.records import Damage
-from oag_forensics.scratch import cache_folder
+from oag_forensics.scratch import Scratch, cache_folder
 from oag_forensics.verify.worker import Chunk, Job
 
 DEFAULT_GIGABYTES = 8
@@ -77,6 +77,7 @@ class PartCache:
 
 
 def clear_cache() -> Path:
+    Scratch().remove()  # opening one sweeps away those that killed processes left
     folder = cache_folder("parts")
     for path in folder.iterdir():
         path.unlink(missing_ok=True)

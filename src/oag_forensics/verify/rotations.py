@@ -12,7 +12,7 @@ from oag_forensics.database import Database, Row
 from oag_forensics.ledger.canonical import digest_of
 from oag_forensics.ledger.keyring import Keyring, TrustedKey
 from oag_forensics.sources.receipts import rotation_of
-from oag_forensics.verify.worker import key_after
+from oag_forensics.verify.worker import handover_before
 
 _FOUND = """
 select distinct run_id, sequence, receipt_facts ->> '$.rotation' as rotation from parts
@@ -25,13 +25,13 @@ class Rotations:
     """`handovers` has, for each chain, each sequence after which another key signs."""
 
     found: list[Row] = field(default_factory=list)
-    handovers: dict[str, list[tuple[int, TrustedKey]]] = field(default_factory=dict)
+    handovers: dict[str, list[tuple[int, TrustedKey | None]]] = field(default_factory=dict)
     findings: list[Row] = field(default_factory=list)
 
     @property
     def keys(self) -> list[TrustedKey]:
         return list(
-            {key.name: key for chain in self.handovers.values() for _, key in chain}.values()
+            {key.name: key for chain in self.handovers.values() for _, key in chain if key}.values()
         )
 
 
@@ -39,20 +39,23 @@ def follow_rotations(database: Database, keyring: Keyring) -> Rotations:
     rotations = Rotations(database.rows(_FOUND))
     for row in rotations.found:
         rotation = rotation_of(*orjson.loads(row["rotation"]))
-        current = key_after(rotations.handovers, rotation.run_id, rotation.sequence)
+        handover = handover_before(rotations.handovers, rotation.run_id, rotation.sequence)
+        current = handover and handover[1]
         candidates = (key.public_key for key in ([current] if current else keyring.keys))
         signer = next(
             (key for key in candidates if key.verifies(rotation.message, rotation.signature)), None
         )
         if signer is None:
-            continue  # the receipt has a finding of its own, and hands nothing over
+            # It has a finding of its own. The receipts after it are unproven, not changed.
+            rotations.handovers.setdefault(rotation.run_id, []).append((rotation.sequence, None))
+            continue
         if digest_of(signer.raw) != rotation.old_fingerprint:
             message = "It rotates another key than the one that signed it."
             place = {"run_id": rotation.run_id, "sequence": rotation.sequence}
             rotations.findings.append({"code": "key_not_valid", "message": message} | place)
         # What the keyring says of the new key, a revocation above all, still holds.
         [key, *_] = [
-            *keyring.entries_for(rotation.new_key),
+            *sorted(keyring.entries_for(rotation.new_key), key=lambda key: key.role != "runtime"),
             TrustedKey(id=None, public_key=rotation.new_key),
         ]
         rotations.handovers.setdefault(rotation.run_id, []).append((rotation.sequence, key))

@@ -48,7 +48,10 @@ def _hint(result: Integrity) -> str | None:
     if not result.lines.read or any(key.events for key in result.keys):
         return None
     if not result.lines.loaded:
-        return "No line is an event. The file may be in another format, or no ledger at all."
+        return (
+            "No line is an event. The file may be in another format, or no ledger at all. "
+            "OpenTelemetry traces need `oag-forensics import otel` first."
+        )
     if not result.keys:
         return "Name the keyring that you trust. One that lies beside the ledger is never used."
     return (

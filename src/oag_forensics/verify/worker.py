@@ -5,6 +5,7 @@ A worker turns one chunk into one Parquet part. It touches no file and shares no
 
 import io
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -63,8 +64,9 @@ Chunk = list[tuple[str, Records | Damage]]
 """Pieces of one or more files, each with its file's name."""
 Keeps = Literal["verdict", "bodies", "lines"]
 """How much text a part keeps. Bodies and raw lines are most of its size."""
-Handovers = Mapping[str, Sequence[tuple[int, TrustedKey]]]
-"""For a chain of receipts, each sequence after which another key signs."""
+Handover = tuple[int, TrustedKey | None]
+Handovers = Mapping[str, Sequence[Handover]]
+"""For a chain of receipts, each sequence after which another key signs; None if unproven."""
 
 
 @dataclass(frozen=True)
@@ -79,21 +81,28 @@ class Job:
     @property
     def identity(self) -> bytes:
         handovers = {
-            run: [(at, key.model_dump()) for at, key in chain]
+            run: [(at, key and key.model_dump()) for at, key in chain]
             for run, chain in self.handovers.items()
         }
         keys = [key.model_dump() for key in self.keyring.keys]
         return repr((keys, self.keeps, self.profile, handovers)).encode()
 
     def check_after_rotation(self, fields: Fields, message: bytes, signature: bytes) -> Check:
-        key = key_after(self.handovers, fields["run_id"], fields["sequence"])
-        if key is None:
-            return self.keyring.check(fields, message, signature)
-        return check_under(key, fields, message, signature)
+        handover = handover_before(self.handovers, fields["run_id"], fields["sequence"])
+        if handover and handover[1]:
+            return check_under(handover[1], fields, message, signature)
+        check = self.keyring.check(fields, message, signature)
+        if handover and check.status in (Status.BAD_SIGNATURE, Status.NO_KEY_FITS):
+            return Check(
+                Status.UNKNOWN_KEY, None, "It follows a key rotation that does not verify."
+            )
+        return check
 
 
-def key_after(handovers: Handovers, run_id: str, sequence: int) -> TrustedKey | None:
-    return next((key for at, key in reversed(handovers.get(run_id, ())) if at < sequence), None)
+def handover_before(handovers: Handovers, run_id: str, sequence: int) -> Handover | None:
+    chain = handovers.get(run_id, ())
+    place = bisect_left(chain, sequence, key=lambda handover: handover[0])
+    return chain[place - 1] if place else None
 
 
 def check_chunk(chunk: Chunk, job: Job) -> bytes:

@@ -129,6 +129,7 @@ def backtest_sheet(rows: list[Row]) -> Sheet:
         counted(counts["would_pass"], "rejection"),
     )
     withheld = f" {counts['no_payload']:,} could not be tested." if counts["no_payload"] else ""
+    withheld += f" The gate crashed on {counts['crashed']:,}." if counts["crashed"] else ""
     changes = [
         {name: row[name] for name in ("change", "gate", "run_id", "sequence", "reason")}
         for row in rows

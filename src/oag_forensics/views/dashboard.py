@@ -63,7 +63,10 @@ class Dashboard:
 
 def _cost(make: Cards) -> Topic:
     split = {
-        "delivered": lambda row: row["cost_usd"] and row["cost_usd"] - row["undelivered_cost_usd"],
+        "delivered": lambda row: (
+            row["cost_usd"]
+            and row["cost_usd"] - row["undelivered_cost_usd"] - row["ungraded_cost_usd"]
+        ),
         "delivered nothing": lambda row: row["undelivered_cost_usd"],
     }
     axis = "Dollars per accepted outcome"

@@ -65,8 +65,10 @@ timed as (
     where type not in ('run.failed', 'run.abandoned') group by run_id
 )
 select run_id, sequence, item, doubtful,
-       if(initial is null, null, not coalesce(call_number > max_tool_calls, false)
-           and not coalesce(greatest(attempts, attempt) > max_attempts, false)) as passed,
+       case when initial is null then null
+            when call_number > max_tool_calls or greatest(attempts, attempt) > max_attempts then false
+            -- A trace may show each retry as a call of its own.
+            when not (executions.is_foreign and max_attempts is not null) then true end as passed,
        if(call_number > max_tool_calls, format('at most {} tool calls', max_tool_calls),
           format('at most {} attempts', max_attempts)) as expected,
        if(call_number > max_tool_calls, format('{} was call {}', named(tool), call_number),
@@ -84,7 +86,7 @@ from timed join trusted_runs using (run_id) where initial is null or max_seconds
 -- objective: Each artifact passed its gates, on that very digest, before it was delivered.
 -- population: Deliveries.
 -- The outcome of an imported run was supplied at import, and shows nothing about its gates.
-select run_id, sequence, if(is_foreign, null, accepted) as passed,
+select run_id, sequence, if(is_foreign and artifact_type = 'outcome' and accepted, null, accepted) as passed,
        format('the {} to pass its gates before delivery', coalesce(artifact_type, 'artifact')) as expected,
        problem as happened, verdicts as evidence
 from deliveries;

@@ -8,11 +8,13 @@ from events left join (select record, places from credentials) using (record);
 -- control: event_after_end
 -- objective: Nothing was recorded after a run ended.
 -- population: Runs with an ending.
+-- An imported run's ending was put last by the importer.
 with endings as (
     select run_id, min(sequence) as ending from events
     where type in ('run.completed', 'run.failed', 'run.abandoned') group by run_id
 )
-select run_id, least(ending + 1, last_sequence) as sequence, ending = last_sequence as passed,
+select run_id, least(ending + 1, last_sequence) as sequence, 
+       if(ending = last_sequence and is_foreign, null, ending = last_sequence) as passed,
        format('nothing after the ending at event {}', ending) as expected,
        format('the run goes on to event {}', last_sequence) as happened, [ending] as evidence
 from endings join trusted_runs using (run_id);

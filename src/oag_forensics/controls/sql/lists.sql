@@ -12,7 +12,8 @@ select run_id, sequence, timestamp, guard, subject, reason from (
     union all
     select run_id, sequence, timestamp, gate, reason, 'a gate failed'
     from events anti join deliveries using (run_id, artifact_digest)
-    where type = 'validation.failed'
+    where type = 'validation.failed' and (artifact_type is distinct from 'outcome'
+        or run_id not in (select run_id from trusted_runs where is_foreign))
 ) item where {in_scope};
 
 create table {results}.quick_approvals as

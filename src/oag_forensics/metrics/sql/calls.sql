@@ -3,6 +3,7 @@ create schema if not exists facts;
 
 create or replace table facts.calls as
 select record, run_id, sequence, type ^@ 'model.' as is_model, type like '%.failed' as failed,
+       run_id in (select run_id from runs where is_foreign) as hides_retries,
        tool, attempt, provider, model, prompt_version, fallback, cost_usd,
        input_tokens, cached_input_tokens, output_tokens, timestamp
 from events where type in ('model.completed', 'model.failed', 'tool.completed', 'tool.failed');

@@ -1,6 +1,7 @@
 -- Each table is a list of measures over one kind of fact, grouped by its keys. The same measures
 -- serve for totals, for periods and for "other". A fact has its run's columns too. Replays count
--- only in `replays`. Every RATE(name, part, whole) gives name, name_low and name_high.
+-- only in `replays`. An imported run with no outcome is ungraded: not known to have failed.
+-- Every RATE(name, part, whole) gives name, name_low and name_high.
 
 -- runs by workflow from runs
 count(*) as runs,
@@ -16,7 +17,8 @@ count(*) as attempts,
 count(*) filter (failed) as failures,
 count(*) filter (attempt > 1) as retries,
 RATE(failure_rate, failures, attempts),
-RATE(retry_rate, retries, attempts)
+count(*) filter (not hides_retries) as numbered_attempts,
+RATE(retry_rate, retries, numbered_attempts)
 
 -- approvals by tool from approvals
 count(*) filter (is_decision) as decisions,
@@ -67,8 +69,10 @@ ratio(cost_usd, accepted) as cost_per_accepted,
 ratio(tokens, accepted) as tokens_per_accepted,
 coalesce(sum(run_estimated), 0)::bigint as estimated_calls,
 coalesce(sum(run_unpriced), 0)::bigint as unpriced_calls,
-sum(if(run_accepted = 0, run_cost, run_cost * 0)) as undelivered_cost_usd,
-ratio(undelivered_cost_usd, cost_usd) as undelivered_share
+count(*) filter (is_ungraded) as ungraded_runs,
+sum(if(is_ungraded, run_cost, run_cost * 0)) as ungraded_cost_usd,
+sum(if(run_accepted = 0 and not is_ungraded, run_cost, run_cost * 0)) as undelivered_cost_usd,
+ratio(undelivered_cost_usd, sum(run_cost) filter (not is_ungraded)) as undelivered_share
 
 -- replays by workflow from runs
 count(*) filter (not is_replay) as runs,
@@ -83,7 +87,7 @@ min(timestamp) as first_seen,
 max(timestamp) as last_seen,
 min(run_id) as example_run
 
--- comparison by workflow from runs where outcome <> 'open' and first_SUBJECT is not null
+-- comparison by workflow from runs where outcome <> 'open' and not is_ungraded and first_SUBJECT is not null
 count(*) as runs,
 count(*) filter (mixes_SUBJECTs) as mixed_runs,
 count(*) filter (run_accepted > 0) as accepted_runs,

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 
 from oag_forensics.sources.otel.conventions import Role
 from oag_forensics.sources.otel.notes import Note, Notes
@@ -21,13 +22,17 @@ class Call:
 class _Below:
     """The model calls below a span, with no tool or agent span in between."""
 
-    count: int = 0
+    calls: list[Call] = field(default_factory=list)
     last: Call | None = None  # one that succeeded, if any did
     has_tokens: bool = False
+    has_cost: bool = False
 
     def add(self, other: "_Below") -> None:
-        self.count += other.count
+        larger, smaller = sorted((self.calls, other.calls), key=len, reverse=True)
+        larger += smaller
+        self.calls = larger
         self.has_tokens |= other.has_tokens
+        self.has_cost |= other.has_cost
         self.last = max(
             filter(None, (self.last, other.last)),
             key=lambda call: (call.span.error is None, call.span.order),
@@ -48,14 +53,20 @@ class _ModelCalls:
         self.notes[Note.WRAPPING_SPANS] += 1
         inner = below.last.span
         knows_cache = span.usage.cached_input_tokens and inner.usage.cached_input_tokens is None
-        if span.usage.has_tokens and (not below.has_tokens or (knows_cache and below.count == 1)):
+        if span.usage.has_tokens and (
+            not below.has_tokens or (knows_cache and len(below.calls) == 1)
+        ):
             self._hand_down(span, below.last)
             below.has_tokens = True
-        if below.count == 1:
+        if len(below.calls) == 1:
             for name in _FROM_WRAPPER:
                 setattr(inner, name, getattr(inner, name) or getattr(span, name))
-            if inner.usage.cost_usd is None:
-                inner.usage = inner.usage._replace(cost_usd=span.usage.cost_usd)
+        if span.usage.cost_usd is not None and not below.has_cost:
+            # All of it goes on one call, so the others must not be estimated on top of it.
+            for call in below.calls:
+                call.span.usage = call.span.usage._replace(cost_usd=Decimal(0))
+            inner.usage = inner.usage._replace(cost_usd=span.usage.cost_usd)
+            below.has_cost = True
         return below
 
     def from_total(self, node: Node, below: _Below) -> _Below:
@@ -76,11 +87,13 @@ class _ModelCalls:
 
     def _new(self, node: Node) -> _Below:
         self.calls.append(call := Call(replace(node.span, agent=node.agent)))
-        return _Below(1, call, node.span.usage.has_tokens)
+        usage = node.span.usage
+        return _Below([call], call, usage.has_tokens, usage.cost_usd is not None)
 
     @staticmethod
     def _hand_down(outer: Span, call: Call) -> None:
-        call.span.usage, call.usage_span_id = outer.usage, outer.id
+        cost = call.span.usage.cost_usd if outer.usage.cost_usd is None else outer.usage.cost_usd
+        call.span.usage, call.usage_span_id = outer.usage._replace(cost_usd=cost), outer.id
         call.span.model = call.span.model or outer.model
 
 
@@ -105,7 +118,9 @@ def model_calls(nodes: list[Node], notes: Notes) -> list[Call]:
         if span.usage.has_tokens or node in above_tokens:
             above_tokens.add(node.parent)
         # ADK runs tools inside the model's span. What a tool asks a model is another call.
-        if span.role not in (Role.TOOL, Role.AGENT):
+        # So is a search that a chat makes on the way.
+        is_aside = span.is_retrieval and not node.parent.span.is_retrieval
+        if span.role not in (Role.TOOL, Role.AGENT) and not is_aside:
             belows[node.parent].add(below)
     return found.calls
 

@@ -29,6 +29,9 @@ ROLES: dict[str, dict[Role, tuple[str, ...]]] = {
     "llm.request.type": {Role.MODEL: ("chat", "completion", "embedding", "rerank")},
 }
 
+# Of the values above, those of a model call that is no chat.
+RETRIEVALS = ("embeddings", "embedding", "rerank")
+
 # Spans that look like calls and are none: an attribute, and its values (None: any).
 NO_CALLS: dict[str, tuple[str, ...] | None] = {
     "logfire.span_type": ("pending_span",),  # announces a span that is sent again when it ends

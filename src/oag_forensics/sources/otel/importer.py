@@ -43,17 +43,17 @@ def import_otel(
     notes, report = Notes(), ImportReport()
     sheet = read_outcomes(Path(outcomes), notes) if outcomes else OutcomeSheet()
     traces = Traces(paths, notes, keep_payloads=payloads is not None)
+    if not any(span.role for trace in traces.by_id.values() for span in trace.spans.values()):
+        raise InputError(
+            f"found {counted(len(traces.by_id), 'trace')}, and no span with the attributes"
+            " of gen_ai.*, OpenInference or OpenLLMetry"
+        )
 
     with output.exclusive(folder), ExitStack() as undo_on_failure:
         earlier = Earlier(folder, traces.by_id.keys() | sheet.outcomes.keys(), keyring)
         _refuse_late_arrivals(traces, sheet, earlier, folder)
         report.already_imported = len(earlier.runs.keys() & traces.by_id.keys())
         runs = _new_runs(traces, sheet, earlier, notes)
-        if not runs and not report.already_imported:
-            raise InputError(
-                f"found {counted(len(traces.by_id), 'trace')}, and no span with the attributes"
-                " of gen_ai.*, OpenInference or OpenLLMetry"
-            )
         if runs:
             path = folder / f"otel-{earlier.run_number + 1:09}.jsonl"
             lines = (line for run in runs for line in output.signed_lines(run, key, keyring))

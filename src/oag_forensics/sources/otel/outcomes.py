@@ -67,10 +67,10 @@ def decide(supplied: Outcome | None, evaluations: set[Evaluation], notes: Notes)
 
 
 def _evaluated(evaluations: set[Evaluation]) -> Outcome | None:
-    """The latest verdict of each evaluation counts, as a gate's does. In a tie, the worst."""
+    """The latest verdict of each evaluation of each span counts. In a tie, the worst."""
     ordered = sorted(evaluations, key=lambda e: (e.time, (True, None, False).index(e.passed)))
-    latest = {each.name or "unnamed": each.passed for each in ordered}
-    if failed := sorted(name for name, passed in latest.items() if passed is False):
+    latest = {(each.span_id, each.name or "unnamed"): each.passed for each in ordered}
+    if failed := sorted({name for (_, name), passed in latest.items() if passed is False}):
         return Outcome(False, f"supplied at import; failed {safe_text(', '.join(failed))}")
     if latest and all(latest.values()):
         return Outcome(True, "supplied at import, by evaluation events")

@@ -1,7 +1,7 @@
 """Writing one import as one new file of the ledger: all of it, or nothing."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock
@@ -21,8 +21,10 @@ _LOCK = ".import.lock"
 
 @contextmanager
 def exclusive(folder: Path) -> Iterator[None]:
-    """Two imports at once would each find a trace new, and fork it."""
-    is_new = not folder.exists()
+    """Two imports at once would each find a trace new, and fork it.
+
+    The lock file stays: were it removed, a waiting import and a later one could both hold a lock.
+    """
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / _LOCK):
@@ -31,11 +33,6 @@ def exclusive(folder: Path) -> Iterator[None]:
             yield
     except OSError as error:
         raise WriteError(f"cannot write to {error.filename or folder}: {error.strerror}") from None
-    finally:
-        with suppress(OSError):
-            if is_new and all(path.name == _LOCK for path in folder.iterdir()):
-                (folder / _LOCK).unlink(missing_ok=True)
-                folder.rmdir()
 
 
 def signed_lines(events: list[Fields], key: SigningKey, keyring: Keyring) -> Iterator[bytes]:

@@ -49,6 +49,7 @@ class Span:
     call_id: str | None = None
     input_digest: str | None = None
     output_digest: str | None = None
+    is_retrieval: bool = False
 
     @property
     def order(self) -> tuple[datetime, datetime, str]:
@@ -88,6 +89,9 @@ def interpret(raw: RawSpan, notes: Notes, payloads: dict[str, bytes] | None) -> 
     if span.provider and span.provider.lower() in conventions.NO_PROVIDERS:
         span.provider = None
     own_name = _text(attributes, "entity") or span.name
+    if role is Role.MODEL:
+        kinds = (str(attributes.get(name)).lower() for name in conventions.ROLES)
+        span.is_retrieval = any(kind in conventions.RETRIEVALS for kind in kinds)
     if role is Role.AGENT:
         span.agent = span.agent or own_name
     if role is Role.TOOL:
