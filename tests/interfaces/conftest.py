@@ -22,7 +22,7 @@ CARELESS_SETTINGS = (
 LAB_SETTINGS = '{"windowingMode": "none"}'  # so that cells out of view are in the page too
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def chromium():
     path = shutil.which("chromium") or shutil.which("chromium-browser")
     if path is None:
