@@ -103,7 +103,12 @@ def lab(tmp_path):
 
 def run_notebook(page, url, name):
     page.goto(re.sub(r"(:\d+)/.*\?", rf"\1/lab/tree/{name}.ipynb?", url))
-    expect(page.get_by_text("Python 3 (ipykernel) | Idle")).to_be_visible()
+    idle = page.get_by_text("Python 3 (ipykernel) | Idle")
+    try:
+        expect(idle).to_be_visible(timeout=25_000)
+    except AssertionError:  # on a busy machine, JupyterLab can miss a new kernel's first status
+        page.reload()
+        expect(idle).to_be_visible()
     page.get_by_role("tab", name=re.compile("File Browser")).click()
     page.get_by_role("menuitem", name="Run", exact=True).click()
     page.locator('.lm-Menu [data-command="runmenu:run-all"]').click()

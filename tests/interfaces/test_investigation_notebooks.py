@@ -46,7 +46,7 @@ def test_from_an_invoice_number_to_a_failing_test(page, lab, screenshot, tmp_pat
         expect(page.get_by_text("would have stopped 11 deliveries")).to_be_visible()
         page.get_by_label("Stages").fill(f"{INCIDENT}/stages.py")
         page.get_by_role("button", name="Replay this run").click()
-        expect(page.get_by_role("row", name="payments.refund refused")).to_be_visible()
+        expect(page.get_by_role("row", name="payments.refund refused")).to_have_count(2)
         page.get_by_label("In the test, this gate must fail").select_option(label="business_rules")
         page.get_by_role("button", name="Export a regression test").click()
         expect(page.get_by_text("Run it with pytest")).to_be_visible()
