@@ -13,7 +13,7 @@ from oag_forensics.cli.common import Extract, Keys, Locations, Payloads, Policie
 if TYPE_CHECKING:
     from oag_forensics.case.case import Case
     from oag_forensics.inputs import Inputs
-    from oag_forensics.verify.worker import Keeps
+    from oag_forensics.verify.job import Keeps
 
 
 @dataclass(frozen=True)

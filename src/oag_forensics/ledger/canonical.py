@@ -32,7 +32,11 @@ def parse(text: bytes) -> Any:
     """Parse for `encode`. Floats stay `LosslessFloat`, so that orjson hands them back to us."""
     try:
         return jiter.from_json(
-            text, allow_inf_nan=False, catch_duplicate_keys=True, float_mode="lossless-float"
+            text,
+            allow_inf_nan=False,
+            catch_duplicate_keys=True,
+            float_mode="lossless-float",
+            cache_mode="keys",
         )
     except ValueError as error:
         if str(error).startswith("recursion limit"):

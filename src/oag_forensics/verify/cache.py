@@ -19,7 +19,8 @@ import xxhash
 from oag_forensics.errors import InputError
 from oag_forensics.ledger.records import Damage
 from oag_forensics.scratch import Scratch, cache_folder
-from oag_forensics.verify.worker import Chunk, Job
+from oag_forensics.verify.chunks import Chunk
+from oag_forensics.verify.job import Job
 
 DEFAULT_GIGABYTES = 8
 
@@ -32,7 +33,7 @@ class PartCache:
 
     def key_of(self, chunk: Chunk) -> str:
         state = hashlib.sha256(self._job)
-        for name, piece in chunk:
+        for name, piece in chunk.pieces:
             if isinstance(piece, Damage):
                 state.update(repr((name, piece)).encode())
             else:

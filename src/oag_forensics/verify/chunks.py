@@ -6,12 +6,11 @@ gives the same chunks as before apart from those that hold the new bytes.
 
 import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from oag_forensics.ledger.discovery import LedgerFile
 from oag_forensics.ledger.reader import FileReader
 from oag_forensics.ledger.records import Damage, Records
-from oag_forensics.verify.worker import Chunk
 
 CHUNK_BYTES = 3 * 2**20
 CHUNK_RECORDS = 10_000
@@ -26,19 +25,33 @@ class FileRead:
     digest: str
 
 
-class Chunker:
-    """Counts the records apart from the workers, so that a lost one would show."""
+@dataclass
+class Chunk:
+    """Pieces of one or more files, each with its file's name."""
 
+    pieces: list[tuple[str, Records | Damage]] = field(default_factory=list)
+    size: int = 0
+    records: int = 0
+
+    @property
+    def is_full(self) -> bool:
+        return self.size >= CHUNK_BYTES or self.records >= CHUNK_RECORDS
+
+    def add(self, file: str, piece: Records | Damage) -> None:
+        texts = [piece.text] if isinstance(piece, Damage) else piece.texts
+        self.pieces.append((file, piece))
+        self.size += sum(map(len, texts))
+        self.records += len(texts)
+
+
+class Chunker:
     def __init__(self, files: list[LedgerFile]) -> None:
         self._files = files
         self.read: list[FileRead] = []
-        self.records = 0
 
     def chunks(self) -> Iterator[tuple[Chunk, int]]:
         """Each with the bytes read so far. There is at least one, for an empty ledger too."""
-        chunk: Chunk = []
-        size = count = bytes_before = 0
-        is_large = False
+        chunk, bytes_before, is_large = Chunk(), 0, False
         for file in self._files:
             was_large, is_large = is_large, file.size >= _SMALL_FILE
             must_cut = (
@@ -46,13 +59,11 @@ class Chunker:
             )
             reader = FileReader(file)
             for piece in _in_small_pieces(reader.records()):
-                if chunk and (must_cut or size >= CHUNK_BYTES or count >= CHUNK_RECORDS):
+                if chunk.pieces and (must_cut or chunk.is_full):
                     yield chunk, bytes_before + reader.size
-                    chunk, size, count = [], 0, 0
-                texts = [piece.text] if isinstance(piece, Damage) else piece.texts
-                chunk.append((file.name, piece))
-                size, count, must_cut = size + sum(map(len, texts)), count + len(texts), False
-                self.records += len(texts)
+                    chunk = Chunk()
+                chunk.add(file.name, piece)
+                must_cut = False
             self.read.append(FileRead(file.name, reader.size, reader.digest))
             bytes_before += reader.size
         yield chunk, bytes_before

@@ -13,12 +13,15 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager
+from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any, Self
 
 from oag_forensics.errors import ForensicsError, InputError
 from oag_forensics.scratch import no_room
-from oag_forensics.verify.worker import Chunk, Job, check_chunk
+from oag_forensics.verify.chunks import Chunk
+from oag_forensics.verify.job import Job
+from oag_forensics.verify.worker import check_chunk
 
 WITHOUT_WORKERS = 6 * 2**20  # bytes that are checked here sooner than workers would start
 
@@ -29,6 +32,8 @@ class Workers:
     def __init__(self, job: Job, executor: Any, ledger_bytes: int) -> None:
         self._job, self._executor, self._pool = job, executor, None
         self._targets: dict[Future[Any], Path] = {}
+        self._parcels: dict[int, Path] = {}
+        self._packed = 0
         self._allowance = WITHOUT_WORKERS if ledger_bytes < WITHOUT_WORKERS else 0
         self.backlog = 0 if executor is None else 4 * (os.cpu_count() or 1)
         if hasattr(executor, "get_executor"):  # a Dask client
@@ -43,10 +48,12 @@ class Workers:
             future.cancel()
         if self._pool is not None:  # at once, so that none writes into a folder being removed
             self._pool.shutdown(kill_workers=True)
+        for parcel in self._parcels.values():
+            parcel.unlink(missing_ok=True)
 
     def submit(self, chunk: Chunk, target: Path) -> Future[Any]:
         future: Future[Any] = Future()
-        self._allowance -= sum(sum(map(len, getattr(piece, "texts", ()))) for _, piece in chunk)
+        self._allowance -= chunk.size
         if self._executor is not None:  # its workers may share no disk with us
             future = self._executor.submit(check_chunk, chunk, self._job)
             self._targets[future] = target
@@ -54,10 +61,9 @@ class Workers:
             _check_into(chunk, self._job, target)
             future.set_result(None)
         else:
-            # Through a file in our private folder, which takes a third of the time of a pipe.
-            _write(parcel := target.with_suffix(".chunk"), pickle.dumps(chunk))
-            with _reporting_death():
-                future = self._local_pool().submit(_check_parcel, parcel, self._job, target)
+            pool, parcel = self._local_pool(), self._pack(chunk, target.parent)
+            with _reporting_death(), _ctrl_c_held():
+                future = pool.submit(_check_parcel, parcel, self._job, target)
         return future
 
     def wait_for(self, future: Future[Any]) -> None:
@@ -65,6 +71,15 @@ class Workers:
             part = future.result()
         if target := self._targets.pop(future, None):
             _write(target, part)
+
+    def _pack(self, chunk: Chunk, folder: Path) -> Path:
+        """A file is quicker than a pipe, and writing over one quicker than making a new one."""
+        # At most `backlog` others are under way, so the one that had this name is done.
+        slot, self._packed = self._packed % (self.backlog + 1), self._packed + 1
+        parcel = self._parcels[slot] = folder / f"{slot}.chunk"
+        with _reporting_no_room(folder), parcel.open("r+b" if parcel.exists() else "wb") as file:
+            pickle.dump(chunk, file)
+        return parcel
 
     def _local_pool(self) -> Any:
         if self._pool is None:
@@ -103,10 +118,31 @@ def _reporting_death() -> Iterator[None]:
         raise ForensicsError("a worker process died, so there is no verdict; try again") from None
 
 
+@contextmanager
+def _reporting_no_room(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise no_room(folder, error) from None
+
+
+@contextmanager
+def _ctrl_c_held() -> Iterator[None]:
+    """A worker that starts meanwhile inherits this, and so stays quiet from its first moment."""
+    if os.name != "posix":
+        yield
+        return
+    resource_tracker.ensure_running()  # starting it would lift the block
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def _check_parcel(parcel: Path, job: Job, target: Path) -> None:
-    chunk = pickle.loads(parcel.read_bytes())
-    parcel.unlink()
-    _check_into(chunk, job, target)
+    with parcel.open("rb") as file:
+        _check_into(pickle.load(file), job, target)
 
 
 def _check_into(chunk: Chunk, job: Job, target: Path) -> None:
@@ -114,10 +150,8 @@ def _check_into(chunk: Chunk, job: Job, target: Path) -> None:
 
 
 def _write(target: Path, part: bytes) -> None:
-    try:
+    with _reporting_no_room(target.parent):
         target.write_bytes(part)
-    except OSError as error:
-        raise no_room(target.parent, error) from None
 
 
 def _start_worker(parent: int) -> None:

@@ -12,7 +12,7 @@ from oag_forensics.database import Database, Row
 from oag_forensics.ledger.canonical import digest_of
 from oag_forensics.ledger.keyring import Keyring, TrustedKey
 from oag_forensics.sources.receipts import rotation_of
-from oag_forensics.verify.worker import handover_before
+from oag_forensics.verify.job import handover_before
 
 _FOUND = """
 select distinct run_id, sequence, receipt_facts ->> '$.rotation' as rotation from parts

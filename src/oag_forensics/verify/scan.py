@@ -12,8 +12,8 @@ from oag_forensics.ledger.discovery import LedgerFile
 from oag_forensics.ledger.reader import FileReader
 from oag_forensics.verify.cache import PartCache
 from oag_forensics.verify.chunks import Chunker, FileRead
+from oag_forensics.verify.job import Job
 from oag_forensics.verify.pool import Workers
-from oag_forensics.verify.worker import Job
 
 Progress = Callable[[int, int], object]
 """Called with the bytes checked so far and the bytes in all."""
@@ -72,7 +72,7 @@ class Scan:
     def _check(self) -> Scanned:
         cache, chunker, total = self._cache, Chunker(self.files), sum(f.size for f in self.files)
         keys: list[str] = []
-        reused = 0
+        records = reused = 0  # counted apart from the workers, so that a lost one would show
         pending: deque[tuple[Future[None], int, int]] = deque()
 
         def finish_oldest() -> None:
@@ -84,9 +84,10 @@ class Scan:
 
         with Workers(self.job, self.executor, total) as workers:
             for number, (chunk, done) in enumerate(chunker.chunks()):
+                records += chunk.records
                 keys.append(cache.key_of(chunk) if cache else "")
                 if cache and cache.fetch(keys[-1], self._part(number)):
-                    reused += sum(len(getattr(piece, "texts", [piece])) for _, piece in chunk)
+                    reused += chunk.records
                     continue
                 pending.append((workers.submit(chunk, self._part(number)), number, done))
                 while len(pending) > workers.backlog:  # so that few chunks are in memory
@@ -94,11 +95,9 @@ class Scan:
             while pending:
                 finish_oldest()
         if cache:
-            (listing := self.folder / "listing").write_text(json.dumps([chunker.records, keys]))
+            (listing := self.folder / "listing").write_text(json.dumps([records, keys]))
             cache.keep(_key_of(cache, chunker.read), listing)
-        return Scanned(
-            chunker.read, list(map(self._part, range(len(keys)))), chunker.records, reused
-        )
+        return Scanned(chunker.read, list(map(self._part, range(len(keys)))), records, reused)
 
 
 def _key_of(cache: PartCache, files: list[FileRead]) -> str:

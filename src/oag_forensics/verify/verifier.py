@@ -22,10 +22,10 @@ from oag_forensics.sources.profiles import Profile
 from oag_forensics.verify.chunks import FileRead
 from oag_forensics.verify.findings import VERDICT_OF, Verdict
 from oag_forensics.verify.integrity import Integrity, KeyUse, LineCounts, SealUse
+from oag_forensics.verify.job import Job, Keeps
 from oag_forensics.verify.payloads import check_payloads
 from oag_forensics.verify.rotations import Rotations, follow_rotations
 from oag_forensics.verify.scan import Progress, Scan, Scanned
-from oag_forensics.verify.worker import Job, Keeps
 from oag_forensics.words import printable
 
 _CHECKS = ("2_chains", "receipts", "3_seals", "4_run_numbers")
@@ -76,13 +76,9 @@ def verify(
         ledger = find_ledger(inputs.ledger)
 
     # 2. Check every line on its own. The cache has one kind of part, which keeps everything.
-    keeps = (
-        "lines"
-        if method.reuse
-        else "bodies"
-        if payloads and method.keeps == "verdict"
-        else method.keeps
-    )
+    keeps = "lines" if method.reuse else method.keeps
+    if payloads and keeps == "verdict":  # payloads are named in the bodies
+        keeps = "bodies"
     scan = Scan(
         ledger.files,
         Job(keyring, keeps, profile),
