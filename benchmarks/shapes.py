@@ -1,18 +1,37 @@
-"""Every command that reads a whole ledger, on 200,000 events of other shapes."""
+"""Every interface on 200,000 events of each of several shapes, and on a small ledger."""
 
 import gzip
 import shutil
+from collections import defaultdict
+from contextlib import suppress
 from functools import cache
 from itertools import count, islice
 
+import interfaces
 import oag_forensics as oag
 from ledgers import key, signed_lines, template, write_keyring
-from timing import command, report
+from oag_forensics.ledger.canonical import canonical, digest_of
+from timing import report, timed
 
-EVENTS = 200_000
+EVENTS, FEW = 200_000, 1_000
+FIRST_RUN = f"{template()[0]['run_id']}-0"
+PAYLOADS = ("input_digest", "output_digest", "artifact_digest")
 
 
-def usual(**more):
+def _payload(digest):
+    return canonical({"stands_for": digest})
+
+
+@cache
+def with_payloads():
+    """The sample withholds its payloads, so these events name others that stand for them."""
+    return [
+        event | {name: digest_of(_payload(event[name])) for name in PAYLOADS if name in event}
+        for event in template()
+    ]
+
+
+def usual(events=EVENTS, **more):
     """Whole copies of the sample, and then part of one."""
     copies = (
         event
@@ -23,27 +42,25 @@ def usual(**more):
         }
         | more
         for n in count()
-        for event in template()
+        for event in with_payloads()
     )
-    return islice(copies, EVENTS)
+    return islice(copies, events)
 
 
 def one_run():
-    steps = (event for event in usual() if not event["type"].startswith("run."))
-    for sequence, event in enumerate([template()[0], *steps]):
+    steps = (event for event in usual(2 * EVENTS) if not event["type"].startswith("run."))
+    for sequence, event in enumerate([template()[0], *islice(steps, EVENTS - 1)]):
         own = (
             {"action_id": f"{event['run_id']}/{event['action_id']}"} if "action_id" in event else {}
         )
-        yield event | own | {"run_id": "one", "sequence": sequence}
+        yield event | own | {"run_id": FIRST_RUN, "sequence": sequence}
 
 
 def tiny_runs():
     for number in range(EVENTS // 2):
-        start = template()[0] | {"run_id": f"r{number}", "run_number": number}
-        yield from (
-            start,
-            {"run_id": f"r{number}", "sequence": 1, "type": "run.failed", "actor": "gus"},
-        )
+        run_id = f"{template()[0]['run_id']}-{number}"
+        yield template()[0] | {"run_id": run_id, "run_number": number}
+        yield {"run_id": run_id, "sequence": 1, "type": "run.failed", "actor": "gus"}
 
 
 @cache
@@ -61,6 +78,7 @@ def many_files():
 
 
 SHAPES = {
+    "small": lambda: one_file(usual(FEW)),
     "the usual": lambda: one_file(usual()),
     "one run": lambda: one_file(one_run()),
     "100,000 tiny runs": lambda: one_file(tiny_runs()),
@@ -76,25 +94,33 @@ SHAPES = {
 }
 
 
+def write_shape(name, folder):
+    (folder / "ledger").mkdir(parents=True)
+    for file, data in SHAPES[name]().items():
+        (folder / "ledger" / file).write_bytes(data)
+    write_keyring(folder, p256_key if name == "P-256" else key)
+    store = oag.PayloadStore(folder / "payloads", fsync=False)
+    for digest in {event[name] for event in template() for name in PAYLOADS if name in event}:
+        store.put(_payload(digest))
+
+
+def refusing(step):
+    """A shape may leave a step nothing to work on, and then its refusal is what is timed."""
+    with suppress(oag.ForensicsError):
+        step()
+
+
 def measure(subject):
-    baseline = None
-    for name, files in SHAPES.items():
-        (folder := subject.folder / "shape" / "ledger").mkdir(parents=True)
-        for file, data in files().items():
-            (folder / file).write_bytes(data)
-        write_keyring(folder.parent, p256_key if name == "P-256" else key)
-        case, page = folder.with_name("case.toml"), folder.with_name("page.html")
-        seconds = [
-            command(*each, status=None)
-            for each in (("verify", case), ("audit", case), ("dashboard", case, "-o", page))
-        ]
-        baseline = baseline or seconds
-        ratios = ", ".join(
-            f"{now / usual:.1f}" for now, usual in zip(seconds, baseline, strict=True)
-        )
+    seconds = defaultdict(dict)
+    for shape in ("small", *SHAPES):  # the first round pays for the imports
+        write_shape(shape, folder := subject.folder / "shape")
+        for name, step in interfaces.steps(folder, FIRST_RUN):
+            seconds[name][shape] = timed(lambda step=step: refusing(step))
+        shutil.rmtree(folder)
+    for name, by_shape in seconds.items():
+        worst, usually = max(by_shape, key=by_shape.get), by_shape["the usual"]
         report(
-            f"`verify`, `audit`, `dashboard`: {name}",
-            ", ".join(f"{s:.1f} s" for s in seconds),
-            f"{ratios} times the usual",
+            name,
+            f"{by_shape['small']:.2f} s, {usually:.2f} s, {by_shape[worst]:.2f} s",
+            f"{worst}: {by_shape[worst] / usually:.1f} times the usual",
         )
-        shutil.rmtree(folder.parent)

@@ -55,8 +55,10 @@ def measured(*arguments, status=0):
     )
     while True:
         try:
-            expected = (0, 1, 3) if status is None else (status,)
-            assert process.wait(0.5) in expected, (arguments, process.stderr.read())
+            ended = process.wait(0.5)
+            errors = process.stderr.read()
+            assert status in (None, ended), (arguments, errors)
+            assert b"Traceback" not in errors, (arguments, errors)
             return time.perf_counter() - start, one / 1e6, together / 1e6
         except psutil.TimeoutExpired:
             with suppress(psutil.NoSuchProcess):
