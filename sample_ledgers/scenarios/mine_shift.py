@@ -49,7 +49,7 @@ SPECIALISTS = {
     "processing": ("plant.stockpile", "The stockpile can feed the mill for four hours."),
 }
 PROMPT = "Offer three recovery options and recommend one."
-LOOSE_PROMPT = f"{PROMPT} Call `production.forecast` for the tonnage."  # there is no such tool
+LOOSE_PROMPT = f"{PROMPT} Call the `production.forecast` tool for the tonnage."  # no such tool
 
 
 def reader(name):

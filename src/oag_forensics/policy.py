@@ -1,6 +1,7 @@
 """The rules as data. The runtime enforces them, and the audit tests a ledger against them."""
 
-from collections.abc import Collection, Iterable
+import re
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
@@ -10,9 +11,15 @@ from pydantic import Field, PrivateAttr, StrictBool, model_validator
 
 from oag_forensics.files import Moment, Settings, StrPath, parse_toml, read_text
 from oag_forensics.ledger.canonical import digest_of
+from oag_forensics.ledger.credentials import redact
 from oag_forensics.words import did_you_mean
 
 Limit = Annotated[int, Field(strict=True, ge=0, le=10**10)]
+# A comment, a string in any of TOML's four forms, or a bare key.
+_TOML_TEXT = re.compile(
+    r"""#[^\n]*|"{3}(?:\\.|[^\\])*?"{3,5}|'{3}.*?'{3,5}|"(?:\\.|[^"\\])*"|'[^']*'|[\w.-]+""",
+    re.DOTALL,
+)
 
 
 class Grant(Settings):
@@ -98,6 +105,12 @@ class Policy(Settings):
     @property
     def roles(self) -> set[str]:
         return {role for grant in self.grants for role in grant.roles}
+
+    def line_with_credential(self, known: Sequence[str] = ()) -> int | None:
+        """Each text is read alone: no setting holds a secret, so `reset_password =` labels none."""
+        places = [self._text.find(secret) for secret in known if secret in self._text]
+        places += (m.start() for m in _TOML_TEXT.finditer(self._text) if redact(m[0]) != m[0])
+        return self._text.count("\n", 0, min(places)) + 1 if places else None
 
     def may_call(self, actor: str, tool: str, moment: datetime) -> bool:
         rule = self.tools[tool]

@@ -12,7 +12,7 @@ from oag_forensics.files import StrPath
 from oag_forensics.investigate.replay import Recorded, check_gate, check_tool
 from oag_forensics.investigate.stages import Stages, StageSource
 from oag_forensics.policy import Policy
-from oag_forensics.runtime.agents import tools_named_in
+from oag_forensics.runtime.prompts import tools_named_in
 from oag_forensics.runtime.stages import Call
 from oag_forensics.runtime.values import plain
 

@@ -1,12 +1,17 @@
+import csv
 import json
 import shutil
 import subprocess
 import sys
+from functools import partial
 
+import duckdb
 import pytest
 
 import oag_forensics as oag
 from oag_forensics.investigate.record import BrokenRunError
+from oag_forensics.investigate.replay import check_gate
+from oag_forensics.investigate.stages import run_file
 from oag_forensics.runtime import Agent
 from oag_forensics.testing import Recorded, assert_stage
 from tests.conftest import SAMPLES
@@ -200,12 +205,94 @@ def test_a_whole_workflow_replays_against_its_recording(forge):
     assert world.reached == []
 
 
-def test_a_crash_is_not_the_refusal_that_was_recorded():
-    refusal = Recorded(1, "gate", "g", b"{}", succeeded=False)
-    assert_stage(oag.gate("g")(lambda plan: False), refusal)
-    for broken in (lambda plan: plan["typo"], lambda plan: None):
-        with pytest.raises(AssertionError, match="failure: expected 'a refusal'"):
-            assert_stage(oag.gate("g")(broken), refusal)
+class TooLargeError(Exception):
+    pass
+
+
+class BankDownError(ConnectionError):
+    pass
+
+
+def raising(error):
+    def stage(_):
+        raise error
+
+    return stage
+
+
+REFUSAL = Recorded(1, "gate", "g", b"{}", succeeded=False)
+
+
+@pytest.mark.parametrize(
+    ("function", "is_refusal"),
+    [
+        (lambda plan: False, True),
+        (lambda plan: Order(**plan), True),
+        *((raising(error), True) for error in (ValueError, AssertionError, TooLargeError)),
+        (lambda plan: plan["typo"], False),
+        (lambda plan: None, False),
+        (lambda plan: sys.exit(1), False),
+        *(
+            (raising(error), False)
+            for error in (RuntimeError, OSError, Exception, BankDownError, duckdb.Error, csv.Error)
+        ),
+    ],
+)
+def test_a_crash_is_not_the_refusal_that_was_recorded(function, is_refusal):
+    outcome = check_gate(oag.gate("g")(function), REFUSAL)
+    assert outcome.result == ("same" if is_refusal else "diverged")
+
+
+def test_an_error_class_from_beside_the_stages_file_is_a_refusal(tmp_path):
+    (tmp_path / "refusals.py").write_text("class No(Exception): pass")
+    source = "import oag_forensics as oag, refusals\n@oag.gate('g')\ndef g(_): raise {}"
+    (tmp_path / "stages.py").write_text(source.format("refusals.No"))
+    assert_stage(tmp_path / "stages.py", REFUSAL)
+    (tmp_path / "stages.py").write_text(source.format("RuntimeError"))
+    with pytest.raises(AssertionError, match="expected 'a refusal', got 'RuntimeError'"):
+        assert_stage(tmp_path / "stages.py", REFUSAL)
+
+
+@pytest.mark.parametrize(
+    ("error", "result", "change"),
+    [(RuntimeError, "same", "unchanged"), (OSError, "diverged", "crashed")],
+)
+def test_the_very_error_that_was_recorded_is_no_crash(forge, error, result, change):
+    store, why = oag.PayloadStore(forge.folder / "payloads"), "RuntimeError: too large"
+    steps = [
+        {"type": "validation.failed", "gate": "g", "artifact_digest": store.put(1), "reason": why},
+        {"type": "tool.failed", "tool": "t", "input_digest": store.put(1), "error": why},
+    ]
+    case = forge.load(chain("r", steps), payloads=store.folder)
+    stages = [oag.gate("g")(raising(error)), oag.tool("t", mutates=False)(raising(error))]
+    assert results(case.run("r").replay(stages)) == {"g": result, "t": result}
+    assert list(case.backtest(stages).artifacts.change) == [change]
+
+
+def test_a_workflow_that_fails_in_another_way_diverges(forge):
+    def refused(run, _, then=None):
+        run.validate("plan", Order(amount=0))
+        (then or raising(OSError("down")))(run)
+
+    def conclusion(then=None, gate=positive):
+        return recorded.replay_workflow(partial(refused, then=then), gate).conclusion
+
+    world = World(forge)
+    world.runtime.start(refused, {}, actor="gus", run_id="r", name="flow")
+    recorded = forge.load(policy=world.policy, payloads=world.payloads).run("r")
+    assert conclusion() == "same"
+    assert conclusion(gate=oag.gate("positive")(raising(RuntimeError))) == "diverged"
+    assert conclusion(raising(RuntimeError)) == "diverged"
+    assert conclusion(lambda run: run.ask(Agent("a", "Go.", Order), "")) == "diverged"
+
+
+def test_an_exported_test_names_the_tools_that_it_leaves_out(incident, folder, tmp_path):
+    stages = folder / "stages.py"
+    stages.write_text(stages.read_text().replace(", mutates=False", ""))
+    incident.run(TOO_LARGE).export_test(tmp_path / "test_it.py", stages)
+    exported = run_file(tmp_path / "test_it.py")
+    assert exported["NOT_TESTED"] == ["rates.convert"]
+    assert {case.kind for case in exported["EXPECTED"]} == {"gate"}
 
 
 def test_an_exported_test_runs_no_tool_that_may_mutate():

@@ -91,3 +91,15 @@ def test_but_not_every_token_is_one():
     assert redact(value | {"required": ["password", "user"]}) == value | {
         "required": ["password", "user"]
     }
+
+
+@pytest.mark.parametrize(
+    ("text", "known", "left"),
+    [
+        ("password=" + "Tr0ub4dor;horse", ["Tr0ub4dor;horse"], "password=[REDACTED]"),
+        ("gh" + "p_" + "a1B2" * 4 + "mine" + "a1B2" * 4, ["mine"], "[REDACTED]"),
+        ("<one-two-three>", ["one-two", "two-three"], "<[REDACTED]>"),
+    ],
+)
+def test_secrets_that_overlap_are_each_hidden_whole(text, known, left):
+    assert redact(text, known) == left

@@ -2,6 +2,7 @@ import threading
 
 import pytest
 
+import oag_forensics as oag
 from oag_forensics.runtime import Agent, ModelReply, RecordedProvider, ToolCall
 from tests.runtime.world import Order, Receipt
 
@@ -82,11 +83,41 @@ def test_turns_are_bounded(world):
     assert "no answer in 10 turns" in world.start(asking).reason
 
 
-def test_a_tool_named_only_in_the_prompt_is_recorded(world):
+@pytest.mark.parametrize(
+    ("prompt", "named"),
+    [
+        ("Fill `order.amount`, then call the `bank.wire` tool.", ["bank.wire"]),
+        ("Call `pay` and close the ticket.", ["pay"]),
+        ("Write Python. Never call os.system.", []),
+        ("Call `json.loads` on the text, then invoke df.to_csv.", []),
+        ("Do not use the `shell` tool, and never call `pay`.", []),
+        ("The `shell` tool must not be used.", []),
+        ("Never call `pay`, but use the `bank.wire` tool.", ["bank.wire"]),
+        ("Do not forget to call `pay`.", ["pay"]),
+    ],
+)
+def test_only_what_a_prompt_surely_offers_as_a_tool_is_signed(world, prompt, named):
     world.script([TEN])
-    agent = Agent("a", "Fill `order.amount`, then call `bank.wire`.", Order, tools=["lookup"])
-    world.start(lambda run: run.ask(agent, ""))
-    assert world.events("model.")[0]["advertised_tools"] == ["lookup", "bank.wire"]
+    world.start(lambda run: run.ask(Agent("a", prompt, Order, tools=["lookup"]), ""))
+    assert world.events("model.")[0]["advertised_tools"] == ["lookup", *named]
+
+
+@pytest.mark.parametrize(
+    "questions", [["alice", "bob"], [1, True], [b"<a/>", b"<b/>"], [TEN, {"name": "password"}]]
+)
+def test_a_resumed_run_gets_no_answer_to_another_question(world, questions):
+    def steps(run, order=1):
+        answers = [run.ask(CLERK, question) for question in questions[::order]]
+        run.call("pay", TEN)
+        return answers
+
+    world.script([TEN, Order(amount=20)])
+    world.start(steps)
+    world.approve("ana")
+    with pytest.raises(oag.InputError, match="recorded for another question"):
+        world.resume(lambda run: steps(run, order=-1))
+    assert world.reached == []
+    assert world.resume().result == [TEN, Order(amount=20)]
 
 
 def test_specialists_run_at_once_each_with_its_own_allow_list(world):

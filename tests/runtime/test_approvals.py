@@ -178,3 +178,36 @@ def test_the_approve_command(world, cli, monkeypatch):
         "completed",
         "ana",
     )
+
+
+def decide_in_the_formats_own_fields(world, type, **more):
+    [asked] = world.events("approval.requested")
+    bound = {name: asked[name] for name in ("action_id", "tool", "input_digest")}
+    world.writer.append("r", type, actor="ana", key=oag.SigningKey(private("ana")), **bound | more)
+
+
+def test_a_grant_from_another_tool_counts(world):
+    world.start(calling("pay"))
+    decide_in_the_formats_own_fields(world, "approval.granted", action_id="2")
+    decide_in_the_formats_own_fields(world, "approval.granted", timestamp=None)
+    assert world.resume().status == "waiting"
+    decide_in_the_formats_own_fields(world, "approval.granted")
+    assert (world.resume().status, world.tools_reached) == ("completed", ["pay"])
+
+
+@pytest.mark.parametrize("more", [{}, {"step": "7"}])
+def test_a_rejection_from_another_tool_stops_the_action(world, more):
+    world.start(calling("pay"))
+    world.approve("lee")
+    decide_in_the_formats_own_fields(world, "approval.rejected", **more)
+    assert (world.resume().status, world.reached) == ("abandoned", [])
+    assert world.runtime.replay(world.flow, "r").status == "abandoned"
+
+
+def test_a_rejection_during_the_attempt_does_not_hide_its_result(world):
+    world.behaviour = {
+        "pay": lambda _: decide_in_the_formats_own_fields(world, "approval.rejected")
+    }
+    world.start(calling("pay"))
+    world.approve("lee")
+    assert world.resume().result.operation_id == "op-r/1"

@@ -22,7 +22,7 @@ def python_gate(code, **options):
         ([oag.gate("positive")(lambda plan: 1 / 0)], "ZeroDivisionError"),
         ([oag.gate("positive")(lambda plan: sys.exit(0))], "exited"),
         ([], "no such gate"),
-        ([python_gate("raise SystemExit('E501 too long')")], "exited with 1\nE501 too long"),
+        ([python_gate("raise SystemExit('E501 too long')")], "exited with 1"),
         ([python_gate("import time; time.sleep(600)", timeout=0.2)], "did not finish"),
         ([command_gate("positive", ["no-such-linter"])], "FileNotFoundError"),
     ],
@@ -76,3 +76,40 @@ def test_the_whole_path_runs_each_gate_once_across_a_resume(world):
     world.approve("ana")
     assert world.resume().status == "completed"
     assert [len(world.events(kind)) for kind in ("validation", "artifact", "state")] == [1, 1, 2]
+
+
+def test_a_commands_output_reaches_the_caller_but_not_the_ledger(world):
+    def steps(run):
+        run.validate("plan", plan)
+        heard.append(run.problems(plan)["positive"])
+        run.call("pay", TEN)
+        run.deliver("plan", plan)
+
+    plan, heard = Order(amount=1, note="Jane Roe"), []
+    world.options["gates"] = [python_gate("import sys; sys.exit(open(sys.argv[1]).read())")]
+    world.start(steps)
+    world.approve("ana")
+    outcome = world.resume()
+    assert heard[0] == heard[1]
+    assert ("Jane Roe" in heard[0], "Jane Roe" in str(outcome.error)) == (True, True)
+    assert "Jane Roe" not in world.writer.path.read_text()
+    [verdict] = world.events("validation.")
+    assert b"Jane Roe" in oag.PayloadStore(world.payloads).get(verdict["output_digest"])
+
+
+def test_a_declared_secret_in_a_commands_output_is_hidden_whole(world):
+    world.options["secrets"] = [secret := "Tr0ub4dor;" + "horse-battery"]
+    world.options["gates"] = [python_gate(f"raise SystemExit('password={secret}')")]
+    outcome = world.start(lambda run: run.deliver("plan", TEN))
+    assert outcome.error.output == "password=[REDACTED]"
+
+
+def test_a_transition_is_not_resumed_with_other_inputs(world):
+    def steps(run, plan=TEN):
+        run.advance("draft", plan=plan)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        world.start(steps)
+    with pytest.raises(oag.InputError, match="differs in `inputs`"):
+        world.resume(lambda run: steps(run, Order(amount=99)))

@@ -1,10 +1,12 @@
 import threading
+from functools import partial
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 import oag_forensics as oag
-from oag_forensics.runtime import RefusedError, Runtime, ToolError
+from oag_forensics.policy import Policy
+from oag_forensics.runtime import Call, InvalidOutputError, RefusedError, Runtime, ToolError
 from tests.runtime.world import Order, Receipt
 
 TEN = Order(amount=10)
@@ -72,7 +74,7 @@ def test_calls_are_bounded(world):
         ("notify", False, raising(ToolError("busy", retry=True)), 3, ()),
         ("notify", False, raising(OSError("reset")), 1, ("1",)),
         ("notify", False, raising(SystemExit(3)), 1, ("1",)),
-        ("notify", False, lambda _: {"operation_id": "1", "extra": 1}, 1, ("1",)),
+        ("notify", True, lambda _: {"id": "1"}, 1, ("1",)),
         ("notify", False, lambda _: {"operation_id": ""}, 1, ("1",)),
         ("notify", True, raising(OSError("reset")), 3, ("1",)),
     ],
@@ -181,3 +183,86 @@ def no_operation(order: Bare) -> Bare:
 def test_a_tool_that_cannot_be_governed_is_refused_at_once(world, tool, cause):
     with pytest.raises(oag.InputError, match=cause):
         Runtime(world.writer, policy=world.policy, payloads=world.payloads, tools=[tool])
+
+
+@pytest.mark.parametrize("more", [{"fee": 3}, {"note": None}, {"note": object()}])
+def test_a_mutation_with_a_wrong_output_is_known_to_have_happened_once(world, more):
+    def steps(run):
+        with pytest.raises(InvalidOutputError, match="took effect"):
+            run.call("notify", TEN)
+        run.call("pay", TEN)
+
+    world.tool_options = {"idempotent": True}
+    world.behaviour = {"notify": lambda _: {"operation_id": "bank-77"} | more}
+    world.start(steps)
+    world.approve("ana")
+    outcome = world.resume()
+    assert (outcome.status, outcome.unknown) == ("completed", ())
+    assert world.tools_reached == ["notify", "pay"]
+    assert world.events("tool.completed")[0]["operation_id"] == "bank-77"
+    assert world.runtime.replay(world.flow, "r").status == "completed"
+
+
+def result_of(world, function):
+    tools = [oag.tool("notify")(function)]
+    runtime = Runtime(world.writer, policy=world.policy, payloads=world.payloads, tools=tools)
+    return runtime.start(lambda run, _: run.call("notify", TEN), 0, actor="gus", name="flow").result
+
+
+class Open(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+
+class Statement(Receipt):
+    details: list[Open]
+
+
+def test_an_output_model_may_allow_unknown_fields(world):
+    def notify(order: Order) -> Statement:
+        return Statement(operation_id="1", details=[Open(fee=3)])
+
+    assert result_of(world, notify).details[0].fee == 3
+
+
+def seen(**arguments):
+    return Receipt(operation_id="1", note=" ".join(type(a).__name__ for a in arguments.values()))
+
+
+def with_a_default(order: Order, dry_run=False) -> Receipt:
+    return seen(dry_run=dry_run)
+
+
+def with_any_name(order: Order, context) -> Receipt:
+    return seen(context=context)
+
+
+def with_an_annotation(order: Order, client, dry_run=False, who: "Call | None" = None) -> Receipt:
+    return seen(client=client, dry_run=dry_run, who=who)
+
+
+def with_the_name(order: Order, call=None) -> Receipt:
+    return seen(call=call)
+
+
+@pytest.mark.parametrize(
+    ("function", "types"),
+    [
+        (with_a_default, "bool"),
+        (with_any_name, "Call"),
+        (partial(with_any_name, context=1), "int"),
+        (partial(with_an_annotation, client=1), "int bool Call"),
+        (with_the_name, "Call"),
+    ],
+)
+def test_the_call_goes_only_to_a_parameter_that_asks_for_it(world, function, types):
+    assert result_of(world, function).note == types
+
+
+def test_a_call_reads_the_policy_before_its_rules_and_as_it_starts(world, monkeypatch):
+    def steps(run):
+        monkeypatch.setattr(Policy, "load", lambda path: readings.append(path) or load(path))
+        run.call("notify", TEN)
+        return len(readings)
+
+    readings, load = [], Policy.load
+    assert world.start(steps).result == 2

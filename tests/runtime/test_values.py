@@ -10,8 +10,17 @@ import pytest
 from pydantic import BaseModel, Field, SecretStr
 
 import oag_forensics as oag
-from oag_forensics.runtime import Agent, ModelReply, RunError, Runtime, ToolCall, command_gate
+from oag_forensics.runtime import (
+    Agent,
+    ModelReply,
+    RunError,
+    Runtime,
+    ToolCall,
+    ToolError,
+    command_gate,
+)
 from oag_forensics.runtime.values import to_bytes
+from oag_forensics.runtime.vault import holds_credential
 from tests.forge import at
 from tests.runtime.world import Order
 
@@ -177,4 +186,51 @@ def test_a_fallback_keeps_the_contract_though_a_grant_ends(world):
 def test_a_commands_output_is_redacted_before_it_is_cut(world):
     code = "print('-----BEGIN PRIVATE ' + 'KEY-----', *['Zz' * 32] * 40, sep=chr(10)); exit(1)"
     world.options["gates"] = [command_gate("positive", [sys.executable, "-c", code])]
-    assert "ZzZz" not in world.start(lambda run: run.deliver("plan", TEN)).reason
+    assert world.start(lambda run: run.deliver("plan", TEN)).error.output == "[REDACTED]"
+
+
+def invalid(*_):
+    return Order(amount="Jane Roe")
+
+
+def quoting_the_error(_):
+    try:
+        invalid()
+    except ValueError as error:
+        raise ToolError(f"bad answer: {error}") from None
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        invalid,
+        lambda run: run.once(invalid),
+        lambda run: run.deliver("plan", TEN),
+        lambda run: run.call("lookup", TEN),
+        lambda run: run.call("notify", TEN),
+        lambda run: run.ask(Agent("a", "Go.", Order), ""),
+    ],
+)
+def test_the_input_that_pydantic_quotes_stays_out_of_the_ledger(world, steps):
+    world.options["gates"] = [oag.gate("positive")(invalid)]
+    world.behaviour = {"lookup": invalid, "notify": quoting_the_error}
+    world.script(invalid)
+    assert "valid integer" in world.start(steps).reason
+    assert "Jane Roe" not in world.writer.path.read_text()
+
+
+@pytest.mark.parametrize("workflow", [lambda run: None, lambda run, one, other: None])
+def test_a_workflow_takes_the_run_and_one_input(world, workflow):
+    with pytest.raises(oag.InputError, match="two arguments"):
+        world.runtime.start(workflow, {}, actor="gus", name="flow")
+    assert world.writer.open_runs() == []
+
+
+def test_a_policy_may_name_passwords_but_not_hold_one(world):
+    world.change_policy("{ finish =", '{ reset_password = "drafted", finish =')
+    assert world.start(lambda run: None).status == "completed"
+    assert not holds_credential(world.policy.read_bytes())
+    world.change_policy("grants = [", "grants = [  # password=" + "swordfish")
+    assert holds_credential(world.policy.read_bytes())
+    with pytest.raises(oag.InputError, match=r"line 3 of .* holds a credential"):
+        world.start(lambda run: None, run_id="s")

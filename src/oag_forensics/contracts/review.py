@@ -11,7 +11,7 @@ from oag_forensics.contracts.rules import Defect, Evidence, Output, contract_def
 from oag_forensics.database import Row
 from oag_forensics.investigate.record import payload_of
 from oag_forensics.ledger.payloads import PayloadStore
-from oag_forensics.runtime.agents import tools_named_in
+from oag_forensics.runtime.prompts import tools_named_in
 from oag_forensics.tables import Tables
 from oag_forensics.tables.scope import Names, known_names
 

@@ -5,9 +5,9 @@ from functools import cache
 from oag_forensics.database import Row
 from oag_forensics.errors import InputError
 from oag_forensics.investigate.record import payload_of
-from oag_forensics.investigate.replay import crash_in
 from oag_forensics.investigate.stages import Stages
 from oag_forensics.ledger.payloads import PayloadStore
+from oag_forensics.runtime.failures import Failure, error_type_in
 from oag_forensics.tables import Tables
 
 COLUMNS = (
@@ -27,6 +27,7 @@ _ARTIFACTS = """
 with seen as (
     select run_id, artifact_digest, any_value(artifact_type) as artifact_type,
            max(sequence) as sequence, arg_max(type[12:], sequence) filter (gate = $gate) as was,
+           arg_max_null(reason, sequence) filter (gate = $gate) as recorded_reason,
            bool_or(type = 'artifact.delivered') as delivered
     from events semi join (from trusted_runs where replay_of is null) using (run_id)
     where type in ('validation.passed', 'validation.failed', 'artifact.delivered') group by all
@@ -44,19 +45,21 @@ def backtest(
     tables: Tables, store: PayloadStore | None, stages: Stages, artifact_type: str | None
 ) -> list[Row]:
     @cache
-    def judge(gate: str, digest: str | None) -> tuple[bool | None, str | None]:
+    def judge(gate: str, digest: str | None) -> tuple[str | None, Failure | None]:
+        """Why there is no payload, or else the gate's verdict on it."""
         payload = payload_of(store, digest)
         if payload.data is None:
-            return None, payload.problem
-        failure = stages.gates[gate].failure(payload.data)
-        return not failure, failure
+            return payload.problem, None
+        return None, stages.gates[gate].failure(payload.data)
 
     rows = []
     for gate in stages.gates:
         for artifact in tables.trusted.rows(_ARTIFACTS, {"gate": gate, "type": artifact_type}):
-            passes, reason = judge(gate, artifact["artifact_digest"])
-            change = "crashed" if crash_in(reason) else _change(artifact, passes)
-            rows.append(artifact | {"gate": gate, "change": change, "reason": reason})
+            problem, failure = judge(gate, artifact["artifact_digest"])
+            change = "no_payload" if problem else _change(artifact, failure)
+            reason = str(failure) if failure else problem
+            row = artifact | {"gate": gate, "change": change, "reason": reason}
+            rows.append({name: row[name] for name in COLUMNS})
     if not rows:
         raise InputError(
             "no recorded artifact concerns these gates; for a new gate, name the artifact type"
@@ -64,11 +67,11 @@ def backtest(
     return sorted(rows, key=lambda row: _ORDER.index(row["change"]))
 
 
-def _change(artifact: Row, passes: bool | None) -> str:
-    if passes is None:
-        return "no_payload"
-    if passes:
+def _change(artifact: Row, failure: Failure | None) -> str:
+    if failure is None:
         return "would_pass" if artifact["was"] == "failed" else "unchanged"
+    if failure.crash not in (None, error_type_in(artifact["recorded_reason"])):
+        return "crashed"
     if artifact["delivered"]:
         return "would_stop"
     return "unchanged" if artifact["was"] == "failed" else "would_fail"

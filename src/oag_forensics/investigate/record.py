@@ -120,6 +120,10 @@ class RunRecord:
         return run_id
 
     @property
+    def events(self) -> list[Fields]:
+        return [entry.fields for entry in self.entries]
+
+    @property
     def policy(self) -> Policy | None:
         """The one that the run names, or else the last one given."""
         named = [p for p in self.tables.policies if p.digest == self.summary["policy_digest"]]

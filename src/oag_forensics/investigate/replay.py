@@ -1,6 +1,5 @@
 """Running a run's gates and safe tools again on its recorded payloads."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,20 +10,19 @@ from oag_forensics.investigate.record import RAN, Entry, RunRecord, payload_of
 from oag_forensics.investigate.stages import Stages
 from oag_forensics.ledger.canonical import digest_of
 from oag_forensics.ledger.credentials import redact
+from oag_forensics.runtime.failures import Failure, error_type_in
 from oag_forensics.runtime.stages import Call, Gate, Tool
-from oag_forensics.runtime.values import describe, from_bytes, plain, to_bytes
+from oag_forensics.runtime.values import from_bytes, plain, to_bytes
 
 Result = Literal["same", "diverged", "refused", "no_payload", "no_stage"]
-# What broken code raises, as opposed to code that turns its input down.
-_CRASH = re.compile(
-    r"(Name|UnboundLocal|Key|Index|Attribute|Type|Import|ModuleNotFound|ZeroDivision|Recursion"
-    r"|Timeout|NotImplemented|FileNotFound)Error(?=:|$)|returned \w+, not True or False"
-)
 
 
 @dataclass(frozen=True)
 class Recorded:
-    """A stage's input and what came of it. `output` is None for a gate, or if it is withheld."""
+    """A stage's input and what came of it. `output` is None for a gate, or if it is withheld.
+
+    `error_type` names the exception that it failed with, which is then no crash.
+    """
 
     sequence: int
     kind: Literal["gate", "tool"]
@@ -75,7 +73,9 @@ class ReplayResults:
 
 def replay(run: RunRecord, stages: Stages) -> ReplayResults:
     run.check_not_broken()
-    outcomes = [*_gates(run, stages), *(_tool(run, stages, *each) for each in _last_results(run))]
+    verdicts = (e for e in run.entries if e.type in ("validation.passed", "validation.failed"))
+    outcomes = [replay_gate(run, stages, verdict) for verdict in verdicts]
+    outcomes += (_tool(run, stages, *each) for each in _last_results(run))
     return ReplayResults(run, sorted(outcomes, key=lambda outcome: outcome.sequence))
 
 
@@ -86,17 +86,11 @@ def check_gate(gate: Gate, recorded: Recorded) -> Outcome:
     return _compared(recorded, found or _new_crash(recorded, failure), failure)
 
 
-def crash_in(failure: str | None) -> str | None:
-    found = _CRASH.match(failure or "")
-    return found[0] if found else None
-
-
-def _new_crash(recorded: Recorded, failure: str | None) -> list[Difference]:
+def _new_crash(recorded: Recorded, failure: Failure | None) -> list[Difference]:
     """A stage that is broken fails too, but that is not the failure that was recorded."""
-    crash = crash_in(failure)
-    if crash in (None, recorded.error_type):
+    if failure is None or failure.crash in (None, recorded.error_type):
         return []
-    return [Difference("failure", recorded.error_type or "a refusal", crash)]
+    return [Difference("failure", recorded.error_type or "a refusal", failure.crash)]
 
 
 def check_tool(tool: Tool[Any], recorded: Recorded, call: Call) -> Outcome:
@@ -104,7 +98,7 @@ def check_tool(tool: Tool[Any], recorded: Recorded, call: Call) -> Outcome:
         returned = tool.run(from_bytes(recorded.input, tool.input_type), call, tool.timeout)
         output = to_bytes(returned)
     except Exception as error:
-        failure = describe(error)
+        failure = Failure.raised(error, tool.function)
         if recorded.succeeded:
             return _compared(recorded, [Difference("outcome", "completed", "failed")], failure)
         return _compared(recorded, _new_crash(recorded, failure), failure)
@@ -124,7 +118,10 @@ def check_tool(tool: Tool[Any], recorded: Recorded, call: Call) -> Outcome:
 
 
 def _compared(
-    recorded: Recorded, found: list[Difference], error: str | None, output: bytes | None = None
+    recorded: Recorded,
+    found: list[Difference],
+    failure: Failure | None,
+    output: bytes | None = None,
 ) -> Outcome:
     result: Result = "diverged" if found else "same"
     return Outcome(
@@ -132,32 +129,24 @@ def _compared(
         recorded.kind,
         recorded.name,
         result,
-        error,
+        str(failure) if failure else None,
         found,
         recorded,
-        not error,
+        not failure,
         output,
     )
 
 
-def _gates(run: RunRecord, stages: Stages) -> Iterator[Outcome]:
-    for entry in run.entries:
-        if entry.type not in ("validation.passed", "validation.failed"):
-            continue
-        name = entry.get("gate") or "unnamed"
-        if name not in stages.gates:
-            yield Outcome(
-                entry.sequence, "gate", name, "no_stage", "no gate of this name was given"
-            )
-        elif (payload := payload_of(run.store, entry.get("artifact_digest"))).data is None:
-            yield Outcome(entry.sequence, "gate", name, "no_payload", payload.problem)
-        else:
-            passed = entry.type == "validation.passed"
-            crash = crash_in(entry.get("reason"))
-            recorded = Recorded(
-                entry.sequence, "gate", name, payload.data, passed, error_type=crash
-            )
-            yield check_gate(stages.gates[name], recorded)
+def replay_gate(run: RunRecord, stages: Stages, verdict: Entry) -> Outcome:
+    name, sequence = verdict.get("gate") or "unnamed", verdict.sequence
+    if name not in stages.gates:
+        return Outcome(sequence, "gate", name, "no_stage", "no gate of this name was given")
+    if (payload := payload_of(run.store, verdict.get("artifact_digest"))).data is None:
+        return Outcome(sequence, "gate", name, "no_payload", payload.problem)
+    passed = verdict.type == "validation.passed"
+    error_type = None if passed else error_type_in(verdict.get("reason"))
+    recorded = Recorded(sequence, "gate", name, payload.data, passed, error_type=error_type)
+    return check_gate(stages.gates[name], recorded)
 
 
 def _last_results(run: RunRecord) -> Iterator[tuple[Entry, str, str | None]]:
@@ -207,7 +196,7 @@ def _tool(run: RunRecord, stages: Stages, entry: Entry, name: str, digest: str |
         completed,
         output_digest,
         output,
-        crash_in(entry.get("error")),
+        error_type_in(entry.get("error")),
     )
     return check_tool(
         tool, recorded, Call(run.id, entry.fields["actor"], run.summary["tenant"], None)

@@ -13,8 +13,8 @@ from typing import Any, Self
 from oag_forensics.errors import InputError
 from oag_forensics.files import StrPath, read_text
 from oag_forensics.ledger.canonical import digest_of
+from oag_forensics.runtime.failures import describe
 from oag_forensics.runtime.stages import Gate, Tool
-from oag_forensics.runtime.values import describe
 
 Stage = Gate | Tool[Any]
 StageSource = StrPath | Stage | Iterable[StrPath | Stage]

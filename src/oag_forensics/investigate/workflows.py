@@ -8,7 +8,7 @@ from typing import Literal
 from oag_forensics.errors import InputError, WriteError
 from oag_forensics.investigate.differences import Difference, field_differences
 from oag_forensics.investigate.record import RunRecord, payload_of
-from oag_forensics.investigate.replay import crash_in
+from oag_forensics.investigate.replay import replay_gate
 from oag_forensics.investigate.stages import Stages
 from oag_forensics.ledger.keys import SigningKey
 from oag_forensics.ledger.payloads import PayloadStore
@@ -16,10 +16,11 @@ from oag_forensics.ledger.signed import Fields
 from oag_forensics.ledger.writer import Writer
 from oag_forensics.policy import Policy
 from oag_forensics.runtime.errors import Diverged
+from oag_forensics.runtime.failures import error_type_in
 from oag_forensics.runtime.runtime import Outcome, Runtime, Workflow
 
 _RESULTS = ("validation.", "artifact.", "state.")
-_COMPARED = ("type", "gate", "artifact_type", "artifact_digest", "transition", "to_state")
+_COMPARED = ("type", "gate", "artifact_type", "artifact_digest", "transition", "to_state", "inputs")
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,8 @@ def replay_workflow(run: RunRecord, workflow: Workflow, stages: Stages) -> Workf
             return WorkflowReplay("unproven", str(error))
     if isinstance(outcome.error, Diverged):
         return _divergence(run, outcome.error)
-    recording = [entry.fields for entry in run.entries]
     is_open = run.summary["outcome"] == "open"
-    if found := _other_result(recording, events, is_open):
+    if found := _other_result(run.events, events, is_open) or _crashed_gate(run, stages):
         return found
     if is_open or not run.summary["trusted"]:
         return WorkflowReplay("unproven", "no step differs, but the recording is open or unproven")
@@ -60,7 +60,8 @@ def replay_workflow(run: RunRecord, workflow: Workflow, stages: Stages) -> Workf
         return WorkflowReplay(
             "diverged", f"the run had {run.summary['outcome']}, and has now {now}"
         )
-    if (crash := crash_in(outcome.reason)) and crash != crash_in(recording[-1].get("reason")):
+    recorded_error = error_type_in(run.entries[-1].get("reason"))
+    if outcome.status == "failed" and error_type_in(outcome.reason) != recorded_error:
         return WorkflowReplay("diverged", f"the run now fails in another way: {outcome.reason}")
     return WorkflowReplay(
         "same", f"every step is as recorded, and the run has {outcome.status} again"
@@ -86,7 +87,7 @@ def _execute(
             tools=stages.tools.values(),
             gates=stages.gates.values(),
         )
-        outcome = runtime._replay(workflow, [entry.fields for entry in run.entries], None)
+        outcome = runtime.replay_events(workflow, run.events)
         return outcome, writer.history(outcome.run_id)
 
 
@@ -104,6 +105,15 @@ def _other_result(was: list[Fields], now: list[Fields], is_open: bool) -> Workfl
     if len(recorded) != len(replayed) and not is_open and was[-1]["type"] == now[-1]["type"]:
         counts = f"{len(recorded)} verdicts, deliveries and changes of state"
         return WorkflowReplay("diverged", f"the run had {counts}, and now has {len(replayed)}")
+    return None
+
+
+def _crashed_gate(run: RunRecord, stages: Stages) -> WorkflowReplay | None:
+    """A replay's events show that a gate failed again, but not whether it refused or broke."""
+    for verdict in (entry for entry in run.entries if entry.type == "validation.failed"):
+        if (outcome := replay_gate(run, stages, verdict)).result == "diverged":
+            detail = f"the gate {outcome.name} does not fail as recorded: {outcome.detail}"
+            return WorkflowReplay("diverged", detail, outcome.sequence, outcome.differences)
     return None
 
 

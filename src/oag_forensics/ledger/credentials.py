@@ -4,7 +4,7 @@ General secret scanners flag every digest and signature, so this knows shapes an
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -88,7 +88,7 @@ def find_credentials(value: Any, field: str = "") -> Iterator[tuple[str, str, st
         yield from ((field, kind, value[start:end]) for start, end, kind in _spans(value))
 
 
-def redact(value: Any, known: Iterable[str] = (), field: str = "") -> Any:
+def redact(value: Any, known: Sequence[str] = (), field: str = "") -> Any:
     """JSON data or bytes, with each credential and each of the `known` secrets replaced."""
     if isinstance(value, dict):
         members = _members(value, field)
@@ -102,15 +102,17 @@ def redact(value: Any, known: Iterable[str] = (), field: str = "") -> Any:
         return REDACTED
     if not isinstance(value, str):
         return value
+    # Both are sought in the original text: replacing either first could leave part of the other.
+    spans = [(start, end) for start, end, _ in _spans(value)]
+    for secret in known:
+        if secret in value:
+            spans += (match.span() for match in re.finditer(re.escape(secret), value))
     pieces, position = [], 0
-    for start, end, _ in sorted(_spans(value)):
+    for start, end in sorted(spans):
         if start >= position:
             pieces += [value[position:start], REDACTED]
         position = max(position, end)
-    value = "".join(pieces) + value[position:]
-    for secret in known:
-        value = value.replace(secret, REDACTED)
-    return value
+    return "".join(pieces) + value[position:]
 
 
 def _members(value: dict[str, Any] | Sequence[Any], field: str) -> Iterator[tuple[Any, str, Any]]:

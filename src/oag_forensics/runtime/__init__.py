@@ -6,6 +6,7 @@ from oag_forensics.runtime.commands import command_gate
 from oag_forensics.runtime.errors import (
     ApprovalDeniedError,
     GateFailedError,
+    InvalidOutputError,
     ModelFailedError,
     OutcomeUnknownError,
     RefusedError,
@@ -30,6 +31,7 @@ __all__ = [
     "Approver",
     "Call",
     "GateFailedError",
+    "InvalidOutputError",
     "ModelFailedError",
     "ModelReply",
     "ModelRequest",

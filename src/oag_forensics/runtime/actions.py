@@ -13,18 +13,21 @@ from oag_forensics.ledger.signed import Fields
 from oag_forensics.runtime.errors import (
     ApprovalDeniedError,
     Diverged,
+    InvalidOutputError,
     OutcomeUnknownError,
     OutOfTime,
     RefusedError,
     ToolError,
     Waiting,
 )
-from oag_forensics.runtime.log import RunLog, Steps, time_of
+from oag_forensics.runtime.failures import describe
+from oag_forensics.runtime.log import RunLog, time_of
 from oag_forensics.runtime.progress import REFUSALS, Progress, actions_in
 from oag_forensics.runtime.proposals import Cleared, Proposal
-from oag_forensics.runtime.rules import Rules
+from oag_forensics.runtime.rules import Rulebook, Rules
 from oag_forensics.runtime.stages import Call, Tool
-from oag_forensics.runtime.values import describe, from_bytes
+from oag_forensics.runtime.steps import Steps
+from oag_forensics.runtime.values import from_bytes
 
 _FIRST_RETRY_WAIT, _LONGEST_RETRY_WAIT = 0.5, 30
 
@@ -34,7 +37,7 @@ class Bench:
     """What the actions of one run share. `recording` is the original of a replay."""
 
     log: RunLog
-    rules: Rules
+    rulebook: Rulebook
     tools: dict[str, Tool[Any]]
     approval_lasts: timedelta
     sleep: Callable[[float], object]
@@ -56,7 +59,7 @@ class Action:
         agent: str | None = None,
         allowed: Collection[str] | None = None,
     ) -> None:
-        self._bench, self._log, self._rules = bench, bench.log, bench.rules
+        self._bench, self._log = bench, bench.log
         self._step, self._state, self._agent, self._allowed = step, state, agent, allowed
         self._proposal, self._name, self._id = proposal, proposal.name, step
 
@@ -67,18 +70,18 @@ class Action:
             if self._bench.recording is not None:
                 self._copy_from(self._bench.recording)
             elif progress.is_in_flight:
-                self._fail(
-                    self._call(progress.attempts), "interrupted before a result was recorded"
-                )
+                call = self._call(progress.attempts, self._bench.rulebook.read())
+                self._fail(call, "interrupted before a result was recorded")
             else:
                 self._try(progress.attempts + 1)
         return self._result(end, progress)
 
     def _actions(self, steps: Steps) -> dict[str, Progress]:
+        """What the step itself wrote, which leaves out people's decisions."""
         return actions_in(steps.of(self._step, "tool.", "approval."))
 
     def _progress(self) -> Progress:
-        return self._actions(self._log.steps).get(self._id, Progress([]))
+        return self._log.steps.action(self._id)
 
     def _adopt_recorded_action(self) -> None:
         """An input that changed while the run waited is a new action, and voids the old one."""
@@ -90,7 +93,7 @@ class Action:
             return
         if earlier.attempts or self._log.steps.is_behind(self._step):
             raise self._diverged(first)
-        if earlier.end is None:
+        if self._progress().end is None:
             old = {name: first.get(name) for name in self._proposal.fields}
             self._record("tool.rejected", reason="void: the input changed", **old)
         self._id = f"{self._step}-{len(actions) + 2}"
@@ -103,10 +106,12 @@ class Action:
         return Diverged(message, recorded, called)
 
     def _result(self, end: Fields, progress: Progress) -> Any:
-        if end["type"] == "tool.completed":
-            tool = self._proposal.tool
-            return from_bytes(self._log.vault.get(end["output_digest"]), tool and tool.output_type)
         why = f"{self._name}: {end.get('error') or end.get('reason') or 'no reason given'}"
+        if end["type"] == "tool.completed":
+            if "error" in end:
+                raise InvalidOutputError(why)
+            tool, payload = self._proposal.tool, self._log.vault.get(end["output_digest"])
+            return tool.read_output(payload) if tool else from_bytes(payload)
         if progress.is_unknown:
             raise OutcomeUnknownError(f"the outcome is unknown for {why}")
         if end["type"] == "approval.rejected":
@@ -129,9 +134,10 @@ class Action:
         """A replay runs no tool: the recorded result is served as a fixture."""
         if not (actions := self._actions(recording)):
             raise self._diverged(None)
-        _, recorded = actions.popitem()
-        if not self._proposal.adopt(recorded.events[0]):
-            raise self._diverged(recorded.events[0])
+        action_id, written = actions.popitem()
+        if not self._proposal.adopt(written.events[0]):
+            raise self._diverged(written.events[0])
+        recorded = recording.action(action_id)
         if (end := recorded.end) is None:
             raise Waiting(f"the recording ends before step {self._step} has a result")
         self._record(
@@ -142,9 +148,9 @@ class Action:
             **{name: end.get(name) for name in ("output_digest", "error", "reason")},
         )
 
-    def _call(self, attempt: int) -> Call:
+    def _call(self, attempt: int, rules: Rules) -> Call:
         key = self._progress().idempotency_key
-        if key is None and self._rules.mutates(self._name):
+        if key is None and rules.mutates(self._name):
             key = (
                 f"{self._log.run_id}/{self._id}"
                 if self._proposal.key is None
@@ -158,19 +164,24 @@ class Action:
             wait = min(_FIRST_RETRY_WAIT * 2 ** min(attempt - 2, 10), _LONGEST_RETRY_WAIT)
             self._bench.sleep(max(0, min(wait, self._log.seconds_left())))
         self._proposal.store()
-        call = self._call(attempt)
+        rules = self._bench.rulebook.read()
+        call = self._call(attempt, rules)
         try:
-            self._check_permission(self._log.writer.clock())
-            is_gated = self._rules.needs_approval(self._name)
+            self._check_permission(rules, self._log.writer.clock())
+            is_gated = rules.needs_approval(self._name)
             cleared = self._proposal.cleared(call, is_gated, self._log.seconds_left())
             with self._log.moment() as now:
                 if self._progress().end:  # a person rejected it meanwhile
                     return
-                self._check_permission(now)
-                if self._rules.needs_approval(self._name) != is_gated:
+                rules = self._bench.rulebook.read()  # the tool's own rules may have taken long
+                self._check_permission(rules, now)
+                if (rules.needs_approval(self._name), self._call(attempt, rules)) != (
+                    is_gated,
+                    call,
+                ):
                     return  # the policy changed just now, so look again
                 if is_gated:
-                    self._check_approval(cleared.destination, now)
+                    self._check_approval(rules, cleared.destination, now)
                 self._record_attempt("tool.started", call, now)
         except RefusedError as refusal:
             not_approved = isinstance(refusal, ApprovalDeniedError) or None
@@ -178,16 +189,16 @@ class Action:
         else:
             self._execute(cleared, call, now)
 
-    def _check_permission(self, now: datetime) -> None:
-        if refusal := self._rules.refusal(self._name, self._state, now):
+    def _check_permission(self, rules: Rules, now: datetime) -> None:
+        if refusal := rules.refusal(self._name, self._state, now):
             raise RefusedError(refusal)
         if self._allowed is not None and self._name not in self._allowed:
             raise RefusedError(f"{self._name} is not in the allow-list of {self._agent}")
-        most, ran = self._rules.max_tool_calls, self._log.steps.actions_run
+        most, ran = rules.max_tool_calls, self._log.steps.actions_run
         if most is not None and self._id not in ran and len(ran) >= most:
             raise RefusedError(f"the run has made its {most} tool calls")
 
-    def _check_approval(self, destination: str | None, now: datetime) -> None:
+    def _check_approval(self, rules: Rules, destination: str | None, now: datetime) -> None:
         progress = self._progress()
         if (asked := progress.first("approval.requested")) is None:
             if not progress.events:
@@ -199,31 +210,43 @@ class Action:
             raise ApprovalDeniedError("the time for approving and running it has run out")
         elif destination != asked.get("destination"):
             raise ApprovalDeniedError(f"its destination is now {destination}, not the one shown")
-        elif not self._rules.approvals_lacking(
-            asked, progress.events, self._log.writer.keyring, now
-        ):
+        elif not rules.approvals_lacking(asked, progress.events, self._log.writer.keyring, now):
             return
         raise Waiting(f"{self._name} needs approval (action {self._id})")
 
     def _execute(self, cleared: Cleared, call: Call, began: datetime) -> None:
-        tool, vault = cleared.tool, self._log.vault
         try:
-            returned = tool.run(cleared.request, call, self._log.seconds_left())
-            output = from_bytes(vault.clean(returned), tool.output_type)
-            payload = vault.clean(output)
-            operation_id = output.operation_id if call.idempotency_key else None
-            if call.idempotency_key and operation_id in (None, ""):
-                raise ValueError("the mutation returned no operation_id")
+            returned = cleared.tool.run(cleared.request, call, self._log.seconds_left())
         except ToolError as error:
-            return self._fail(call, str(error) or "failed", began, known=error)
+            self._fail(call, str(error) or "failed", began, bool(error.retry), had_no_effect=True)
         except Exception as error:
-            return self._fail(call, describe(error), began)
+            self._fail(call, describe(error), began)
+        else:
+            self._accept(cleared.tool, returned, call, began)
+
+    def _accept(self, tool: Tool[Any], returned: object, call: Call, began: datetime) -> None:
+        """A mutation that has returned is over, whatever it returned: it is never tried again."""
+        vault, is_mutation = self._log.vault, call.idempotency_key is not None
+        payload = problem = None
+        try:
+            payload = vault.clean(returned)
+            returned = tool.read_output(payload)
+            payload = vault.clean(returned)
+        except Exception as error:
+            problem = describe(error)
+        operation_id = _operation_id(returned) if is_mutation else None
+        if is_mutation and not operation_id:
+            problem = problem or "the mutation returned no operation_id"
+            return self._fail(call, problem, began, may_retry=False)
+        if problem and not is_mutation:
+            return self._fail(call, problem, began)
         try:
             return self._record_attempt(
                 "tool.completed",
                 call,
-                output_digest=vault.put(payload),
-                operation_id=None if operation_id is None else str(operation_id),
+                output_digest=None if payload is None else vault.put(payload),
+                operation_id=operation_id,
+                error=problem and f"it took effect, but its output is unusable: {problem}",
                 duration_ms=self._log.milliseconds_since(began),
             )
         except OutOfTime as stop:
@@ -231,16 +254,33 @@ class Action:
             raise OutOfTime(f"{stop}; {late}") from None
 
     def _fail(
-        self, call: Call, error: str, began: datetime | None = None, known: ToolError | None = None
+        self,
+        call: Call,
+        error: str,
+        began: datetime | None = None,
+        may_retry: bool | None = None,
+        had_no_effect: bool = False,
     ) -> None:
-        """Only a `ToolError` tells us that a mutation had no effect."""
-        tool, is_unknown = self._proposal.tool, call.idempotency_key is not None and not known
-        may_retry = known.retry if known else not is_unknown or bool(tool and tool.idempotent)
+        """Where `may_retry` is left unsaid, it is tried again if that cannot repeat an effect."""
+        tool = self._proposal.tool
+        is_unknown = call.idempotency_key is not None and not had_no_effect
+        if may_retry is None:
+            may_retry = not is_unknown or bool(tool and tool.idempotent)
+        will_retry = may_retry and call.attempt < self._bench.rulebook.read().max_attempts
         self._record_attempt(
             "tool.failed",
             call,
             error=error,
             outcome_unknown=is_unknown or None,
-            will_retry=(may_retry and call.attempt < self._rules.max_attempts) or None,
+            will_retry=will_retry or None,
             duration_ms=began and self._log.milliseconds_since(began),
         )
+
+
+def _operation_id(output: object) -> str | None:
+    """From the typed output, or from whatever came in its place."""
+    if isinstance(output, dict):
+        found = output.get("operation_id")
+    else:
+        found = getattr(output, "operation_id", None)
+    return None if found is None else str(found)

@@ -1,8 +1,7 @@
 """An agent's turns: a model proposes, and the runtime checks, calls and records."""
 
 import copy
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
@@ -19,18 +18,15 @@ from oag_forensics.runtime.errors import (
     RefusedError,
     ToolError,
 )
-from oag_forensics.runtime.log import step_ids
+from oag_forensics.runtime.failures import describe
+from oag_forensics.runtime.prompts import tools_surely_named_in
 from oag_forensics.runtime.providers import ModelReply, ModelRequest, Provider, ToolCall
 from oag_forensics.runtime.stages import Tool
+from oag_forensics.runtime.steps import step_ids
 from oag_forensics.runtime.timeouts import within
-from oag_forensics.runtime.values import describe, from_bytes, from_model_text, plain
+from oag_forensics.runtime.values import from_bytes, from_model_text, plain
 
 Answer = TypeVar("Answer", bound=BaseModel)
-_CALLED_A_TOOL = re.compile(
-    r"\b(?:call|invoke|tool)\s+`([\w.-]+)[`(]|`([\w.-]+)`\s+tool\b"
-    r"|\b(?:call|invoke)\s+([a-z]{2,}(?:[._][a-z][a-z0-9]+)+)\b",
-    re.IGNORECASE,
-)
 _USAGE = ("input_tokens", "cached_input_tokens", "output_tokens", "cost_usd")
 
 
@@ -45,13 +41,6 @@ class Agent(Generic[Answer]):
     prompt_version: str | None = None
     max_turns: int = 10
     timeout: float = 600
-
-
-def tools_named_in(prompt: str, known: Iterable[str]) -> set[str]:
-    """Known tools with a dotted or underscored name, and any `name` that is called a tool."""
-    words = {word.rstrip(".") for word in re.findall(r"[\w.-]+", prompt)}
-    named = {name for name in known if name in words and re.search(r"[._]", name)}
-    return named | {"".join(groups) for groups in _CALLED_A_TOOL.findall(prompt)}
 
 
 def _usage_of(reply: ModelReply) -> Fields:
@@ -104,10 +93,10 @@ class Conversation(Generic[Answer]):
 
     def _turn(self, step: str, given: object, history: list[dict[str, Any]]) -> Fields:
         """The step's `model.completed`: recorded already, or after asking until there is one."""
+        if not history and (recorded := self._log.steps.of(step, "model.")):
+            self._check_same_question(recorded[0], given)
         while True:
             events = self._log.steps.of(step, "model.")
-            if events and events[0].get("agent") != self._agent.name:
-                raise Diverged(f"step {step} is recorded for the agent {events[0].get('agent')}")
             if events and events[-1]["type"] == "model.completed":
                 return events[-1]
             place, tries = self._next_provider(events)
@@ -120,12 +109,20 @@ class Conversation(Generic[Answer]):
                 request = replace(request, feedback=events[-1]["error"])
             self._ask(self._providers[place], request, is_fallback=bool(place and not tries))
 
+    def _check_same_question(self, recorded: Fields, given: object) -> None:
+        step, vault = recorded["step"], self._log.vault
+        if recorded.get("agent") != self._agent.name:
+            raise Diverged(f"step {step} is recorded for the agent {recorded.get('agent')}")
+        asked = from_bytes(vault.get(recorded["input_digest"]))["input"]
+        if vault.clean({"input": asked}) != vault.clean({"input": given}):  # as a request holds it
+            raise Diverged(f"step {step} is recorded for another question to {self._agent.name}")
+
     def _next_provider(self, failures: list[Fields]) -> tuple[int, int]:
         """A wrong answer earns another try; an error, or too many tries, the next provider."""
         place = tries = 0
         for failure in failures:
             tries += 1
-            if "output_digest" not in failure or tries >= self._bench.rules.max_attempts:
+            if "output_digest" not in failure or tries >= self._bench.rulebook.read().max_attempts:
                 place, tries = place + 1, 0
         return place, tries
 
@@ -134,7 +131,8 @@ class Conversation(Generic[Answer]):
     ) -> ModelRequest:
         bench = self._bench
         with self._log.moment() as now:
-            names = [n for n in self._allowed if not bench.rules.refusal(n, self._state, now)]
+            rules = bench.rulebook.read()
+            names = [n for n in self._allowed if not rules.refusal(n, self._state, now)]
         if failures:  # a fallback gets the same contract; each call is checked again anyway
             names = failures[0]["tools"]
         offered = [bench.tools[name].schema for name in names if name in bench.tools]
@@ -145,7 +143,7 @@ class Conversation(Generic[Answer]):
     def _ask(self, provider: Provider, request: ModelRequest, is_fallback: bool) -> None:
         log, agent = self._log, self._agent
         offered = [tool["name"] for tool in request.tools]
-        named = tools_named_in(agent.prompt, self._bench.rules.original.tools)
+        named = tools_surely_named_in(agent.prompt, self._bench.rulebook.original.tools)
         fields: Fields = {
             "agent": agent.name,
             "provider": provider.name,

@@ -14,10 +14,11 @@ from oag_forensics.ledger.signed import ENDINGS, Fields
 from oag_forensics.ledger.times import now
 from oag_forensics.ledger.writer import Writer, file_for
 from oag_forensics.runtime.errors import Unrecorded
-from oag_forensics.runtime.log import Vault, time_of
+from oag_forensics.runtime.log import time_of
 from oag_forensics.runtime.progress import actions_in
-from oag_forensics.runtime.rules import Rules
+from oag_forensics.runtime.rules import Rulebook
 from oag_forensics.runtime.values import from_bytes
+from oag_forensics.runtime.vault import Vault
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,8 @@ class Approver:
                 raise WriteError("the action no longer waits: it changed, ran, ended or expired")
             if request.problem:
                 raise WriteError(request.problem)
-            asked = actions_in(request.evidence)[request.action_id].events[0]
+            action = actions_in(request.evidence)[request.action_id]
+            asked = action.first("approval.requested") or {}
             bound = {
                 name: asked.get(name) for name in ("step", "action_id", "tool", "input_digest")
             }
@@ -130,7 +132,7 @@ class Approver:
     def _request(
         self, asked: Fields, own: list[Fields], events: list[Fields], moment: datetime
     ) -> Request:
-        rules, tool = Rules(events[0], self.payloads, self._policy), asked["tool"]
+        rules, tool = Rulebook(events[0], self.payloads, self._policy).read(), asked["tool"]
         return Request(
             run_id=asked["run_id"],
             action_id=asked["action_id"],

@@ -10,12 +10,11 @@ from pathlib import Path
 import psutil
 
 from oag_forensics.errors import InputError
-from oag_forensics.ledger.credentials import redact
 from oag_forensics.runtime.errors import GateFailedError
 from oag_forensics.runtime.stages import Gate
 from oag_forensics.runtime.values import from_bytes
 
-_READ_OUTPUT, _KEPT_OUTPUT = 100_000, 1500
+_READ_OUTPUT = 100_000
 _TIME_TO_CLEAN_UP = 10
 
 
@@ -66,8 +65,7 @@ def _run(arguments: list[str], timeout: float) -> None:
             raise TimeoutError(f"{arguments[0]} did not finish within {timeout:g} s") from None
         if status != 0:
             start = output.seek(max(0, output.tell() - _READ_OUTPUT))
-            # Redacted first, and cut at a line: redaction would not know half a credential.
-            text = redact(output.read().decode(errors="replace"))
-            is_cut = start > 0 or len(text) > _KEPT_OUTPUT
-            lines = text[-_KEPT_OUTPUT:].splitlines()[is_cut:]
-            raise GateFailedError("\n".join([f"{arguments[0]} exited with {status}", *lines]))
+            if start:
+                output.readline()  # redaction would not know half a credential
+            text = output.read().decode(errors="replace")
+            raise GateFailedError(f"{arguments[0]} exited with {status}", text)

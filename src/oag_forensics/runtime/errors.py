@@ -8,6 +8,11 @@ from oag_forensics.errors import ForensicsError
 class RunError(ForensicsError):
     """A step did not succeed."""
 
+    @property
+    def reason(self) -> str:
+        """As much of the message as may enter the ledger."""
+        return str(self)
+
 
 class RefusedError(RunError):
     """The policy or a tool's contract forbids the step. Nothing ran."""
@@ -29,12 +34,24 @@ class OutcomeUnknownError(RunError):
     """A mutation may or may not have taken effect, and trying again is not safe."""
 
 
+class InvalidOutputError(OutcomeUnknownError):
+    """A mutation took effect, but what it returned does not fit its type, so there is no result."""
+
+
 class ModelFailedError(RunError):
     """No provider gave a usable answer."""
 
 
 class GateFailedError(RunError):
-    """The artifact was not delivered."""
+    """The artifact was not delivered. `output` is what the gates' commands printed."""
+
+    def __init__(self, reason: str = "", output: str = "") -> None:
+        super().__init__(f"{reason}\n{output}" if output else reason)
+        self._reason, self.output = str(reason), output
+
+    @property
+    def reason(self) -> str:
+        return self._reason
 
 
 class Stop(BaseException):

@@ -27,8 +27,10 @@ class Progress:
     @property
     def end(self) -> Fields | None:
         """The event after which nothing more is tried."""
+        if completed := self.first("tool.completed"):  # a rejection may have come too late
+            return completed
         for event in self.events:
-            if event["type"] in ("tool.completed", *REFUSALS):
+            if event["type"] in REFUSALS:
                 return event
             if event["type"] == "tool.failed" and not event.get("will_retry"):
                 return event
@@ -53,6 +55,6 @@ def actions_in(events: Iterable[Fields]) -> dict[str, Progress]:
     """By action id, the latest action last."""
     grouped = defaultdict(list)
     for event in events:
-        if "action_id" in event:
+        if isinstance(event.get("action_id"), str):
             grouped[event["action_id"]].append(event)
     return {action_id: Progress(own) for action_id, own in grouped.items()}

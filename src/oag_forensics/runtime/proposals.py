@@ -8,10 +8,11 @@ from oag_forensics.ledger.canonical import digest_of
 from oag_forensics.ledger.credentials import REDACTED
 from oag_forensics.ledger.signed import Fields
 from oag_forensics.runtime.errors import RefusedError
-from oag_forensics.runtime.log import Vault
+from oag_forensics.runtime.failures import describe
 from oag_forensics.runtime.stages import Call, Tool
 from oag_forensics.runtime.timeouts import within
-from oag_forensics.runtime.values import describe, from_bytes, to_bytes, typed
+from oag_forensics.runtime.values import from_bytes, to_bytes, typed
+from oag_forensics.runtime.vault import Vault
 from oag_forensics.words import printable, shortened
 
 
@@ -86,7 +87,7 @@ class Proposal:
                 where = str(within(min(self.tool.timeout, seconds), partial(where, copy)))
             except Exception as error:
                 raise RefusedError(f"its destination is unknown: {describe(error)}") from None
-        return Cleared(self.tool, self._request, self._vault.clean_fields({"text": where})["text"])
+        return Cleared(self.tool, self._request, where and self._vault.clean_text(where))
 
     def _objection(self, tool: Tool[Any], call: Call, needs_approval: bool) -> str | None:
         tenant, key = getattr(self._request, "tenant", None), call.idempotency_key

@@ -10,15 +10,17 @@ from typing import Any, TypeVar, overload
 
 from oag_forensics.ledger.canonical import digest_of
 from oag_forensics.ledger.credentials import find_credentials
+from oag_forensics.ledger.signed import Fields
 from oag_forensics.policy import State, Workflow
 from oag_forensics.runtime.actions import Action, Bench
 from oag_forensics.runtime.agents import Agent, Answer, Conversation
 from oag_forensics.runtime.errors import Diverged, GateFailedError, RefusedError, RunError, Waiting
-from oag_forensics.runtime.log import step_ids
+from oag_forensics.runtime.failures import Failure, describe
 from oag_forensics.runtime.providers import Provider
 from oag_forensics.runtime.stages import Gate, Tool
+from oag_forensics.runtime.steps import step_ids
 from oag_forensics.runtime.timeouts import in_background
-from oag_forensics.runtime.values import describe, from_bytes, to_bytes
+from oag_forensics.runtime.values import from_bytes, to_bytes
 from oag_forensics.words import did_you_mean
 
 Output = TypeVar("Output")
@@ -30,14 +32,14 @@ class Run:
     def __init__(
         self, bench: Bench, gates: Mapping[str, Gate], providers: Sequence[Provider]
     ) -> None:
-        self._bench, self._log, self._rules = bench, bench.log, bench.rules
+        self._bench, self._log, self._rulebook = bench, bench.log, bench.rulebook
         self._gates, self._providers = gates, providers
         self._steps = step_ids()
         self._last_step = "0"
         self._stop: BaseException | None = None
-        self._state = self._rules.workflow.initial
+        self._state = self._rulebook.workflow.initial
         self._latest: dict[str, bool] = {}  # each gate's latest verdict, on whatever artifact
-        self._failures: dict[str, dict[str, str | None]] = defaultdict(dict)  # by digest and gate
+        self._verdicts: dict[str, dict[str, Fields]] = defaultdict(dict)  # by digest and gate
 
     @property
     def id(self) -> str:
@@ -51,7 +53,8 @@ class Run:
     def tools(self) -> list[str]:
         """The tools that the policy, the actor and the state allow now."""
         now, registry = self._log.writer.clock(), self._log.start["tools"]
-        return [name for name in registry if not self._rules.refusal(name, self._state, now)]
+        rules = self._rulebook.read()
+        return [name for name in registry if not rules.refusal(name, self._state, now)]
 
     @overload
     def call(
@@ -103,17 +106,13 @@ class Run:
         """Take a named transition, with the inputs that the next state needs."""
         with self._step() as step:
             is_new = not self._log.steps.of(step, "state.changed")
-            workflows = self._rules.workflows() if is_new else [self._rules.workflow]
+            workflows = self._rulebook.read().workflows() if is_new else [self._rulebook.workflow]
             target, *others = (self._target(each, transition, inputs) for each in workflows)
             if others and others != [target]:
                 raise RefusedError(f"the policy has changed where {transition} leads")
-            self._record_once(
-                step,
-                "state.changed",
-                {"transition": transition, "to_state": target},
-                from_state=self._state,
-                inputs={name: self._store(value) for name, value in inputs.items()} or None,
-            )
+            digests = {name: self._store(value) for name, value in inputs.items()} or None
+            change = {"transition": transition, "to_state": target, "inputs": digests}
+            self._record_once(step, "state.changed", change, from_state=self._state)
             self._state = target
 
     def validate(self, artifact_type: str, artifact: object) -> bool:
@@ -123,15 +122,19 @@ class Run:
 
     def problems(self, artifact: object) -> dict[str, str]:
         """Each gate that this artifact failed, with the reason: feedback for another attempt."""
-        return self._problems(digest_of(self._log.vault.clean(artifact)))
+        failed = self._failed(digest_of(self._log.vault.clean(artifact)))
+        return {
+            event["gate"]: "\n".join([event["reason"], *self._outputs([event])]) for event in failed
+        }
 
     def deliver(self, artifact_type: str, artifact: object) -> None:
         """Record the artifact as delivered, if every gate passes. Gates not yet run are run now."""
         with self._step() as step:
             payload = self._as_checked(artifact)
-            if problems := self._check(step, artifact_type, payload, again=False):
-                reasons = "; ".join(f"{gate}: {why}" for gate, why in problems.items())
-                raise GateFailedError(f"the {artifact_type} failed {reasons}")
+            if failed := self._check(step, artifact_type, payload, again=False):
+                reasons = "; ".join(f"{event['gate']}: {event['reason']}" for event in failed)
+                output = "\n".join(self._outputs(failed))
+                raise GateFailedError(f"the {artifact_type} failed {reasons}", output)
         with self._step() as step:
             subject = {"artifact_type": artifact_type, "artifact_digest": digest_of(payload)}
             self._record_once(step, "artifact.delivered", subject)
@@ -177,9 +180,9 @@ class Run:
 
     def _computed(self, step: str, compute: Callable[[], object]) -> dict[str, Any]:
         if self._bench.recording is not None:
-            for event in self._bench.recording.of(step, "value."):
-                return {name: event.get(name) for name in ("output_digest", "error")}
-            raise Diverged(f"step {step} computes a value that the recording does not")
+            if not (recorded := self._bench.recording.of(step, "value.")):
+                raise Diverged(f"step {step} computes a value that the recording does not")
+            return {name: recorded[0].get(name) for name in ("output_digest", "error")}
         try:
             return {"output_digest": self._store(compute())}
         except Exception as error:
@@ -209,55 +212,63 @@ class Run:
             raise GateFailedError(f"the artifact holds a credential{where}, so it cannot be stored")
         return payload
 
-    def _check(self, step: str, artifact_type: str, payload: bytes, again: bool) -> dict[str, str]:
+    def _check(self, step: str, artifact_type: str, payload: bytes, again: bool) -> list[Fields]:
+        """The verdicts of the gates that it fails."""
         digest = self._log.vault.put(payload)
         recorded = {event["gate"]: event for event in self._log.steps.of(step, "validation.")}
         if any(event["artifact_digest"] != digest for event in recorded.values()):
             raise Diverged(f"step {step} is recorded for another {artifact_type}")
-        required = self._rules.gates_for(artifact_type)
+        required = self._rulebook.read().gates_for(artifact_type)
         if not required:
             raise GateFailedError(f"the policy names no gate for the type {artifact_type!r}")
         if not self._log.steps.is_behind(step):
             for name in required:
-                if name not in recorded and (again or name not in self._failures[digest]):
+                if name not in recorded and (again or name not in self._verdicts[digest]):
                     recorded[name] = self._run_gate(step, name, artifact_type, payload)
         for name, event in recorded.items():
             self._latest[name] = event["type"] == "validation.passed"
-            self._failures[digest][name] = None if self._latest[name] else event["reason"]
-        if not self._failures[digest]:
+            self._verdicts[digest][name] = event
+        if not self._verdicts[digest]:
             raise Diverged(f"step {step} checks a {artifact_type} that the record does not")
-        return self._problems(digest)
+        return self._failed(digest)
 
-    def _problems(self, digest: str) -> dict[str, str]:
-        return {gate: why for gate, why in self._failures[digest].items() if why is not None}
+    def _failed(self, digest: str) -> list[Fields]:
+        return [e for e in self._verdicts[digest].values() if e["type"] != "validation.passed"]
 
-    def _run_gate(self, step: str, name: str, artifact_type: str, payload: bytes) -> dict[str, Any]:
-        gate = self._gates.get(name)
-        failure = (
-            gate.failure(payload, self._log.seconds_left()) if gate else "no such gate was given"
-        )
+    def _outputs(self, verdicts: list[Fields]) -> list[str]:
+        digests = (event["output_digest"] for event in verdicts if "output_digest" in event)
+        return [self._log.vault.get(digest).decode() for digest in digests]
+
+    def _run_gate(self, step: str, name: str, artifact_type: str, payload: bytes) -> Fields:
+        vault, gate = self._log.vault, self._gates.get(name)
+        seconds = self._log.seconds_left()
+        failure = gate.failure(payload, seconds) if gate else Failure("no such gate was given")
+        output = failure.excerpt(vault.clean_text) if failure else ""
         return self._log.record(
             step,
             "validation.failed" if failure else "validation.passed",
             gate=name,
             artifact_type=artifact_type,
             artifact_digest=digest_of(payload),
-            reason=failure,
+            reason=failure and failure.reason,
+            output_digest=vault.put(output.encode()) if output else None,
         )
 
-    def _record_once(self, step: str, type: str, identity: dict[str, str], **more: object) -> None:
+    def _record_once(self, step: str, type: str, identity: Fields, **more: object) -> None:
         recorded = self._log.steps.of(step, type)
         if not recorded:
             self._log.record(step, type, None, **identity, **more)
-        elif not identity.items() <= recorded[0].items():
-            raise Diverged(f"step {step} is recorded as another {type}")
+            return
+        for name, value in self._log.vault.clean_fields(identity).items():
+            if recorded[0].get(name) != value:
+                raise Diverged(f"step {step} is recorded as a {type} that differs in `{name}`")
 
     def _check_done(self, state: State) -> None:
         if unmet := [gate for gate in state.done_when if not self._latest.get(gate)]:
             raise RefusedError(f"the state {self._state} is not done: {', '.join(unmet)} must pass")
 
     def _check_finished(self) -> None:
-        for state in map(self._current, self._rules.workflows()):
+        for state in map(self._current, self._rulebook.read().workflows()):
             if not state.final:
                 raise RefusedError(f"the workflow returned in {self._state}: not a final state")
             self._check_done(state)

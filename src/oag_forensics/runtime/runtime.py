@@ -1,5 +1,6 @@
 """Starting, resuming and replaying workflows."""
 
+import inspect
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -26,13 +27,16 @@ from oag_forensics.runtime.errors import (
     Unrecorded,
     Waiting,
 )
-from oag_forensics.runtime.log import RunLog, Steps, Vault
+from oag_forensics.runtime.failures import describe
+from oag_forensics.runtime.log import RunLog
 from oag_forensics.runtime.progress import actions_in
 from oag_forensics.runtime.providers import Provider, RecordedProvider
-from oag_forensics.runtime.rules import Rules
+from oag_forensics.runtime.rules import Rulebook
 from oag_forensics.runtime.run import Run
 from oag_forensics.runtime.stages import Gate, Tool
-from oag_forensics.runtime.values import annotation_of, describe, from_bytes, typed
+from oag_forensics.runtime.steps import Steps
+from oag_forensics.runtime.values import annotation_of, from_bytes, typed
+from oag_forensics.runtime.vault import Vault
 from oag_forensics.words import did_you_mean
 
 Workflow = Callable[[Run, Any], Any]
@@ -96,9 +100,10 @@ class Runtime:
         if name not in policy.workflows:
             hint = did_you_mean(name, policy.workflows)
             raise InputError(f"the policy has no workflow {name!r}{hint}")
+        input_type = _input_type(workflow)
         try:
-            payload = self._vault.clean(typed(request, annotation_of(workflow, 1)))
-            from_bytes(payload, annotation_of(workflow, 1))
+            payload = self._vault.clean(typed(request, input_type))
+            from_bytes(payload, input_type)
         except ValueError as error:
             raise InputError(f"the input of {name} is {error}") from None
         offered = {tool for state in policy.workflows[name].states.values() for tool in state.tools}
@@ -131,7 +136,7 @@ class Runtime:
             return self._execute(workflow, log, self._providers, None)
 
     def abandon(self, run_id: str, reason: str) -> Outcome:
-        """End a run that waits, or that can no longer be resumed."""
+        """End a run that waits, or that its workflow no longer fits. Its events must verify."""
         with self._sole_executor(run_id) as log:
             return self._end(log, "run.abandoned", reason)
 
@@ -140,9 +145,13 @@ class Runtime:
 
         It fails at the first step whose tool or input differs from the recording.
         """
-        return self._replay(workflow, self.writer.history(original), run_id)
+        return self.replay_events(workflow, self.writer.history(original), run_id=run_id)
 
-    def _replay(self, workflow: Workflow, events: list[Fields], run_id: str | None) -> Outcome:
+    def replay_events(
+        self, workflow: Workflow, events: list[Fields], *, run_id: str | None = None
+    ) -> Outcome:
+        """As `replay`, for a run of another ledger, whose events the caller has verified."""
+        _input_type(workflow)  # a wrong function must not leave an open run
         start, policy = events[0], self._policy()
         if "input_digest" not in start or start.get("workflow") not in policy.workflows:
             raise InputError(f"{start['run_id']} is no run of a workflow in this policy")
@@ -169,10 +178,10 @@ class Runtime:
         providers: Sequence[Provider],
         recording: Steps | None,
     ) -> Outcome:
-        rules = Rules(log.start, self._vault.store, self._policy_path)
-        bench = Bench(log, rules, self._tools, self._approval_lasts, self._sleep, recording)
+        rulebook = Rulebook(log.start, self._vault.store, self._policy_path)
+        bench = Bench(log, rulebook, self._tools, self._approval_lasts, self._sleep, recording)
         try:
-            log.deadline = rules.deadline
+            log.deadline = rulebook.read().deadline
             return self._conclude(workflow, Run(bench, self._gates, providers), log)
         except Waiting as stop:
             if recording is not None:
@@ -189,15 +198,16 @@ class Runtime:
 
     def _conclude(self, workflow: Workflow, run: Run, log: RunLog) -> Outcome:
         payload = log.vault.get(log.start["input_digest"])
+        input_type = _input_type(workflow)
         try:
-            request = from_bytes(payload, annotation_of(workflow, 1))
+            request = from_bytes(payload, input_type)
         except ValueError as error:
             raise Diverged(f"its input is {error}") from None
         try:
             result = run._execute(workflow, request)
         except Exception as error:
             ending = "run.abandoned" if isinstance(error, ApprovalDeniedError) else "run.failed"
-            reason = str(error) if isinstance(error, RunError) else describe(error)
+            reason = error.reason if isinstance(error, RunError) else describe(error)
             return self._end(log, ending, reason, error)
         with log.moment() as now:
             log.steps.add(
@@ -237,8 +247,11 @@ class Runtime:
     def _policy(self) -> Policy:
         """The policy in force, once it is known to fit the tools."""
         policy = Policy.load(self._policy_path)
-        if self._vault.clean(policy.text.encode()) != policy.text.encode():
-            raise InputError(f"{self._policy_path} holds a credential, and is stored with each run")
+        if line := policy.line_with_credential(self._vault.secrets):
+            raise InputError(
+                f"line {line} of {self._policy_path} holds a credential,"
+                " and the policy is stored with each run"
+            )
         for name, tool in self._tools.items():
             tool.check_is_typed()
             if rule := policy.tools.get(name):
@@ -249,6 +262,16 @@ class Runtime:
                 if rule.mutates and "operation_id" not in tool.output_type.model_fields:
                     raise InputError(f"{name} is a mutation, so its output needs an operation_id")
         return policy
+
+
+def _input_type(workflow: Workflow) -> Any:
+    try:
+        inspect.signature(workflow).bind("run", "input")
+    except TypeError:
+        raise InputError(
+            "a workflow is a function of two arguments: the run and one input"
+        ) from None
+    return annotation_of(workflow, 1)
 
 
 def _by_name(stages: Iterable[Stage]) -> dict[str, Stage]:

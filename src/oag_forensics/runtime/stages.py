@@ -1,21 +1,23 @@
 """Tools and gates: the functions that the runtime calls, and that replay may call again."""
 
 import inspect
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, get_args
 
 from oag_forensics.errors import InputError
+from oag_forensics.runtime.failures import Failure
 from oag_forensics.runtime.timeouts import within
-from oag_forensics.runtime.values import annotation_of, describe, from_bytes, is_model
+from oag_forensics.runtime.values import annotation_of, from_bytes, is_model, sets_own_extras
 
 Output = TypeVar("Output", covariant=True)
 
 
 @dataclass(frozen=True)
 class Call:
-    """On whose behalf a tool runs. A tool or rule gets it if it has a second parameter."""
+    """On whose behalf a tool runs. A tool or rule gets it if a parameter asks for it."""
 
     run_id: str
     actor: str
@@ -25,8 +27,21 @@ class Call:
 
 
 def _invoke(function: Callable[..., Any], request: object, call: Call) -> Any:
-    wants_call = len(inspect.signature(function).parameters) > 1
-    return function(request, call) if wants_call else function(request)
+    """Any other parameter keeps its default: a `dry_run=False` must not be handed a Call."""
+    _, *others = inspect.signature(function).parameters.values()
+    named = [each for each in others if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+    second = next((each for each in named if each.kind is not each.KEYWORD_ONLY), None)
+    asking = next(filter(_asks_for_call, named), None)
+    if second and (second is asking or (not asking and second.default is second.empty)):
+        return function(request, call)
+    return function(request, **{asking.name: call}) if asking else function(request)
+
+
+def _asks_for_call(parameter: inspect.Parameter) -> bool:
+    hint = parameter.annotation
+    if isinstance(hint, str):  # under `from __future__ import annotations`
+        hint = Call if re.search(r"\bCall\b", hint) else None
+    return parameter.name == "call" or Call in (hint, *get_args(hint))
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +66,13 @@ class Tool(Generic[Output]):
     def output_type(self) -> Any:
         return annotation_of(self.function, None)
 
+    def read_output(self, payload: bytes) -> Any:
+        return from_bytes(payload, self.output_type, own_extras=self._sets_own_extras)
+
+    @cached_property
+    def _sets_own_extras(self) -> bool:
+        return sets_own_extras(self.output_type)
+
     def check_is_typed(self) -> None:
         if not (is_model(self.input_type) and is_model(self.output_type)):
             raise InputError(f"the tool {self.name} must take and return pydantic models")
@@ -71,8 +93,8 @@ class Tool(Generic[Output]):
     def broken_rule(self, request: object, call: Call, seconds: float) -> str | None:
         for rule in self.rules:
             ask = partial(_invoke, rule, request, call)
-            if failure := _failure(ask, min(self.timeout, seconds)):
-                return f"the rule {getattr(rule, '__name__', rule)} failed: {failure}"
+            if failure := _failure(rule, ask, min(self.timeout, seconds)):
+                return f"the rule {getattr(rule, '__name__', rule)} failed: {failure.reason}"
         return None
 
 
@@ -85,24 +107,22 @@ class Gate:
     def __call__(self, artifact: Any) -> bool:
         return self.function(artifact)
 
-    def failure(self, payload: bytes, seconds: float = float("inf")) -> str | None:
+    def failure(self, payload: bytes, seconds: float = float("inf")) -> Failure | None:
         """Why the artifact fails the gate; None if it passes."""
 
         def ask() -> bool:
             return self.function(from_bytes(payload, annotation_of(self.function, 0)))
 
-        return _failure(ask, min(self.timeout, seconds))
+        return _failure(self.function, ask, min(self.timeout, seconds))
 
 
-def _failure(ask: Callable[[], object], seconds: float) -> str | None:
-    """Only True passes: a forgotten `return`, or an error message, must not."""
+def _failure(
+    function: Callable[..., Any], ask: Callable[[], object], seconds: float
+) -> Failure | None:
     try:
-        answer = within(seconds, ask)
+        return Failure.answered(within(seconds, ask))
     except Exception as error:
-        return describe(error)
-    if type(answer).__name__ == "bool":  # numpy's too
-        return None if answer else "returned False"
-    return f"returned {type(answer).__name__}, not True or False"
+        return Failure.raised(error, function)
 
 
 def tool(

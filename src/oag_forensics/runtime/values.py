@@ -27,15 +27,30 @@ def _holds_model(annotation: object) -> bool:
     return is_model(annotation) or any(map(_holds_model, get_args(annotation)))
 
 
-def annotation_of(function: Callable[..., Any], parameter: int | None) -> Any:
-    """The annotation of the parameter at this place, or with None that of the result."""
-    names = list(inspect.signature(function).parameters)
-    name = "return" if parameter is None else names[parameter]
+def sets_own_extras(annotation: object, seen: frozenset[type] = frozenset()) -> bool:
+    """Whether a model in this type says that unknown fields are allowed or ignored."""
+    if not is_model(annotation):
+        return any(sets_own_extras(part, seen) for part in get_args(annotation))
+    if annotation in seen:
+        return False
+    return annotation.model_config.get("extra") in ("allow", "ignore") or any(
+        sets_own_extras(field.annotation, seen | {annotation})
+        for field in annotation.model_fields.values()
+    )
+
+
+def underlying(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function behind a partial or a callable object."""
     while isinstance(function, partial):
         function = function.func
-    return get_type_hints(function if inspect.isroutine(function) else type(function).__call__).get(
-        name
-    )
+    return function if inspect.isroutine(function) else type(function).__call__
+
+
+def annotation_of(function: Callable[..., Any], parameter: int | None) -> Any:
+    """The annotation of the parameter at this place, or with None that of the result."""
+    names = dict(enumerate(inspect.signature(function).parameters))
+    name = "return" if parameter is None else names.get(parameter, "")
+    return get_type_hints(underlying(function)).get(name)
 
 
 def plain(value: object) -> Any:
@@ -73,11 +88,15 @@ def to_bytes(value: object) -> bytes:
     return value if isinstance(value, bytes) else canonical(plain(value))
 
 
-def from_bytes(payload: bytes, annotation: Any = None) -> Any:
-    """Pydantic models where they are asked for, with unknown fields refused; else the JSON."""
+def from_bytes(payload: bytes, annotation: Any = None, *, own_extras: bool = False) -> Any:
+    """Pydantic models where they are asked for; else the JSON.
+
+    Unknown fields are refused, unless `own_extras` leaves that to each model.
+    """
     if _holds_model(annotation):
+        options = _STRICTLY | {"extra": None} if own_extras else _STRICTLY
         try:
-            return TypeAdapter(annotation).validate_json(payload, **_STRICTLY)
+            return TypeAdapter(annotation).validate_json(payload, **options)
         except ValidationError as error:
             # Not pydantic's own text, which quotes the input.
             model = annotation if is_model(annotation) else None
@@ -111,8 +130,3 @@ def typed(value: object, annotation: Any) -> Any:
             f"a {annotation.__name__} that changes when it is stored, as a SecretStr does"
         )
     return result
-
-
-def describe(error: BaseException) -> str:
-    text = str(error).encode(errors="backslashreplace").decode()
-    return f"{type(error).__name__}: {text}" if text else type(error).__name__

@@ -1,0 +1,40 @@
+"""Which tools a prompt offers to a model. Prompts are read as English."""
+
+import re
+from collections.abc import Iterable
+
+_USE = r"(?:call|invok|us|run)(?:e|ing|ning)?\b"
+_SENTENCE_END = re.compile(r"[.!?;]\s|\n\s*\n")
+# "Never call a.b", up to where a sentence turns ("..., but use c.d"); or "a.b must not be used".
+_FORBIDDEN = re.compile(
+    rf"(?:\b(?:never|not|cannot|avoid|without)|n['\u2019]t)\s+(?:ever\s+)?{_USE}"
+    rf".*?(?=(?:,|\bbut|\binstead|\n[-*\s]*+)\s*{_USE}|\Z)"
+    r"|\A.*\b(?:never|not)\s+be\s+(?:called|invoked|used|run)\b",
+    re.IGNORECASE | re.DOTALL,
+)
+_SAID_TO_BE_A_TOOL = re.compile(r"\btool\s+`([\w.-]+)[`(]|`([\w.-]+)`\s+tool\b", re.IGNORECASE)
+_CALLED = re.compile(
+    r"\b(?:call|invoke)\s+(?:`([\w.-]+)[`(]|([a-z]{2,}(?:[._][a-z][a-z0-9]+)+)\b)", re.IGNORECASE
+)
+
+
+def tools_surely_named_in(prompt: str, known: Iterable[str]) -> set[str]:
+    """Fit to be signed: the `known` tools that it names, and any `name` that it calls a tool."""
+    text, tools = _without_prohibitions(prompt), set(known)
+    words = {word.rstrip(".") for word in re.findall(r"[\w.-]+", text)}
+    # A known name such as "search" is also an ordinary word, so it must be called.
+    mentioned = {name for name in tools & words if re.search(r"[._]", name)}
+    return mentioned | (tools & _found(_CALLED, text)) | _found(_SAID_TO_BE_A_TOOL, text)
+
+
+def tools_named_in(prompt: str, known: Iterable[str]) -> set[str]:
+    """For a review: also whatever it says to call, though that may be a function in code."""
+    return tools_surely_named_in(prompt, known) | _found(_CALLED, _without_prohibitions(prompt))
+
+
+def _without_prohibitions(prompt: str) -> str:
+    return ". ".join(_FORBIDDEN.sub(" ", sentence) for sentence in _SENTENCE_END.split(prompt))
+
+
+def _found(pattern: re.Pattern[str], text: str) -> set[str]:
+    return {"".join(groups) for groups in pattern.findall(text)}

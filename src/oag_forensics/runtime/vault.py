@@ -1,0 +1,75 @@
+"""Keeping credentials out of payloads, and both out of the ledger."""
+
+import json
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from urllib.parse import quote
+
+from oag_forensics.errors import ForensicsError, InputError
+from oag_forensics.ledger.credentials import redact
+from oag_forensics.ledger.payloads import PayloadStore
+from oag_forensics.ledger.signed import Fields
+from oag_forensics.policy import Policy
+from oag_forensics.runtime.errors import Unrecorded
+from oag_forensics.runtime.values import from_bytes, plain, to_bytes
+from oag_forensics.words import shortened
+
+_LONGEST_MESSAGE = 2000
+# By its text, since a ValidationError is often quoted in the message of another error.
+_PYDANTIC_INPUT = re.compile(r", input_value=.{0,200}?, input_type=[^\]\n]*(?=\])", re.DOTALL)
+
+
+def holds_credential(payload: bytes, known: Sequence[str] = ()) -> bool:
+    """Whether a payload, JSON or not, has what looks like a credential, or one of `known`."""
+    value = from_bytes(payload)
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+        with suppress(InputError):  # each run's policy is among the payloads
+            return Policy.parse(value, "a payload").line_with_credential(known) is not None
+    return bool(redact(value, known) != value)
+
+
+class Vault:
+    """The payload store and the ledger's fields, with credentials kept out of both."""
+
+    def __init__(self, store: PayloadStore, secrets: Sequence[str] = ()) -> None:
+        self.store = store
+        spellings = {
+            each for s in secrets if s for each in (s, json.dumps(s)[1:-1], quote(s, safe=""))
+        }
+        self.secrets = sorted(spellings, key=len, reverse=True)
+
+    def clean(self, value: object) -> bytes:
+        """The bytes that would be stored. Raises ValueError for what JSON cannot hold."""
+        try:
+            return to_bytes(redact(plain(value), self.secrets))
+        except (RecursionError, ForensicsError):
+            raise ValueError("it is nested too deeply to be stored") from None
+
+    def clean_text(self, text: str) -> str:
+        cleaned: str = redact(text, self.secrets)
+        return cleaned
+
+    def clean_fields(self, fields: Fields) -> Fields:
+        cleaned = {name: redact(value, self.secrets) for name, value in fields.items()}
+        for name in ("error", "reason"):
+            if cleaned.get(name):
+                message = _PYDANTIC_INPUT.sub("", cleaned[name])
+                cleaned[name] = shortened(message, _LONGEST_MESSAGE)
+        return cleaned
+
+    def put(self, payload: bytes) -> str:
+        try:
+            return self.store.put(payload)
+        except (OSError, ForensicsError) as error:
+            raise Unrecorded(f"cannot store a payload: {error}") from error
+
+    def get(self, digest: str) -> bytes:
+        try:
+            payload = self.store.get(digest)
+        except (OSError, ForensicsError) as error:
+            raise Unrecorded(str(error)) from error
+        if payload is None:
+            raise Unrecorded(f"the payload {digest} is not in {self.store.folder}")
+        return payload
