@@ -61,7 +61,9 @@ class Stage:
     def __init__(self, scratch):
         self.clock, self.payloads = Clock(), scratch / "payloads"
         self._shared = {"keys": KEYRING, "fsync": False, "clock": self.clock}
-        self.writer = oag.Writer(scratch, demo_key("runtime"), writer_id="worker-1", **self._shared)
+        self.writer = oag.Writer(
+            scratch, demo_key("runtime"), writer_id="worker-1", first_run_number=1, **self._shared
+        )
         self.approvers = {
             name: Approver(scratch, demo_key(name), payloads=self.payloads, **self._shared)
             for name in PEOPLE

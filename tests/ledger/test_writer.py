@@ -1,3 +1,4 @@
+import gzip
 import json
 import os
 import subprocess
@@ -269,4 +270,61 @@ def test_a_named_writer_does_not_count_again_after_rotation(forge, open_writer):
     forge.write(run(1), "events.jsonl.1")
     writer = open_writer(writer_id="w")
     finish(writer, writer.start_run(actor="gus"))
+    assert found(forge.load()) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "pack"),
+    [("old.jsonl", bytes), ("events.jsonl.1.gz", gzip.compress), ("2026/events.jsonl", bytes)],
+)
+def test_a_run_that_was_rotated_away_cannot_start_again(forge, open_writer, name, pack):
+    forge.write(pack(lines(run(1))), name)
+    forge.write(b"BZh", "unreadable.jsonl.bz2")
+    writer = open_writer()
+    assert writer.start_run("r2", actor="gus") == "r2"
+    with pytest.raises(oag.WriteError, match="r1 exists already, in"):
+        writer.start_run("r1", actor="gus")
+
+
+def test_a_run_that_a_neighbouring_file_gains_cannot_start_again(forge, open_writer):
+    forge.write(run(1), "other.jsonl")
+    writer = open_writer()
+    writer.start_run("r", actor="gus")
+    forge.write(run(1) + run(2), "other.jsonl")
+    for run_id in ("r2", "r1"):
+        with pytest.raises(oag.WriteError, match="exists already"):
+            writer.start_run(run_id, actor="gus")
+
+
+def write_a_run(forge, folder, **options):
+    key = oag.SigningKey(private("runtime"))
+    with oag.Writer(forge.ledger / folder, key, keys=forge.keys, **options) as writer:
+        finish(writer, run_id := writer.start_run(actor="gus"))
+        start = writer.history(run_id)[0]
+    return start["writer_id"], start["run_number"]
+
+
+def test_a_named_writer_counts_under_a_new_id_in_each_folder(forge):
+    folders = ("2026/dec", "2026/dec", "2027/jan")
+    ids, numbers = zip(*(write_a_run(forge, f, writer_id="prod") for f in folders), strict=True)
+    assert (numbers, ids[0] == ids[1] != ids[2], ids[2][:5]) == ((1, 2, 1), True, "prod/")
+    assert found(forge.load()) == []
+
+
+def test_a_name_that_counts_in_the_file_goes_on_as_it_is(forge):
+    forge.write(run(1))
+    assert write_a_run(forge, "", writer_id="w") == ("w", 2)
+    assert write_a_run(forge, "next", writer_id="w", first_run_number=3) == ("w", 3)
+    assert write_a_run(forge, "next", writer_id="w", first_run_number=3) == ("w", 4)
+    assert found(forge.load()) == []
+
+
+def test_a_run_goes_on_once_the_damaged_line_is_out(forge, open_writer):
+    writer = open_writer()
+    writer.start_run("r", actor="gus")
+    forge.write((whole := writer.path.read_bytes()) + b"junk\n")
+    with pytest.raises(oag.WriteError, match=r"damaged line 2 of .* take it out"):
+        finish(writer)
+    forge.write(whole)
+    finish(open_writer())
     assert found(forge.load()) == []

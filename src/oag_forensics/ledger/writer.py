@@ -1,5 +1,6 @@
 """Appending signed, chained events to a ledger file."""
 
+import re
 import uuid
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
@@ -10,39 +11,29 @@ from pathlib import Path
 from typing import Any, Self
 
 import orjson
-from pydantic import ValidationError
 
-from oag_forensics.errors import LimitError, WriteError
-from oag_forensics.files import StrPath, explain
-from oag_forensics.ledger.canonical import MalformedError, digest_of
-from oag_forensics.ledger.discovery import is_ledger_name
-from oag_forensics.ledger.events import MODELS, Event
+from oag_forensics.errors import WriteError
+from oag_forensics.files import StrPath
+from oag_forensics.ledger.canonical import digest_of
+from oag_forensics.ledger.heads import Head, skim, verified
 from oag_forensics.ledger.journal import Journal
-from oag_forensics.ledger.keyring import Keyring, TrustedKey
+from oag_forensics.ledger.keyring import Keyring
 from oag_forensics.ledger.keys import SigningKey
-from oag_forensics.ledger.signed import ENDINGS, MAX_LINE_BYTES, Fields, check_required, unwrap
-from oag_forensics.ledger.signer import sign
+from oag_forensics.ledger.neighbours import Neighbours
+from oag_forensics.ledger.signed import ENDINGS, Fields
+from oag_forensics.ledger.signer import check_listed, load_signer, sign_event
 from oag_forensics.ledger.times import now
 
 _SET_BY_WRITER = {"sequence", "previous_digest", "signature", "key_id", "writer_id", "run_number"}
 
 
 @dataclass(slots=True)
-class _Chain:
+class _Chain(Head):
     """Where a run's lines are, and its head as far as the first `verified` of them go."""
 
     offsets: list[int] = field(default_factory=list)
     seems_ended: bool = False
     verified: int = 0
-    sequence: int = -1
-    digest: str | None = None
-    has_ended: bool = False
-    seen: set[int] = field(default_factory=set)
-
-    def advance(self, fields: Fields, digest: str) -> None:
-        self.sequence, self.digest = fields["sequence"], digest
-        self.has_ended = fields["type"] in ENDINGS
-        self.seen.add(hash(digest))
 
 
 class Writer:
@@ -51,6 +42,9 @@ class Writer:
     `ledger` is that file, or a folder for `events.jsonl`. `keys` names the signing key and lets
     the writer verify what others signed, such as approvals. An event is on disk when its call
     returns; with `fsync=False` it survives a kill but not a power cut.
+
+    In a new file, runs are counted from 1 under a new id that starts with `writer_id`. A caller
+    who keeps the count gives `first_run_number`, and `writer_id` is then used as it is.
     """
 
     def __init__(
@@ -60,24 +54,24 @@ class Writer:
         *,
         keys: Keyring | StrPath | None = None,
         writer_id: str | None = None,
+        first_run_number: int | None = None,
         fsync: bool = True,
         clock: Callable[[], datetime] = now,
     ) -> None:
-        self.key = key if isinstance(key, SigningKey) else SigningKey.load(key)
-        if keys is None:
-            keys = Keyring([TrustedKey(id=None, public_key=self.key.public)])
-        self.keyring = keys if isinstance(keys, Keyring) else Keyring.load(keys)
-        if not self.keyring.entries_for(self.key.public):
-            raise WriteError(f"the keyring lacks the signing key {self.key.public.fingerprint}")
+        if first_run_number is not None and not writer_id:
+            raise WriteError("first_run_number needs the writer_id that it counts for")
+        self.key, self.keyring = load_signer(key, keys)
         self.clock, self.fsync = clock, fsync
-        self._writer_id = writer_id
+        self._name, self._first_run_number = writer_id, first_run_number
         self._chains: dict[str, _Chain] = {}
-        self._highest: dict[
-            str, tuple[int, int]
-        ] = {}  # each writer id's run number, and its offset
-        self._last_damage = -1
-        self._journal = Journal(file_for(ledger), self._index, fsync)
+        self._highest: dict[str, tuple[int, int]] = {}  # by writer id: run number and offset
+        self._lines = 0
+        self._last_damage, self._damaged_line = -1, 0  # its offset and its number
+        path = file_for(ledger)
+        self._journal = Journal(path, self._index, fsync)
         self.path = self._journal.path
+        is_folder = path != Path(ledger).expanduser()
+        self._neighbours = Neighbours(self.path, path.parent, is_deep=is_folder)
 
     def __enter__(self) -> Self:
         return self
@@ -94,10 +88,13 @@ class Writer:
 
     def start_run(self, run_id: str | None = None, *, actor: str, **fields: Any) -> str:
         """Write `run.started` with the next run number. Returns the run's id."""
+        is_chosen = run_id is not None
         run_id = f"run_{uuid.uuid4().hex}" if run_id is None else run_id
         with self.exclusive():
             if run_id in self._chains:
                 raise WriteError(f"the run {run_id} exists already")
+            if is_chosen and (other := self._neighbours.file_with(run_id)):
+                raise WriteError(f"the run {run_id} exists already, in {other}")
             own = {"run_id": run_id, "type": "run.started", "actor": actor, **self._next_number()}
             self._write(_Chain(), own, fields, self.key)
         return run_id
@@ -108,8 +105,8 @@ class Writer:
         """Add an event to an open run and return it. `key` signs in place of the writer's own."""
         if type == "run.started":
             raise WriteError("a run is started with start_run")
-        if key and not self.keyring.entries_for(key.public):
-            raise WriteError(f"the keyring lacks the signing key {key.public.fingerprint}")
+        if key:
+            check_listed(key, self.keyring)
         with self.exclusive():
             chain = self._head(run_id)
             if chain.has_ended:
@@ -120,7 +117,7 @@ class Writer:
     def history(self, run_id: str) -> list[Fields]:
         """A run's events, read again from the file, with every signature and link verified."""
         with self.exclusive():
-            return list(self._verify(run_id, _Chain(self._chain(run_id).offsets)))
+            return list(self._verify(run_id, _Chain(offsets=self._chain(run_id).offsets)))
 
     def last_sequence(self, run_id: str) -> int:
         """Where the run stands now, once what others added is verified."""
@@ -146,18 +143,8 @@ class Writer:
     def _write(self, chain: _Chain, own: Fields, given: Fields, key: SigningKey) -> Fields:
         if reserved := given.keys() & (_SET_BY_WRITER | own.keys()):
             raise WriteError(f"the writer sets {', '.join(sorted(reserved))} itself")
-        link = {"sequence": chain.sequence + 1, "previous_digest": chain.digest}
-        model = MODELS.get(own["type"], Event)
-        try:
-            event = model.model_validate({"timestamp": self.clock(), **given, **own, **link})
-            fields = {name: value for name, value in event if value is not None}
-            body, line = sign(fields, key, self.keyring)
-        except ValidationError as error:
-            raise WriteError(f"{own['type']}: {explain(error, model)}") from None
-        except (MalformedError, LimitError) as error:
-            raise WriteError(f"{own['type']}: {error}") from None
-        if len(line) > MAX_LINE_BYTES:
-            raise WriteError(f"the event is larger than the limit of {MAX_LINE_BYTES >> 20} MiB")
+        fields = {"timestamp": self.clock(), **given, **own, **chain.next_link()}
+        body, line = sign_event(fields, key, self.keyring)
         self._journal.append(line)
         chain = self._chains[own["run_id"]]
         chain.advance(fields, digest_of(body))
@@ -171,62 +158,41 @@ class Writer:
         """Move the head over the run's lines that are not verified yet, yielding each event."""
         unverified = chain.offsets[chain.verified :]
         for line in self._journal.lines_at(unverified) if unverified else ():
-            fields, digest = self._verified(line, f"the run {run_id}")
-            if hash(digest) not in chain.seen:  # else it was shipped twice
-                allowed = (0, 1) if chain.digest is None else (chain.sequence + 1,)
-                previous = fields.get("previous_digest") or None
-                if fields["sequence"] not in allowed or previous != chain.digest:
-                    raise WriteError(f"the run {run_id} is broken at event {fields['sequence']}")
-                chain.advance(fields, digest)
+            fields, digest = verified(line, self.keyring, f"the run {run_id}")
+            if chain.follow(fields, digest):
                 yield fields
             chain.verified += 1
         if self._last_damage > chain.offsets[-1] and not chain.has_ended:
-            raise WriteError(f"a damaged line in {self.path} may be the last of the run {run_id}")
-
-    def _verified(self, line: bytes, whose: str) -> tuple[Fields, str]:
-        try:
-            fields, body, signature = unwrap(line)
-            check_required(fields, body)
-        except (MalformedError, LimitError) as error:
-            raise WriteError(f"{whose} holds a line that is no event: {error}") from None
-        _, key, problem = self.keyring.check(fields, body, signature)
-        if key and key.revoked_at:
-            problem = f"The key {key.name} is revoked."
-        if problem:
-            raise WriteError(f"cannot verify event {fields['sequence']} of {whose}. {problem}")
-        return orjson.loads(body), digest_of(body)
+            raise WriteError(
+                f"the damaged line {self._damaged_line} of {self.path} may be the last of the run"
+                f" {run_id}; with no writer open, restore that line or take it out"
+            )
 
     def _next_number(self) -> Fields:
         """Count on from the highest run number; where that cannot be trusted, under a new id."""
-        writer_id = self._writer_id or next(reversed(self._highest), None)
-        if writer_id in self._highest:
+        if writer_id := next(filter(self._is_own, reversed(self._highest)), None):
             number, offset = self._highest[writer_id]
             with suppress(WriteError):
                 [line] = self._journal.lines_at([offset])
-                self._verified(line, "the last run")
+                verified(line, self.keyring, "the last run")
                 if self._last_damage < offset:
                     return {"writer_id": writer_id, "run_number": number + 1}
-        elif writer_id and self._last_damage < 0 and not self._has_siblings():
-            return {"writer_id": writer_id, "run_number": 1}
-        self._writer_id = f"writer-{uuid.uuid4().hex}"
-        return {"writer_id": self._writer_id, "run_number": 1}
+        elif self._first_run_number is not None and self._last_damage < 0:
+            return {"writer_id": self._name, "run_number": self._first_run_number}
+        # A name alone may have counted already, in a file that we cannot see.
+        prefix = f"{self._name}/" if self._name else "writer-"
+        return {"writer_id": prefix + uuid.uuid4().hex, "run_number": 1}
 
-    def _has_siblings(self) -> bool:
-        """A named writer may have counted in another file already, before it was rotated."""
-        return any(
-            path != self.path and is_ledger_name(path.name) for path in self.path.parent.iterdir()
-        )
+    def _is_own(self, writer_id: str) -> bool:
+        return not self._name or re.sub("/[0-9a-f]{32}$", "", writer_id) == self._name
 
     def _index(self, offset: int, line: bytes) -> None:
         """Note whose line this is. Nothing read here is believed until it is verified."""
+        self._lines += 1
         if not (line := line.removeprefix(BOM_UTF8).strip()):
             return
-        try:
-            fields = orjson.loads(line)
-        except orjson.JSONDecodeError:
-            fields = None
-        if not isinstance(fields, dict) or not isinstance(fields.get("run_id"), str):
-            self._last_damage = offset
+        if (fields := skim(line)) is None:
+            self._last_damage, self._damaged_line = offset, self._lines
             return
         chain = self._chains.setdefault(fields["run_id"], _Chain())
         chain.offsets.append(offset)

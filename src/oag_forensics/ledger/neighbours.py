@@ -1,0 +1,54 @@
+"""The runs in the other files of a writer's folder, such as those that were rotated away."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from oag_forensics.errors import InputError
+from oag_forensics.ledger.discovery import LedgerFile, is_ledger_name
+from oag_forensics.ledger.heads import skim
+from oag_forensics.ledger.reader import FileReader
+from oag_forensics.ledger.records import Records
+
+
+class Neighbours:
+    """`own` is the writer's file. `is_deep` also looks in the folders within `folder`."""
+
+    def __init__(self, own: Path, folder: Path, is_deep: bool) -> None:
+        self._own, self._folder, self._is_deep = own, folder.resolve(), is_deep
+        self._read: dict[Path, os.stat_result] = {}
+        self._runs: dict[Path, set[str]] = {}
+
+    def file_with(self, run_id: str) -> Path | None:
+        listed = self._folder.rglob("*") if self._is_deep else self._folder.iterdir()
+        # Only once to any depth, since a payload folder of any size may lie in there.
+        self._is_deep = False
+        for path in {*listed, *self._read}:
+            if is_ledger_name(path.name) and path.resolve() != self._own:
+                # What cannot be read is `verify`'s to report, and must not stop new runs.
+                with suppress(InputError, OSError):
+                    self._catch_up(path)
+                if run_id in self._runs.get(path, ()):
+                    return path
+        return None
+
+    def _catch_up(self, path: Path) -> None:
+        before, now = self._read.get(path), path.stat()
+        self._read[path] = now
+        if before and os.path.samestat(before, now):
+            if (before.st_size, before.st_mtime_ns) == (now.st_size, now.st_mtime_ns):
+                return
+            if path.suffix in (".jsonl", ".ndjson") and now.st_size > before.st_size:
+                with path.open("rb") as file:  # another writer's: only its new lines are read
+                    file.seek(before.st_size)
+                    self._runs[path].update(_run_ids(file))
+                return
+        self._runs[path] = set()
+        for found in FileReader(LedgerFile.at(path)).records():
+            if isinstance(found, Records):
+                self._runs[path].update(_run_ids(found.texts))
+
+
+def _run_ids(lines: Iterable[bytes]) -> Iterator[str]:
+    return (fields["run_id"] for fields in map(skim, lines) if fields)
