@@ -150,3 +150,37 @@ def test_maps_tuples_peers_and_decimals():
 def test_a_tool_is_found_as_prompts_spell_it(prompt):
     with pytest.raises(AssertionError, match="phantom_tool"):
         assert_prompt_names_only(prompt, ["lookup"])
+
+
+@pytest.mark.parametrize(
+    ("said", "recorded", "is_an_enum"),
+    [
+        ("Name, address", [], False),
+        ("Name, address, phone", [], False),
+        ("street, city, zip", ["1 Main St, Oslo, 0150"], False),
+        ("low, medium, high", [], True),
+        ("Open, closed", ["open"], True),
+        ("'open', 'closed'", [], True),
+        ("Values: open, closed", ["ajar"], True),
+    ],
+)
+def test_a_list_with_commas_is_not_always_an_enum(said, recorded, is_an_enum):
+    schema = {"properties": {"text": {"type": "string", "description": said}}}
+    found = defects(schema, [Output({"text": value}) for value in recorded])
+    assert found == ({("open_enum", "text")} if is_an_enum else set())
+
+
+@pytest.mark.parametrize(
+    ("unit", "excused", "unstated"),
+    [
+        ("currency", ["total_price", "fee"], ["weight", "timeout"]),
+        ("currency", [], ["timeout"]),
+        ("weight_unit", ["weight"], ["value"]),
+        ("unit", ["value"], ["timeout"]),
+        ("unit", ["weight"], []),
+    ],
+)
+def test_a_unit_beside_numbers_serves_only_its_own(unit, excused, unstated):
+    numbers = {name: {"type": "number"} for name in excused + unstated}
+    schema = {"properties": numbers | {unit: {"type": "string"}}}
+    assert defects(schema) == {("unstated_unit", name) for name in unstated}

@@ -189,3 +189,26 @@ def test_only_the_last_note_may_be_cut_short(tmp_path):
     path.write_bytes(whole[:20] + b"\n" + whole)
     with pytest.raises(oag.ForensicsError, match="line 1"):
         read_notes(path)
+
+
+def test_a_payload_that_is_nested_too_deeply_is_read_as_bytes(forge):
+    store = oag.PayloadStore(forge.folder / "payloads")
+    deep = {name: b"[" * 900 + name.encode() + b"]" * 900 for name in ("1", "2")}
+    events = []
+    for name, payload in deep.items():
+        verdict = {"type": "validation.passed", "gate": "g", "artifact_digest": store.put(payload)}
+        events += chain(name, [{"type": "run.started"}, verdict, {"type": "run.completed"}])
+    run = forge.load(events, payloads=store.folder).run("1")
+    assert run.replay(oag.gate("g")(lambda given: given == deep["1"])).conclusion == "same"
+    assert "artifact" in repr(run.diff("2"))
+    run.report(forge.folder / "report.html", include_payloads=True)
+    assert "[[[" in (forge.folder / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("time", ["9999-12-31T23:59:59-05:00", "9999-12-31T23:59:59Z"])
+def test_a_time_at_the_end_of_the_calendar_is_shown(forge, time):
+    asked = {"type": "approval.requested", "tool": "t", "expires_at": time, "timestamp": time}
+    run = forge.load(chain("r", [{"type": "run.started"}, asked])).run("r")
+    assert "9999-12-31" in repr(run) + repr(run.context())
+    run.report(forge.folder / "report.html")
+    assert "9999-12-31" in (forge.folder / "report.html").read_text("utf-8")

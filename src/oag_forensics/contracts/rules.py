@@ -11,9 +11,9 @@ from oag_forensics.contracts.contract import EACH, Contract, Field
 _BOGUS = "zz_no_such_value"
 _TOKEN = r"""["'`]?[\w-]+["'`]?"""
 _LISTED = re.compile(
-    rf"(?:\b(?:one of|either|must be|allowed|valid values?|values|options|choices)\b"
+    rf"(?:\b(?P<cue>one of|either|must be|allowed|valid values?|values|options|choices)\b"
     r"\W*(?:are\W+)?|^|[:(]\s*)"
-    rf"({_TOKEN}(?:\s*(?:,\s*or\b|[,|/]|\bor\b)\s*{_TOKEN})+)\s*(?:[.;)\]]|$)",
+    rf"(?P<list>{_TOKEN}(?:\s*(?:,\s*or\b|[,|/]|\bor\b)\s*{_TOKEN})+)\s*(?:[.;)\]]|$)",
     re.IGNORECASE,
 )
 _OPEN_ENDED = re.compile(r"\b(e\.g|for example|such as|etc)\b", re.IGNORECASE)
@@ -43,6 +43,11 @@ _UNITLESS = {
 }
 _UNITLESS |= {"code", "zip", "latitude", "longitude", "lat", "lon"}
 _UNITLESS |= {"page", "line", "attempts", "retries", "version", "port", "sequence", "step", "age"}
+_MONEY = re.compile(
+    r"\b(amount|price|(sub)?total|cost|fee|tax|vat|balance|value|refund|payment|paid|charge|discount"
+    r"|budget|revenue|salary|credit|debit|gross|net|saving|sum|due)s?\b"
+)
+_MEASURES = {"value", "amount", "reading", "measurement", "size", "total", "min", "max"}
 _SIGNED = {
     "impact",
     "delta",
@@ -140,12 +145,24 @@ def _offending(seen: list[tuple[Any, Output]]) -> tuple[str, tuple[str, ...]]:
     return values, tuple(dict.fromkeys(output.place for _, output in seen))
 
 
+def _listed_values(said: str, recorded: list[Any]) -> list[str]:
+    """The choices that a description lists. "Name, address" lists what a text holds instead."""
+    if not (listed := _LISTED.search(said)) or _OPEN_ENDED.search(said):
+        return []
+    words = [word for word in re.findall(r"[\w-]+", listed["list"]) if word.lower() != "or"]
+    if listed["cue"] or re.search(r"""["'`|/]|\bor\b""", listed["list"], re.IGNORECASE):
+        return words
+    if used := {value.casefold() for value in recorded if isinstance(value, str)}:
+        return words if used & {word.casefold() for word in words} else []
+    is_in_one_case = listed["list"].islower() or listed["list"].isupper()
+    return words if len(words) > 2 and is_in_one_case else []
+
+
 def _open_enum(evidence: Evidence, field: Field) -> Iterator[Defect]:
     if {"pattern", "format"} & field.schema.keys() or not evidence.is_open(field):
         return
     seen = evidence.values(field)
-    if (listed := _LISTED.search(field.said)) and not _OPEN_ENDED.search(field.said):
-        legal = [word for word in re.findall(r"[\w-]+", listed[1]) if word.lower() != "or"]
+    if legal := _listed_values(field.said, [value for value, _ in seen]):
         values, places = _offending([each for each in seen if each[0] not in legal])
         message = f"Its legal values ({', '.join(legal)}) stand only in a comment or description."
         yield Defect(
@@ -234,17 +251,28 @@ def _amount(value: Any) -> float:
         return 0
 
 
+def _has_a_unit_beside_it(contract: Contract, field: Field) -> bool:
+    siblings = [each for each in contract.fields if each.path[:-1] == field.path[:-1]]
+    is_the_only_number = sum(each.is_of("number", "integer") for each in siblings) == 1
+    for sibling in siblings:
+        kinds = {"unit", "units", "currency"} & {*sibling.words}
+        subject = {*sibling.words} - kinds  # the `weight` of `weight_unit`
+        if kinds and subject & {*field.words}:
+            return True
+        if "currency" in kinds:
+            if _MONEY.search(" ".join(field.words)):
+                return True
+        elif kinds and not subject and (is_the_only_number or _MEASURES & {*field.words}):
+            return True
+    return False
+
+
 def _number(evidence: Evidence, field: Field) -> Iterator[Defect]:
     words, schema = {*field.words}, field.schema
     lowest = schema.get("minimum", schema.get("exclusiveMinimum"))
     highest = schema.get("maximum", schema.get("exclusiveMaximum"))
-    siblings = {
-        w for f in evidence.contract.fields if f.path[:-1] == field.path[:-1] for w in f.words
-    }
-    has_unit = (
-        _UNITS.search(" ".join([*field.words, field.said]))
-        or {"unit", "units", "currency"} & siblings
-    )
+    said = " ".join([*field.words, field.said])
+    has_unit = _UNITS.search(said) or _has_a_unit_beside_it(evidence.contract, field)
     if not (has_unit or words & _UNITLESS or None not in (lowest, highest)):
         yield Defect(
             "unstated_unit", str(field), "Neither its name nor its description gives a unit.", True
