@@ -253,3 +253,37 @@ def test_what_a_trace_does_not_record_is_not_reported_as_nil(tmp_path):
     assert metrics.tools.retry_rate.isna().all()
     assert (metrics.cost.ungraded_runs[0], metrics.cost.undelivered_share.isna()[0]) == (1, True)
     assert case.audit().controls.set_index("code").result["event_after_end"] == "not tested"
+
+
+def usd(amount):
+    return {"llm.cost.total": amount}
+
+
+@pytest.mark.parametrize(
+    ("outer", "inner", "costs", "unused"),
+    [
+        (agent(9, 1) | usd(3), [chat() | usd(1), chat() | usd(2)], [1, 2], 0),
+        (chat(9, 1) | usd(3), [chat() | usd(1), chat() | usd(2)], [1, 2], 0),
+        (agent(9, 1) | usd(3), [chat(), chat()], [0, 3], 0),
+        (agent() | usd(3), [chat(9, 1)], [3], 0),
+        (agent() | usd(3), [], [3], 0),
+        (chat(9, 1) | usd(3), [chat(0, 0) | usd(0)], [3], 0),
+        (agent() | usd(3), [agent(9, 1) | usd(3)], [3], 0),
+        (agent() | usd(3), [agent(9, 1), chat(9, 1)], [0, 3], 0),
+        (agent() | usd(3), [chat(9, 1) | usd(1), chat(9, 1)], [1, None], 1),
+        (agent() | usd(0), [chat(9, 1)], [None], 0),
+        (tool() | usd(3), [], [], 1),
+        (chat(9, 1) | usd(-0.0), [], [0], 0),
+    ],
+)
+def test_an_outer_cost_counts_once_or_is_reported(tmp_path, outer, inner, costs, unused):
+    below = [span(number, 1, attributes) for number, attributes in enumerate(inner, 2)]
+    report = imported(tmp_path, [span(1, None, outer), *below])
+    written = [event.get("cost_usd") for event in events_in(tmp_path / "out", "model.")]
+    assert [cost and Decimal(cost) for cost in written] == costs
+    assert report.notes.get("costs_not_used", 0) == unused
+
+
+def test_an_agents_cost_is_not_added_to_that_of_a_call_that_lost_its_parent(tmp_path):
+    report = imported(tmp_path, [span(1, None, agent() | usd(3)), span(3, 2, chat() | usd(3))])
+    assert (report.model_calls, report.notes["costs_not_used"]) == (1, 1)

@@ -2,13 +2,17 @@
 
 import hashlib
 import json
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from filelock import FileLock, Timeout
 
 import oag_forensics as oag
+from oag_forensics.ledger.keyring import Keyring, TrustedKey
+from oag_forensics.sources.otel.output import exclusive
 from tests.sources.test_otel_counting import (
     KEY,
     START,
@@ -217,3 +221,69 @@ def test_a_killed_import_leaves_no_ledger_and_can_be_run_again(tmp_path):
     assert not (tmp_path / "p").exists()
     report = imported(tmp_path, TALKATIVE)
     assert list(contents(tmp_path / "out")) == [tmp_path / report.file]
+
+
+def test_a_pass_on_one_span_does_not_undo_a_failure_on_another(tmp_path):
+    first = span(2, 1, PRICED, events=[evaluation("a", "fail")])
+    later = span(3, 1, PRICED, events=[evaluation("a", "pass", 10**9)])
+    report = imported(tmp_path, [span(1, None, agent()), first, later])
+    assert (report.outcomes, report.accepted) == (1, 0)
+
+
+def test_a_score_with_no_label_leaves_the_run_ungraded(tmp_path):
+    events = [evaluation("a", "pass"), evaluation("b", None)]
+    report = imported(tmp_path, [span(1, None, PRICED, events=events)])
+    assert (report.outcomes, report.notes["undecided_evaluations"]) == (0, 1)
+
+
+FAILED_BUT_RELEVANT = [
+    span(1, None, agent(), status={"code": "ERROR"}),
+    span(2, 1, PRICED, events=[evaluation("retrieval", "relevant")]),
+]
+
+
+def test_evaluations_do_not_accept_a_failed_run(tmp_path):
+    report = imported(tmp_path, FAILED_BUT_RELEVANT)
+    assert (report.accepted, report.notes["passes_in_failed_runs"]) == (0, 1)
+
+
+def test_the_file_may_accept_a_failed_run(tmp_path):
+    results = sheet(tmp_path, f"trace id,accepted\n{TRACE},true")
+    assert imported(tmp_path, FAILED_BUT_RELEVANT, outcomes=results).accepted == 1
+
+
+def test_only_an_imports_own_drafts_are_removed(tmp_path):
+    (tmp_path / "out").mkdir()
+    (download := tmp_path / "out" / ".download.part").write_text("mine")
+    imported(tmp_path, SPANS)
+    assert download.read_text() == "mine"
+
+
+def test_a_run_under_a_revoked_key_does_not_pass_for_imported(tmp_path):
+    imported(tmp_path, SPANS)
+    new = oag.SigningKey.generate()
+    old = TrustedKey(id=None, public_key=KEY.public, revoked_at="2026-01-01T00:00:00Z")
+    options = {"key": new, "keys": Keyring([old, TrustedKey(id=None, public_key=new.public)])}
+    with pytest.raises(oag.WriteError, match="is revoked"):
+        oag.import_otel(tmp_path / "in.json", tmp_path / "out", **options)
+    other = saved(tmp_path / "other.json", trace(OTHER))
+    assert oag.import_otel(other, tmp_path / "out", **options).runs == 1
+
+
+def test_an_earlier_run_may_be_in_any_order_and_shipped_twice(tmp_path):
+    file = tmp_path / imported(tmp_path, SPANS).file
+    file.write_text("".join(file.read_text().splitlines(keepends=True)[::-1] * 2))
+    assert imported(tmp_path, SPANS).already_imported == 1
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows removes a lock file that nobody has open")
+def test_an_import_that_waited_and_a_later_one_share_one_lock(tmp_path):
+    import fcntl
+
+    with exclusive(tmp_path):
+        [path] = tmp_path.iterdir()
+        waiting = path.open()
+    with waiting:
+        fcntl.flock(waiting, fcntl.LOCK_EX)
+        with pytest.raises(Timeout):
+            FileLock(path).acquire(timeout=0)

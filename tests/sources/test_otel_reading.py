@@ -175,3 +175,32 @@ def test_damaged_input_is_imported_whole_or_refused_with_our_error(tmp_path):
         else:
             assert len(events_in(folder / "out", "run.")) == 2 * report.runs > 0
     assert 0 < refused < rounds
+
+
+@pytest.mark.parametrize("name", ["spans", "children"])
+def test_a_span_keeps_the_spans_that_are_nested_in_it(tmp_path, name):
+    inner = {key: value for key, value in span(3, None, chat(10, 2)).items() if key != "trace_id"}
+    wrapper = span(2, 1, chat(10, 2), **{name: [inner]})
+    report = imported(tmp_path, span(1, None, tool(), **{name: [wrapper]}))
+    assert (report.tool_calls, report.model_calls, report.input_tokens) == (1, 1, 10)
+
+
+def test_an_envelope_that_names_its_root_is_no_span(tmp_path):
+    report = imported(tmp_path, {"trace_id": TRACE, "span_id": f"{1:016x}", "spans": FLAT})
+    assert (report.tool_calls, report.model_calls) == (1, 1)
+
+
+@pytest.mark.parametrize("name", ["start_time", "end_time"])
+def test_a_time_in_milliseconds_is_refused(tmp_path, name):
+    with pytest.raises(oag.InputError, match=f"`{name}` is not in nanoseconds"):
+        imported(tmp_path, [span(1, None, chat(1, 1), **{name: START // 10**6})])
+
+
+def test_a_zero_time_as_text_is_no_end(tmp_path):
+    imported(tmp_path, [span(1, None, chat(1, 1), end_time="1970-01-01T00:00:00Z")])
+    assert {event["timestamp"][:4] for event in events_in(tmp_path / "out")} == {"2026"}
+
+
+def test_a_time_past_the_year_9999_is_refused(tmp_path):
+    with pytest.raises(oag.InputError, match="the time"):
+        imported(tmp_path, [span(1, None, chat(1, 1), end_time="9999-12-31T23:59:59-05:00")])

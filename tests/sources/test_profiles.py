@@ -8,6 +8,7 @@ import pytest
 import rfc8785
 
 import oag_forensics as oag
+from oag_forensics.sources.profiles import Profile
 from tests.conftest import VECTORS
 from tests.forge import found, private
 
@@ -79,3 +80,11 @@ def test_a_mistake_in_a_profile_is_named(forge):
     (profile := forge.folder / "p.toml").write_text('fields.sequense = "seq"')
     with pytest.raises(oag.InputError, match="did you mean 'sequence'"):
         forge.load(b"", profile=profile)
+
+
+@pytest.mark.parametrize("name", ["policy_digest", "contract_digest", "input_digest"])
+def test_digests_are_read_under_our_prefix_but_links_stay(name):
+    event = {"run_id": "r", "sequence": 2, "type": "note", "actor": "gus", "signature": ""}
+    line = json.dumps(event | {name: "a" * 64, "previous_digest": "b" * 64}).encode()
+    fields, *_ = Profile(digest_prefix="").read(line)
+    assert (fields[name], fields["previous_digest"]) == ("sha256:" + "a" * 64, "b" * 64)

@@ -31,7 +31,7 @@ def handover(old, new):
 
 
 def receipts(*steps):
-    """A step may give `key`, `issuer`, `status`, `rotation`, `terminal` and `idempotency_key`."""
+    """A step gives `key`, `issuer`, `tool`, `status`, `rotation`, `terminal`, `idempotency_key`."""
     previous = None
     for number, step in enumerate(steps, 1):
         unsigned = obsigna.create_receipt(
@@ -39,7 +39,7 @@ def receipts(*steps):
                 issuer=types.Issuer(id=step.get("issuer", "did:agent:a")),
                 principal=types.Principal(id="did:user:gus"),
                 action=create.ActionInput(
-                    type="payments.refund",
+                    type=step.get("tool", "payments.refund"),
                     risk_level="high",
                     idempotency_key=step.get("idempotency_key"),
                 ),
@@ -103,6 +103,16 @@ def test_a_chain_reaches_the_same_tables(load, forge):
         (
             lambda chain: chain[2]["proof"].update(added=1),
             [("malformed", "c", 3), ("open_run", "c", 2)],
+        ),
+        (lambda chain: chain[2].update(added=None), []),
+        *(
+            (change, [("malformed", "c", 3), ("open_run", "c", 2)])
+            for change in (
+                lambda chain: chain[2]["proof"].update(added=None),
+                lambda chain: chain[2]["issuer"].update(id=7),
+                lambda chain: chain[2]["credentialSubject"]["action"].update(idempotency_key=7),
+                lambda chain: chain[2]["credentialSubject"]["chain"].update(terminal="yes"),
+            )
         ),
         (
             lambda chain: chain[2]["credentialSubject"].update(outcome=7),
@@ -176,3 +186,20 @@ def test_the_protocols_own_hashes_and_canonical_forms():
             read_receipt(parse_object(json.dumps(vector["receipt"] | proof).encode()))[3]
             == expected
         ), name
+
+
+def test_only_receipts_with_one_tool_and_one_key_are_one_action(load):
+    keyed = {"idempotency_key": "k"}
+    case = load(receipts(keyed, keyed, keyed | {"tool": "mail.send"}, {}, {}))
+    ids = list(case.sql("select action_id from events order by sequence").action_id)
+    assert (ids[0] == ids[1], len(set(ids))) == (True, 4)
+
+
+def test_a_key_with_several_roles_is_rotated_to_as_a_runtime_key(load, forge):
+    entry = '[[keys]]\nid = "{}"\npublic_key = """{}"""\nrole = "{}"\n'
+    keys = entry.format("old", OLD.public_key, "runtime")
+    keys += entry.format("seals", NEW.public_key, "sealer")
+    forge.keys.write_text(keys)
+    assert found(load(receipts(ROTATES, {"key": NEW}))) == [("key_not_valid", "c", 2)]
+    forge.keys.write_text(keys + entry.format("new", NEW.public_key, "runtime"))
+    assert found(load(receipts(ROTATES, {"key": NEW}))) == []

@@ -15,6 +15,7 @@ from oag_forensics.sources.profiles import Encoding, Profile, decoded
 
 _SIGNATURE_BYTES = range(64, 73)  # Ed25519, and P-256 in DER
 _MOST_TRIED = 5
+_SHA256_DIGITS = 64
 _ALIASES = {
     "run_id": "runid run chainid sessionid traceid streamid executionid",
     "sequence": "seq seqno sequencenumber index idx n position counter",
@@ -31,19 +32,14 @@ def suggest_profile(lines: list[bytes], keyring: Keyring) -> str | None:
     for line in lines:
         with suppress(MalformedError, LimitError):
             events[line] = parse_object(line)
-    for signing in _signings(events, keyring):
-        profile = _with_links(signing, events)
-        guessed = _guessed_names(list(events.values()))
-        settings = profile.model_copy(update={"fields": guessed | profile.fields}).model_dump(
-            exclude_defaults=True
-        )
-        settings["fields"] = {
-            ours: name for ours, name in settings.get("fields", {}).items() if ours != name
-        }
-        return (
-            tomli_w.dumps({name: value for name, value in settings.items() if value != {}}) or None
-        )
-    return None
+    if (signing := next(_signings(events, keyring), None)) is None:
+        return None
+    profile = _with_links(signing, events)
+    names = _guessed_names(list(events.values())) | profile.fields
+    settings = profile.model_dump(exclude_defaults=True, exclude={"fields"})
+    if renamed := {ours: theirs for ours, theirs in names.items() if ours != theirs}:
+        settings["fields"] = renamed
+    return tomli_w.dumps(settings) or None
 
 
 def _signings(events: dict[bytes, Fields], keyring: Keyring) -> Iterator[Profile]:
@@ -78,11 +74,11 @@ def _with_links(signing: Profile, events: dict[bytes, Fields]) -> Profile:
         profile, hashes = signing.model_copy(update={"link_covers": covers}), set()
         for line in events:
             with suppress(MalformedError):
-                hashes.add(profile.unwrap(line)[3][-64:])
+                hashes.add(profile.unwrap(line).sha256)
         for name, value in (member for fields in events.values() for member in fields.items()):
-            if type(value) is str and value[-64:] in hashes:
+            if type(value) is str and value[-_SHA256_DIGITS:] in hashes:
                 found = {
-                    "digest_prefix": value[:-64],
+                    "digest_prefix": value[:-_SHA256_DIGITS],
                     "fields": profile.fields | {"previous_digest": name},
                 }
                 return profile.model_copy(update=found)

@@ -6,7 +6,7 @@ from codecs import BOM_UTF8
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import orjson
 from pydantic import Field, model_validator
@@ -20,8 +20,18 @@ from oag_forensics.words import did_you_mean
 
 Encoding = Literal["base64", "base64url", "hex"]
 _OUR_NAMES = {"signature", *Event.model_fields, *FIELD_KINDS}
-_PAYLOAD_FIELDS = ("input_digest", "output_digest", "artifact_digest")
+# Links stay as they were written, since they are compared with digests under the same prefix.
+_DIGEST_FIELDS = [name for name in FIELD_KINDS if name.endswith("_digest")]
 _HEX_DIGEST = re.compile("[0-9a-f]{64}")
+
+
+class Unwrapped(NamedTuple):
+    """`fields` are under their own names, and `sha256` is the hex of what the next event names."""
+
+    fields: Fields
+    message: bytes
+    signature: bytes
+    sha256: str
 
 
 class Profile(Settings):
@@ -34,7 +44,8 @@ class Profile(Settings):
 
     @model_validator(mode="after")
     def _maps_our_names(self) -> Self:
-        for name in self.fields.keys() - _OUR_NAMES:
+        if unknown := self.fields.keys() - _OUR_NAMES:
+            name = min(unknown)
             raise ValueError(f"fields: we have no field {name!r}{did_you_mean(name, _OUR_NAMES)}")
         return self
 
@@ -47,10 +58,9 @@ class Profile(Settings):
         fields = self._in_our_names(theirs)
         body = encode(fields)
         check_required(fields, body)
-        return fields, message, signature, digest, body, None
+        return fields, message, signature, self.digest_prefix + digest, body, None
 
-    def unwrap(self, text: bytes) -> tuple[Fields, bytes, bytes, str]:
-        """The fields under their own names, the signed message, the signature and the digest."""
+    def unwrap(self, text: bytes) -> Unwrapped:
         line = text.removeprefix(BOM_UTF8).strip()
         theirs, name = parse_object(line), self.fields.get("signature", "signature")
         whole = line if self.body == "as_written" or self.link_covers == "body" else encode(theirs)
@@ -59,7 +69,7 @@ class Profile(Settings):
         body = encode(theirs) if self.body == "rfc8785" else _without_member(line, name, written)
         digest = sha256(whole if self.link_covers == "event" else body).hexdigest()
         message = sha256(body).digest() if self.signs == "sha256" else body
-        return theirs, message, decoded(written, self.encoding), self.digest_prefix + digest
+        return Unwrapped(theirs, message, decoded(written, self.encoding), digest)
 
     def _in_our_names(self, theirs: Fields) -> Fields:
         """A field with one of our names but another meaning is kept as `their_NAME`."""
@@ -70,7 +80,7 @@ class Profile(Settings):
         fields |= {ours: theirs[name] for ours, name in self.fields.items() if name in theirs}
         if self.digest_prefix != "sha256:":
             fields |= {
-                name: self._our_digest(fields[name]) for name in _PAYLOAD_FIELDS if name in fields
+                name: self._our_digest(fields[name]) for name in _DIGEST_FIELDS if name in fields
             }
             if type(inputs := fields.get("inputs")) is dict:
                 fields["inputs"] = {name: self._our_digest(each) for name, each in inputs.items()}

@@ -40,8 +40,7 @@ def read_receipt(receipt: Fields) -> Reading:
         message = _signed_form(receipt)
         fields, facts = _mapped(receipt)
     except (KeyError, TypeError, AttributeError) as error:
-        lacking = f"`{error.args[0]}`" if isinstance(error, KeyError) else "a part"
-        raise MalformedError(f"in this Agent Receipt, {lacking} is missing or wrong") from None
+        raise _wrong(f"`{error.args[0]}`" if isinstance(error, KeyError) else "a part") from None
     check_required(fields, mapped := encode(fields))
     if "keyRotation" in receipt["credentialSubject"]:
         facts["rotation"] = [message.decode(), b2a_base64(signature, newline=False).decode()]
@@ -71,6 +70,10 @@ def rotation_of(message: str, signature: str) -> Rotation:
         )
     except (KeyError, TypeError, AttributeError, ValueError):
         raise MalformedError("its keyRotation does not follow the protocol") from None
+
+
+def _wrong(part: str) -> MalformedError:
+    return MalformedError(f"in this Agent Receipt, {part} is missing or wrong")
 
 
 def _multibase(text: str) -> bytes:
@@ -120,9 +123,13 @@ def _mapped(receipt: Fields) -> tuple[Fields, Fields]:
     key, is_terminal = action.get("idempotency_key"), chain.get("terminal", False)
     tool = action.get("tool_name") or action["type"]
     if type(is_terminal) is not bool or ("status" in chain and not is_terminal):
-        raise KeyError("terminal")
+        raise _wrong("`terminal`")
     if outcome["status"] not in _TYPE_OF or chain.get("status") not in _ENDING_OF:
-        raise KeyError("status")
+        raise _wrong("`status`")
+    if type(receipt["issuer"]["id"]) is not str:
+        raise _wrong("the issuer's `id`")
+    if key and type(key) is not str:
+        raise _wrong("`idempotency_key`")
     fields = {
         "run_id": chain["chain_id"],
         "sequence": chain["sequence"],
@@ -139,5 +146,5 @@ def _mapped(receipt: Fields) -> tuple[Fields, Fields]:
         "error": outcome.get("error"),
     }
     ending = _ENDING_OF[chain.get("status")] if is_terminal else None
-    facts = {"issuer": fields["agent"] + "", "ending": ending, "key": key and key + ""}
+    facts = {"issuer": fields["agent"], "ending": ending, "key": key}
     return {name: value for name, value in fields.items() if value is not None}, facts

@@ -8,6 +8,7 @@ from oag_forensics.sources.otel.conventions import Role
 from oag_forensics.sources.otel.notes import Note, Notes
 from oag_forensics.sources.otel.spans import Span
 from oag_forensics.sources.otel.tree import Node
+from oag_forensics.sources.otel.usage import Usage
 
 _FROM_WRAPPER = ("provider", "model", "prompt_version", "input_digest", "output_digest")
 
@@ -20,19 +21,24 @@ class Call:
 
 @dataclass(slots=True)
 class _Below:
-    """The model calls below a span, with no tool or agent span in between."""
+    """Model calls below a span. `cost` is the sum of those that have one."""
 
     calls: list[Call] = field(default_factory=list)
     last: Call | None = None  # one that succeeded, if any did
     has_tokens: bool = False
-    has_cost: bool = False
+    cost: Decimal | None = None
+
+    @classmethod
+    def of(cls, call: Call) -> "_Below":
+        return cls([call], call, call.span.usage.has_tokens, call.span.usage.cost_usd)
 
     def add(self, other: "_Below") -> None:
         larger, smaller = sorted((self.calls, other.calls), key=len, reverse=True)
         larger += smaller
         self.calls = larger
         self.has_tokens |= other.has_tokens
-        self.has_cost |= other.has_cost
+        if other.cost is not None:
+            self.cost = other.cost + (self.cost or 0)
         self.last = max(
             filter(None, (self.last, other.last)),
             key=lambda call: (call.span.error is None, call.span.order),
@@ -44,7 +50,7 @@ class _Below:
 class _ModelCalls:
     notes: Notes
     has_stray_tokens: bool
-    calls: list[Call] = field(default_factory=list)
+    calls: dict[Node, Call] = field(default_factory=dict)
 
     def from_model_span(self, node: Node, below: _Below) -> _Below:
         span = node.span
@@ -61,50 +67,68 @@ class _ModelCalls:
         if len(below.calls) == 1:
             for name in _FROM_WRAPPER:
                 setattr(inner, name, getattr(inner, name) or getattr(span, name))
-        if span.usage.cost_usd is not None and not below.has_cost:
-            # All of it goes on one call, so the others must not be estimated on top of it.
-            for call in below.calls:
-                call.span.usage = call.span.usage._replace(cost_usd=Decimal(0))
-            inner.usage = inner.usage._replace(cost_usd=span.usage.cost_usd)
-            below.has_cost = True
+        self.settle_cost(span, below)
         return below
 
     def from_total(self, node: Node, below: _Below) -> _Below:
-        """An agent's or a step's own total, where nothing below it has any usage."""
+        """An agent's or a step's own tokens, where nothing below it has any."""
         if self.has_stray_tokens:
             self.notes[Note.TOTALS_IN_DOUBT] += 1
             return below
         self.notes[Note.TOTALS_USED] += 1
-        call = below.last
-        if call is None:
-            below = self._new(node)
-            call = self.calls[-1]
-            call.span.role, call.span.error = Role.MODEL, None  # the tokens were delivered
-            call.span.input_digest = call.span.output_digest = None
+        if (call := below.last) is None:
+            call = self.stand_in(node)
+            below = _Below.of(call)
         self._hand_down(node.span, call)
         below.has_tokens = True
         return below
 
+    def settle_cost(self, outer: Span, below: _Below) -> None:
+        """An outer span's cost counts only where the calls below it have none, or only 0."""
+        cost = outer.usage.cost_usd
+        if cost is None or cost == below.cost:
+            return
+        if below.cost or below.last is None:
+            self.notes[Note.COSTS_NOT_USED] += 1
+            return
+        # All of it goes on one call, so the others must not be estimated on top of it.
+        for call in below.calls:
+            share = cost if call is below.last else Decimal(0)
+            call.span.usage = call.span.usage._replace(cost_usd=share)
+        below.cost = cost
+
+    def stand_in(self, node: Node) -> Call:
+        """One call, as yet with no usage, for a span that has a total and no call below it."""
+        span = replace(node.span, agent=node.agent, role=Role.MODEL, usage=Usage())
+        span.error = span.input_digest = span.output_digest = None  # the tokens were delivered
+        self.calls[node] = Call(span, span.id)
+        return self.calls[node]
+
     def _new(self, node: Node) -> _Below:
-        self.calls.append(call := Call(replace(node.span, agent=node.agent)))
-        usage = node.span.usage
-        return _Below([call], call, usage.has_tokens, usage.cost_usd is not None)
+        self.calls[node] = Call(replace(node.span, agent=node.agent))
+        return _Below.of(self.calls[node])
 
     @staticmethod
     def _hand_down(outer: Span, call: Call) -> None:
-        cost = call.span.usage.cost_usd if outer.usage.cost_usd is None else outer.usage.cost_usd
-        call.span.usage, call.usage_span_id = outer.usage._replace(cost_usd=cost), outer.id
-        call.span.model = call.span.model or outer.model
+        """The tokens only: a cost is settled over all the calls that it covers."""
+        call.span.usage = outer.usage._replace(cost_usd=call.span.usage.cost_usd)
+        call.usage_span_id, call.span.model = outer.id, call.span.model or outer.model
 
 
 def model_calls(nodes: list[Node], notes: Notes) -> list[Call]:
     # A call whose parents are lost may belong to any agent, whose total would count it again.
-    has_stray_tokens = any(
-        node.is_cut_off and not node.is_in_agent
+    strays = [
+        node.span.usage
         for node in nodes
-        if node.span.role is Role.MODEL and node.span.usage.has_tokens
-    )
-    found = _ModelCalls(notes, has_stray_tokens)
+        if node.span.role is Role.MODEL and node.is_cut_off and not node.is_in_agent
+    ]
+    found = _ModelCalls(notes, any(usage.has_tokens for usage in strays))
+    _find_calls(nodes, found)
+    _settle_totals(nodes, found, any(usage.has_tokens or usage.cost_usd for usage in strays))
+    return list(found.calls.values())
+
+
+def _find_calls(nodes: list[Node], found: _ModelCalls) -> None:
     belows: defaultdict[Node, _Below] = defaultdict(_Below)
     above_tokens: set[Node] = set()
     for node in reversed(nodes):
@@ -122,7 +146,26 @@ def model_calls(nodes: list[Node], notes: Notes) -> list[Call]:
         is_aside = span.is_retrieval and not node.parent.span.is_retrieval
         if span.role not in (Role.TOOL, Role.AGENT) and not is_aside:
             belows[node.parent].add(below)
-    return found.calls
+
+
+def _settle_totals(nodes: list[Node], found: _ModelCalls, has_strays: bool) -> None:
+    """An agent's or a step's cost covers every call below it, through tools and agents too."""
+    belows: defaultdict[Node | None, _Below] = defaultdict(_Below)
+    for node in reversed(nodes):
+        span, below = node.span, belows.pop(node, _Below())
+        if node in found.calls:
+            below.add(_Below.of(found.calls[node]))
+        # A 0 with no tokens beside it may be an emitter's default, and would make the calls free.
+        cost = span.usage.cost_usd
+        is_stated = cost or (cost is not None and span.usage.has_tokens)
+        if span.role is not Role.MODEL and is_stated:
+            if has_strays:
+                found.notes[Note.COSTS_NOT_USED] += cost != below.cost
+            else:
+                if below.last is None and span.role is Role.AGENT:
+                    below = _Below.of(found.stand_in(node))
+                found.settle_cost(span, below)
+        belows[node.parent].add(below)
 
 
 def tool_calls(nodes: list[Node], notes: Notes) -> list[Call]:

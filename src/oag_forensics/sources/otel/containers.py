@@ -33,6 +33,9 @@ _SPAN_ID = ("spanId", "span_id", "spanID")
 _EVENT_TIME = ("timeUnixNano", "time_unix_nano", "timestamp")
 # What stores and query services put around spans.
 _ENVELOPES = ("spans", "data", "trace", "traces", "result", "raw_otel_json")
+_CHILDREN = ("spans", "children", "child_spans")
+_PARENT_ID = ("parentSpanId", "parent_span_id", "parent_id", "parentId", "parent")
+_OWN_FACTS = {"attributes", "startTimeUnixNano", "start_time_unix_nano", "start_time"}
 _IS_ERROR = {"0": False, "unset": False, "1": False, "ok": False, "2": True, "error": True}
 _EARLIEST_YEAR = 1971  # seconds or milliseconds, read as nanoseconds, fall in 1970
 
@@ -78,14 +81,37 @@ def records_in(document: object) -> Iterator[RawSpan | LogRecord]:
             yield from _otlp_logs(item)
         elif "spanID" in item and "operationName" in item:
             yield _jaeger_span(item, processes)
-        elif item.keys() & {*_SPAN_ID, "context"} and "spans" not in item:
-            yield _span(item, _resource(item), item)
+        elif _is_flat_span(item):
+            yield (span := _span(item, _resource(item), item))
+            waiting.append((_children(item, span), processes))
         elif inner := [
             item[name] for name in _ENVELOPES if isinstance(item.get(name), list | dict)
         ]:
             waiting.append((inner[0], as_object(item.get("processes"), "processes")))
         else:
             raise ValueError(EXPECTED)
+
+
+def _is_flat_span(item: Json) -> bool:
+    """An envelope may name its root span too, but it has no start or attributes of its own."""
+    if "spans" not in item:
+        return bool(item.keys() & {*_SPAN_ID, "context"})
+    ids = item["context"] | item if isinstance(item.get("context"), dict) else item
+    return bool(ids.keys() & _SPAN_ID and item.keys() & _OWN_FACTS)
+
+
+def _children(item: Json, parent: RawSpan) -> list[Json]:
+    """Spans that are nested in another, with the ids that their place implies."""
+    children = []
+    for nested in (item[name] for name in _CHILDREN if isinstance(item.get(name), list)):
+        for child in (each for each in nested if isinstance(each, dict)):  # not a list of ids
+            ids = as_object(child.get("context"), "context") | child
+            implied = {
+                "trace_id": first(ids, *_TRACE_ID) or parent.trace_id,
+                "parent_id": first(child, *_PARENT_ID) or parent.span_id,
+            }
+            children.append(child | implied)
+    return children
 
 
 def _otlp_spans(request: Json) -> Iterator[RawSpan]:
@@ -112,22 +138,19 @@ def _resource(holder: Json) -> Json:
 
 def _span(span: Json, resource: Json, scope_holder: Json) -> RawSpan:
     """OTLP and the flat dumps differ only in their names."""
-    parent = first(span, "parentSpanId", "parent_span_id", "parent_id", "parentId", "parent")
+    parent = first(span, *_PARENT_ID)
     status = span.get("status")
     if not isinstance(status, dict):
         code = status or span.get("status_code")
         status = {"code": code, "message": span.get("status_message")}
-    start = moment(first(span, "startTimeUnixNano", "start_time_unix_nano", "start_time"))
-    if start and start.year < _EARLIEST_YEAR and "start_time" in span:
-        raise ValueError("`start_time` is not in nanoseconds since 1970")
     return RawSpan(
         *_ids(as_object(span.get("context"), "context") | span),
         parent_id=hex_id(
             first(parent, *_SPAN_ID) if isinstance(parent, dict) else parent, SPAN_ID_BYTES
         ),
         name=span.get("name"),
-        start=start,
-        end=moment(first(span, "endTimeUnixNano", "end_time_unix_nano", "end_time")),
+        start=_time(span, "start"),
+        end=_time(span, "end"),
         attributes=attributes_of(span, "attributes"),
         has_error_status=_is_error(first(status, "code", "status_code")),
         status_message=first(status, "message", "description"),
@@ -135,6 +158,18 @@ def _span(span: Json, resource: Json, scope_holder: Json) -> RawSpan:
         resource=resource,
         events=[_event(event) for event in objects_in(span, "events", "span_events")],
     )
+
+
+def _time(span: Json, edge: str) -> datetime | None:
+    """`edge` is "start" or "end". Under a name with no unit, a count may be in another one."""
+    if (stated := first(span, f"{edge}TimeUnixNano", f"{edge}_time_unix_nano")) is not None:
+        return moment(stated)
+    time = moment(written := first(span, f"{edge}_time"))
+    if time is None or time.year >= _EARLIEST_YEAR:
+        return time
+    if edge == "end" and isinstance(written, str) and whole_number(written) is None:
+        return None  # a zero time as text, for a span that never ended
+    raise ValueError(f"`{edge}_time` is not in nanoseconds since 1970")
 
 
 def _event(event: Json) -> SpanEvent:

@@ -5,16 +5,17 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 
-from oag_forensics.errors import InputError, WriteError
+from oag_forensics.errors import InputError
 from oag_forensics.files import StrPath
-from oag_forensics.ledger.keyring import Keyring, TrustedKey
+from oag_forensics.ledger.keyring import Keyring
 from oag_forensics.ledger.keys import SigningKey
 from oag_forensics.ledger.signed import Fields
+from oag_forensics.ledger.signer import load_signer
 from oag_forensics.ledger.times import now
 from oag_forensics.sources.otel import output
 from oag_forensics.sources.otel.earlier import Earlier
 from oag_forensics.sources.otel.notes import Note, Notes
-from oag_forensics.sources.otel.outcomes import OutcomeSheet, decide, read_outcomes
+from oag_forensics.sources.otel.outcomes import OutcomeSheet, read_outcomes
 from oag_forensics.sources.otel.report import ImportReport
 from oag_forensics.sources.otel.runs import events_of
 from oag_forensics.sources.otel.spans import UNDATED
@@ -38,8 +39,7 @@ def import_otel(
     """
     folder = Path(ledger).expanduser()
     paths = _paths(files, folder)
-    key = key if isinstance(key, SigningKey) else SigningKey.load(key)
-    keyring = _keyring(key, keys)
+    key, keyring = load_signer(key, keys)
     notes, report = Notes(), ImportReport()
     sheet = read_outcomes(Path(outcomes), notes) if outcomes else OutcomeSheet()
     traces = Traces(paths, notes, keep_payloads=payloads is not None)
@@ -85,15 +85,6 @@ def _paths(files: StrPath | Iterable[StrPath], folder: Path) -> list[Path]:
     return paths
 
 
-def _keyring(key: SigningKey, keys: Keyring | StrPath | None) -> Keyring:
-    if keys is None:
-        return Keyring([TrustedKey(id=None, public_key=key.public)])
-    keyring = keys if isinstance(keys, Keyring) else Keyring.load(keys)
-    if not keyring.entries_for(key.public):
-        raise WriteError(f"the keyring lacks the signing key {key.public.fingerprint}")
-    return keyring
-
-
 def _refuse_late_arrivals(
     traces: Traces, sheet: OutcomeSheet, earlier: Earlier, folder: Path
 ) -> None:
@@ -123,8 +114,9 @@ def _new_runs(
                 not span.affects_figures for span in trace.spans.values()
             )
         elif any(span.role for span in trace.spans.values()):
-            outcome = decide(sheet.outcomes.get(trace_id), trace.evaluations, notes)
-            runs.append(events_of(trace_id, trace, outcome, imported_at, notes))
+            runs.append(
+                events_of(trace_id, trace, sheet.outcomes.get(trace_id), imported_at, notes)
+            )
         else:
             notes[Note.TRACES_WITHOUT_AGENTS] += 1
     runs.sort(key=lambda run: (run[0]["timestamp"] or UNDATED, run[0]["run_id"]))

@@ -15,12 +15,14 @@ class Note(Enum):
     CYCLES = "loops of parents, cut"
     TOTALS_USED = "totals of an outer span, used because no call below it has usage"
     TOTALS_IN_DOUBT = "totals of an outer span, not used because orphaned calls may be part of them"
+    COSTS_NOT_USED = "costs of an outer span, not used: the calls state others, or are unknown"
     CALLS_WITHOUT_USAGE = "model calls with no token counts"
     UNREADABLE_NUMBERS = "token counts or costs that are no usable number, left absent"
     UNDECIDED_EVALUATIONS = "traces whose evaluations say neither pass nor fail"
+    PASSES_IN_FAILED_RUNS = "failed runs whose evaluations passed, which does not accept them"
     OVERRULED_EVALUATIONS = "traces whose evaluations the outcomes file overrules"
     BLANK_OUTCOMES = "rows of the outcomes file with no verdict"
-    RUNS_WITHOUT_OUTCOME = "runs with no outcome, which count as not accepted"
+    RUNS_WITHOUT_OUTCOME = "runs with no outcome, which the metrics count as ungraded"
 
 
 Notes = Counter[Note]

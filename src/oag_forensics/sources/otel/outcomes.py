@@ -57,8 +57,13 @@ def _trace_id(written: str) -> str | None:
         return None  # reported with the other rows that match no trace
 
 
-def decide(supplied: Outcome | None, evaluations: set[Evaluation], notes: Notes) -> Outcome | None:
+def decide(
+    supplied: Outcome | None, evaluations: set[Evaluation], has_failed: bool, notes: Notes
+) -> Outcome | None:
     evaluated = _evaluated(evaluations)
+    if has_failed and evaluated and evaluated.accepted:  # a good step does not make a good run
+        notes[Note.PASSES_IN_FAILED_RUNS] += not supplied
+        return supplied
     if supplied and evaluated and supplied.accepted != evaluated.accepted:
         notes[Note.OVERRULED_EVALUATIONS] += 1
     if evaluations and not (supplied or evaluated):

@@ -9,14 +9,15 @@ from filelock import FileLock
 from oag_forensics.errors import WriteError
 from oag_forensics.files import replacing, sync_folder
 from oag_forensics.ledger.canonical import digest_of
-from oag_forensics.ledger.events import MODELS
+from oag_forensics.ledger.heads import Head
 from oag_forensics.ledger.keyring import Keyring
 from oag_forensics.ledger.keys import SigningKey
 from oag_forensics.ledger.payloads import PayloadStore
-from oag_forensics.ledger.signed import MAX_LINE_BYTES, Fields
-from oag_forensics.ledger.signer import sign
+from oag_forensics.ledger.signed import Fields
+from oag_forensics.ledger.signer import sign_event
 
 _LOCK = ".import.lock"
+_DRAFTS = f".{'[0-9a-f]' * 16}.part"  # as `replacing` names them
 
 
 @contextmanager
@@ -28,7 +29,7 @@ def exclusive(folder: Path) -> Iterator[None]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / _LOCK):
-            for draft in folder.glob(".*.part"):  # a killed import's, which no reader looks at
+            for draft in folder.glob(_DRAFTS):  # a killed import's, which no reader looks at
                 draft.unlink()
             yield
     except OSError as error:
@@ -36,14 +37,11 @@ def exclusive(folder: Path) -> Iterator[None]:
 
 
 def signed_lines(events: list[Fields], key: SigningKey, keyring: Keyring) -> Iterator[bytes]:
-    previous = None
-    for sequence, given in enumerate(events):
-        link = {"sequence": sequence, "previous_digest": previous}
-        event = MODELS[given["type"]].model_validate(given | link)
-        body, line = sign({name: value for name, value in event if value is not None}, key, keyring)
-        if len(line) > MAX_LINE_BYTES:
-            raise WriteError(f"the trace {event.run_id} is too large for one run")
-        previous = digest_of(body)
+    head = Head()
+    for given in events:
+        event = given | head.next_link()
+        body, line = sign_event(event, key, keyring)
+        head.advance(event, digest_of(body))
         yield line
 
 

@@ -9,7 +9,7 @@ from oag_forensics.ledger.times import format_time
 from oag_forensics.sources.otel.calls import Call, model_calls, tool_calls
 from oag_forensics.sources.otel.conventions import Role
 from oag_forensics.sources.otel.notes import Note, Notes
-from oag_forensics.sources.otel.outcomes import GATE, Outcome
+from oag_forensics.sources.otel.outcomes import GATE, Outcome, decide
 from oag_forensics.sources.otel.spans import UNDATED, Span
 from oag_forensics.sources.otel.traces import Trace
 from oag_forensics.sources.otel.tree import Node, arrange
@@ -19,7 +19,7 @@ NO_ACTOR = "not recorded"  # every event must name an actor
 
 
 def events_of(
-    trace_id: str, trace: Trace, outcome: Outcome | None, imported_at: datetime, notes: Notes
+    trace_id: str, trace: Trace, supplied: Outcome | None, imported_at: datetime, notes: Notes
 ) -> list[Fields]:
     nodes = arrange(trace.spans, notes)
     spans = [node.span for node in nodes]
@@ -27,7 +27,6 @@ def events_of(
     calls = sorted(models + tool_calls(nodes, notes), key=lambda call: call.span.order)
     notes[Note.OTHER_SPANS] += sum(span.role not in (Role.MODEL, Role.TOOL) for span in spans)
     notes[Note.CALLS_WITHOUT_USAGE] += sum(not call.span.usage.has_tokens for call in models)
-    notes[Note.RUNS_WITHOUT_OUTCOME] += outcome is None
 
     times = [time for span in spans for time in (span.start, span.end) if time]
     last = max(times, default=None)
@@ -46,6 +45,8 @@ def events_of(
         "span_fingerprints": sorted(trace.fingerprints),
     }
     error = _run_error(top, agents)
+    outcome = decide(supplied, trace.evaluations, error is not None, notes)
+    notes[Note.RUNS_WITHOUT_OUTCOME] += outcome is None
     events: list[Fields] = [
         started,
         *map(_call_event, calls),

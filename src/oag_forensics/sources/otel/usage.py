@@ -64,6 +64,7 @@ def _dollars(value: object) -> Decimal | None:
         return None
     try:
         amount = Decimal(str(value))
-        return round(amount, 12).normalize() if 0 <= amount <= MAX_COST else None
+        # A ledger's amounts have no sign, and -0.0 would keep its own.
+        return round(abs(amount), 12).normalize() if 0 <= amount <= MAX_COST else None
     except InvalidOperation:
         return None
