@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from functools import lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -98,7 +99,7 @@ class Policy(Settings):
         """The file's text with LF line ends."""
         return self._text
 
-    @property
+    @cached_property
     def digest(self) -> str:
         return digest_of(self._text.encode())
 

@@ -123,7 +123,7 @@ class RunRecord:
     def events(self) -> list[Fields]:
         return [entry.fields for entry in self.entries]
 
-    @property
+    @cached_property
     def policy(self) -> Policy | None:
         """The one that the run names, or else the last one given."""
         named = [p for p in self.tables.policies if p.digest == self.summary["policy_digest"]]

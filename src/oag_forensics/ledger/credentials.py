@@ -71,8 +71,10 @@ _SHAPES = {
         r"([\w+/.~-]{16,}=*)",
     ),
 }
-HINT_PATTERN = "(?i)" + "|".join(shape.hint for shape in _SHAPES.values())
-_HINT = re.compile(HINT_PATTERN.replace(".*@", ""))  # Python would backtrack on that
+_HINTS = "|".join(shape.hint for shape in _SHAPES.values())
+HINT_PATTERN = f"(?i){_HINTS}"
+# For folded text, as Python is slow to ignore case. It would also backtrack on ".*@".
+_HINT = re.compile(_HINTS.replace(".*@", ""))
 _PATTERNS = {kind: re.compile(shape.pattern) for kind, shape in _SHAPES.items()}
 
 
@@ -142,7 +144,7 @@ def _kind_of_field(field: str) -> tuple[bool, bool]:
 
 
 def _spans(text: str) -> Iterator[tuple[int, int, str]]:
-    if not _HINT.search(text):
+    if not _HINT.search(text.casefold()):
         return
     for kind, pattern in _PATTERNS.items():
         for match in pattern.finditer(text):

@@ -107,11 +107,15 @@ class Gate:
     def __call__(self, artifact: Any) -> bool:
         return self.function(artifact)
 
+    @cached_property
+    def input_type(self) -> Any:
+        return annotation_of(self.function, 0)
+
     def failure(self, payload: bytes, seconds: float = float("inf")) -> Failure | None:
         """Why the artifact fails the gate; None if it passes."""
 
         def ask() -> bool:
-            return self.function(from_bytes(payload, annotation_of(self.function, 0)))
+            return self.function(from_bytes(payload, self.input_type))
 
         return _failure(self.function, ask, min(self.timeout, seconds))
 
