@@ -8,8 +8,9 @@ import pytest
 import oag_forensics as oag
 from oag_forensics.controls.sampling import SamplePlan
 from tests.conftest import SAMPLES
-from tests.controls.conftest import completed, exceptions, granted, result_of, story
+from tests.controls.conftest import completed, exceptions, granted, result_of, started, story
 from tests.forge import ABSENT, at
+from tests.runtime.world import POLICY
 
 DAY = 86_400
 
@@ -197,3 +198,50 @@ def test_one_row_of_the_export_does_not_stand_for_two_payments(case_of, tmp_path
     events = [e for n in "ab" for e in story(granted(), completed(idempotency_key=n), run_id=n)]
     found = case_of(events).audit(reconcile=tmp_path / "bank.csv").findings
     assert list(zip(found.code, found.run_id, strict=True)) == [("record_without_effect", "b")]
+
+
+LOOKUP = completed(tool="lookup", action_id="l", idempotency_key=ABSENT)
+FAILURE = completed(type="tool.failed")
+UNNAMED = completed(operation_id=ABSENT)
+
+
+@pytest.fixture
+def reconciled(case_of, tmp_path):
+    (tmp_path / "bank.csv").write_text("operation_id\nop\n")
+
+    def audit(*steps, policy=POLICY, **options):
+        case = case_of(story(granted(), *steps), policy)
+        return case.audit(reconcile=tmp_path / "bank.csv", **options)
+
+    return audit
+
+
+@pytest.mark.parametrize(
+    ("steps", "tools", "why"),
+    [
+        ([LOOKUP], None, "only a read-only tool names it"),
+        ([LOOKUP], "lookup", None),
+        ([started(), FAILURE], None, "the ledger says that it failed"),
+        ([started(operation_id="op"), FAILURE], "pay", "the ledger says that it failed"),
+        ([started(), FAILURE, LOOKUP], None, "the ledger says that it failed"),
+        ([started(), FAILURE | {"outcome_unknown": True}], None, None),
+        ([started(), FAILURE, started(), completed()], None, None),
+        ([started(operation_id="op"), UNNAMED], None, None),
+    ],
+)
+def test_only_a_mutation_that_may_have_happened_records_an_effect(reconciled, steps, tools, why):
+    found = reconciled(*steps, tools=tools).findings.query("code == 'effect_without_record'")
+    assert list(found.message) == [f"Expected one record of the operation op; {why}."] * bool(why)
+
+
+@pytest.mark.parametrize(("policy", "result"), [(POLICY, "passed"), (None, "partly tested")])
+def test_looking_up_a_payment_is_no_second_payment(reconciled, policy, result):
+    audit = reconciled(completed(), LOOKUP, policy=policy)
+    assert (exceptions(audit), result_of(audit, "record_without_effect")) == ([], result)
+    assert "Not reconciled" not in repr(audit)
+
+
+@pytest.mark.parametrize(("tool", "name"), [("notify", "notify"), (ABSENT, "a tool with no name")])
+def test_a_mutation_that_names_no_operation_is_listed_as_left_out(reconciled, tool, name):
+    audit = reconciled(completed(), UNNAMED | {"tool": tool, "action_id": "n"})
+    assert f"Not reconciled with the export: {name}." in repr(audit)

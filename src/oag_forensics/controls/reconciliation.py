@@ -3,27 +3,32 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from oag_forensics.database import Database
+from oag_forensics.database import Database, script
 from oag_forensics.files import StrPath
 from oag_forensics.spreadsheets import read_columns
 from oag_forensics.tables.scope import Names, known_names
 
 _COLUMNS = {"file": "text", "line": "bigint", "written": "text", "operation_id": "text"}
-_RECORDED = "select distinct operation_id from executions where operation_id <> '' and not doubtful"
+_NAMELESS = "a tool with no name"
+_OPERATIONS = "select distinct operation_id from claims where operation_id <> '' and not doubtful"
 # A bank's export says nothing about deployments. So unless the user names the tools, they are
 # those that have an operation in the export, or all if none has.
 _TOOLS = """
-create or replace table reconciled_tools as
-with matched as (select tool from executions semi join outside_effects using (operation_id))
-select distinct tool from executions
-where case when len($named::text[]) > 0 then list_contains($named::text[], tool)
-           when exists (from matched) then tool in (from matched)
-           else mutates or operation_id is not null end
+create or replace table mutating_tools as
+with tools as (
+    select tool, bool_or(is_named) as is_named,
+           bool_or(mutates or claims.operation_id is not null) as acts,
+           bool_or(outside.operation_id is not null) as is_in_export
+    from claims
+    left join (select distinct operation_id from outside_effects) outside using (operation_id)
+    where may_mutate group by tool
+)
+select tool, case when exists (from named_tools) then is_named
+                  when bool_or(is_in_export) over () then is_in_export
+                  else coalesce(acts, false) end as is_reconciled
+from tools
 """
-_OTHERS = """
-select distinct tool from executions anti join reconciled_tools using (tool)
-where operation_id is not null and tool is not null order by tool
-"""
+_LISTED = "select tool from mutating_tools where is_reconciled = ? order by tool"
 
 
 @dataclass(frozen=True)
@@ -37,10 +42,13 @@ class Reconciliation:
 
 
 def load_export(database: Database, path: StrPath, column: str, tools: Names) -> Reconciliation:
-    """Fill `outside_effects` and `reconciled_tools`."""
+    """Fill `outside_effects`, `claims` and `mutating_tools`."""
     sheet = read_columns(path, "export", [[column]])
+    named = known_names(database, tools, "tool", "tool", "events")
+    database.create("named_tools", {"tool": "text"}, [{"tool": tool} for tool in named])
+    database.run(script(__package__, "claims"))
     recorded = defaultdict(list)
-    for row in database.stream(_RECORDED):
+    for row in database.stream(_OPERATIONS):
         recorded[_loosely(row["operation_id"])].append(row["operation_id"])
     listed = {written for _, (written,) in sheet.rows}
 
@@ -60,12 +68,12 @@ def load_export(database: Database, path: StrPath, column: str, tools: Names) ->
         for line, (written,) in sheet.rows
     ]
     database.create("outside_effects", _COLUMNS, rows)
-    database.run(_TOOLS, {"named": known_names(database, tools, "tool", "tool", "events")})
-    covered = [row["tool"] for row in database.rows("from reconciled_tools order by tool")]
-    others = [row["tool"] for row in database.rows(_OTHERS)]
-    return Reconciliation(
-        str(path), sheet.digest, column, len(rows), [t for t in covered if t], others
+    database.run(_TOOLS)
+    covered, others = (
+        [row["tool"] or _NAMELESS for row in database.rows(_LISTED, [is_reconciled])]
+        for is_reconciled in (True, False)
     )
+    return Reconciliation(str(path), sheet.digest, column, len(rows), covered, others)
 
 
 def _loosely(operation_id: str) -> str:

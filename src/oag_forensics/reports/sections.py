@@ -196,3 +196,5 @@ def _rules(audit: AuditResults) -> Iterator[tuple[str, str]]:
     yield from ((each.control.code, each.control.sql) for each in audit.tested)
     yield "Shared tables: runs and deliveries", script("oag_forensics.tables", "trusted")
     yield "Shared tables: actions and approvals", script("oag_forensics.controls", "0_base")
+    if audit.reconciliation:
+        yield "Shared tables: reconciliation", script("oag_forensics.controls", "claims")

@@ -1,0 +1,13 @@
+-- claims: what each execution says about the outside world. A lookup that quotes an operation did
+-- not make it, and an attempt that failed cleanly says that nothing happened. The tools that the
+-- user named count as mutating, whatever the policy says.
+create or replace table claims as
+select record, run_id, sequence, type, timestamp, action, item, doubtful, tool, mutates, operation_id,
+       coalesce(idempotency_key, first_key, item::text) as effect,
+       named.tool is not null as is_named,
+       is_named or mutates is not false as may_mutate,
+       is_named or gate is not null as is_declared,
+       type = 'tool.completed' or outcome_unknown is true
+           or not bool_or(type = 'tool.failed' and outcome_unknown is not true)
+                      over (partition by item, attempts) as may_have_happened
+from executions left join named_tools named using (tool);
