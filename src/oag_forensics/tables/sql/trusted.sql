@@ -24,13 +24,17 @@ with delivered as (
     from events join (select run_id, policy, is_foreign from trusted_runs) using (run_id)
     where type = 'artifact.delivered'
 ),
+judged as (
+    select run_id, artifact_digest, gate, sequence, type = 'validation.passed' as passed from events
+    where type in ('validation.passed', 'validation.failed') and artifact_digest <> ''
+),
 latest as (
-    select delivered.record, gate, max(verdict.sequence) as sequence,
-           arg_max(verdict.type, verdict.sequence) = 'validation.passed' as passed
-    from delivered join events verdict using (run_id, artifact_digest)
-    where verdict.type in ('validation.passed', 'validation.failed')
-      and verdict.sequence < delivered.sequence and artifact_digest <> ''
-    group by all
+    select record, verdict.gate, verdict.sequence, passed
+    from (from delivered join (select distinct run_id, artifact_digest, gate from judged)
+          using (run_id, artifact_digest)) wanted
+    asof join judged verdict on verdict.run_id = wanted.run_id
+        and verdict.artifact_digest = wanted.artifact_digest
+        and verdict.gate is not distinct from wanted.gate and verdict.sequence < wanted.sequence
 ),
 gathered as (
     select record, list(sequence) as verdicts, list(gate) as gates_run,
