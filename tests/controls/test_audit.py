@@ -8,8 +8,8 @@ import pytest
 import oag_forensics as oag
 from oag_forensics.controls.sampling import SamplePlan
 from tests.conftest import SAMPLES
-from tests.controls.conftest import completed, exceptions, granted, result_of, started, story
-from tests.forge import ABSENT, at
+from tests.controls.conftest import START, completed, exceptions, granted, result_of, started, story
+from tests.forge import ABSENT, at, chain
 from tests.runtime.world import POLICY
 
 DAY = 86_400
@@ -234,14 +234,44 @@ def test_only_a_mutation_that_may_have_happened_records_an_effect(reconciled, st
     assert list(found.message) == [f"Expected one record of the operation op; {why}."] * bool(why)
 
 
-@pytest.mark.parametrize(("policy", "result"), [(POLICY, "passed"), (None, "partly tested")])
-def test_looking_up_a_payment_is_no_second_payment(reconciled, policy, result):
-    audit = reconciled(completed(), LOOKUP, policy=policy)
-    assert (exceptions(audit), result_of(audit, "record_without_effect")) == ([], result)
+def test_looking_up_a_payment_is_no_second_payment(reconciled):
+    audit = reconciled(completed(), LOOKUP)
+    assert (exceptions(audit), result_of(audit, "record_without_effect")) == ([], "passed")
     assert "Not reconciled" not in repr(audit)
+
+
+@pytest.mark.parametrize(
+    ("steps", "tools", "code", "result"),
+    [
+        ([completed(), LOOKUP], None, "record_without_effect", "not tested"),
+        ([completed(), LOOKUP], "pay", "record_without_effect", "passed"),
+        ([FAILURE, LOOKUP], "pay", "effect_without_record", "not tested"),
+    ],
+)
+def test_with_no_policy_any_tool_may_be_a_lookup(reconciled, steps, tools, code, result):
+    assert result_of(reconciled(*steps, policy=None, tools=tools), code) == result
 
 
 @pytest.mark.parametrize(("tool", "name"), [("notify", "notify"), (ABSENT, "a tool with no name")])
 def test_a_mutation_that_names_no_operation_is_listed_as_left_out(reconciled, tool, name):
     audit = reconciled(completed(), UNNAMED | {"tool": tool, "action_id": "n"})
     assert f"Not reconciled with the export: {name}." in repr(audit)
+
+
+def test_an_unknown_outcome_does_not_fall_between_two_periods(case_of):
+    ending = {"type": "run.abandoned", "timestamp": at(DAY + 5)}
+    events = chain("r", [START, granted(), started(), ending])
+    assert exceptions(case_of(events[:-1]).audit(until="2026-07-01")) == []
+    case = case_of(events)
+    for period in ({"until": "2026-07-01"}, {"since": "2026-07-02"}):
+        assert exceptions(case.audit(**period)) == [("outcome_unknown", 2)]
+    assert exceptions(case.audit(since="2026-07-03")) == []
+
+
+def test_a_controls_headers_come_in_any_order(case_of, tmp_path):
+    query = "select run_id, sequence, true as passed from events;\n"
+    (tmp_path / "own.sql").write_text(
+        f"-- objective: A.\n-- control: a\n{query}\n-- objective: B.\n-- control: b\n{query}"
+    )
+    own = case_of(story()).audit(controls=tmp_path / "own.sql").controls.query("family == 'own'")
+    assert dict(zip(own.code, own.objective, strict=True)) == {"a": "A.", "b": "B."}

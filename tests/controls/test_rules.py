@@ -104,6 +104,36 @@ STORIES = {
         [granted(expires_at=at(0)), granted(), completed()],
         [],
     ),
+    "a needless approval that comes too late": (
+        [
+            asked(expires_at=at(100)),
+            granted(),
+            started(),
+            granted(timestamp=at(120)),
+            completed(timestamp=at(130)),
+        ],
+        [],
+    ),
+    "a late approval, and then one in time for a new request": (
+        [asked(expires_at=at(1)), granted(), asked(expires_at=at(99)), granted(), completed()],
+        [],
+    ),
+    "the last of many inputs was approved": (
+        [*(granted(input_digest=name) for name in "abcd"), completed(input_digest="d")],
+        [],
+    ),
+    "none of many inputs was the one that ran": (
+        [*(granted(input_digest=name) for name in "abcd"), completed(input_digest="e")],
+        [("approval_mismatch", 5)],
+    ),
+    "the first of many inputs ran after its approval expired": (
+        [
+            granted(expires_at=at(2)),
+            *(granted(input_digest=name) for name in "bcd"),
+            completed(),
+        ],
+        [("approval_expired", 5), ("approval_mismatch", 5)],
+    ),
     "a second attempt that shows only as its result": (
         [
             granted(expires_at=at(2)),
@@ -311,3 +341,29 @@ def test_a_run_cannot_excuse_itself_by_claiming_to_be_imported(case_of, claims_a
     steps = [claim] * claims_at + [asked(), started(), completed()]
     events = story(*steps, **({} if claims_at else claim))
     assert "approval_missing" in dict(exceptions(case_of(events).audit()))
+
+
+@pytest.mark.parametrize("operations", [(ABSENT, "op"), ("op", ABSENT)])
+def test_a_key_used_twice_passes_only_if_both_runs_name_the_operation(case_of, operations):
+    first, second = (completed(operation_id=name) for name in operations)
+    events = story(granted(), first) + story(granted(), second, run_id="s", at=100)
+    assert result_of(case_of(events).audit(), "duplicate_effect") == "partly tested"
+
+
+def test_an_action_id_used_for_many_inputs_does_not_meet_every_approval(case_of):
+    steps = [step(input_digest=str(n)) for n in range(100) for step in (granted, completed)]
+    case = case_of(story(*steps))
+    assert result_of(case.audit(), "approval_mismatch") == "passed"
+    assert len(case.sql("from approval_checks")) <= 3 * 100
+
+
+def test_each_delivery_of_one_digest_rests_on_the_latest_verdicts_before_it(case_of):
+    plan = {"artifact_type": "plan", "artifact_digest": "d"}
+    passed, failed = (
+        plan | {"type": f"validation.{verdict}", "gate": "positive"}
+        for verdict in ("passed", "failed")
+    )
+    sent, nameless = plan | {"type": "artifact.delivered"}, failed | {"gate": ABSENT}
+    steps = [sent, passed, sent, failed, sent, passed, sent, nameless, sent]
+    found = case_of(story(*steps)).audit().findings
+    assert [list(events) for events in found.evidence] == [[1], [4, 5], [6, 8, 9]]

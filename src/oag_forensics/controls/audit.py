@@ -11,12 +11,13 @@ from typing import Literal
 from oag_forensics.controls.reconciliation import Reconciliation, load_export
 from oag_forensics.controls.rules import FAMILIES, Control, built_in, read_controls
 from oag_forensics.controls.sampling import SamplePlan
+from oag_forensics.controls.scoping import Scope, choose_scope
 from oag_forensics.controls.testing import Tested, run_control
-from oag_forensics.database import Database, Row, literal, script
+from oag_forensics.database import Row, script
 from oag_forensics.errors import InputError
 from oag_forensics.inputs import Inputs
 from oag_forensics.tables import Tables
-from oag_forensics.tables.scope import Period, known_names
+from oag_forensics.tables.scope import Period
 from oag_forensics.verify.findings import Verdict
 from oag_forensics.verify.integrity import Integrity
 from oag_forensics.words import counted
@@ -27,20 +28,6 @@ _FINDINGS = """
 create schema {results};
 create table {results}.findings (code text, run_id text, sequence bigint, file text, line bigint,
                                  message text, expected text, happened text, evidence bigint[]);
-"""
-# A run whose workflow or dates cannot be read may belong to the scope, so it is not dropped.
-_RUNS = """
-create table {results}.runs as
-select run_id, trusted from runs
-where (len($workflows::text[]) = 0 or list_contains($workflows::text[], workflow)
-       or workflow is null or not trusted)
-  and (len($runs::text[]) = 0 or list_contains($runs::text[], run_id))
-"""
-_DROP_RUNS_OUTSIDE = """
-delete from {runs} where trusted and run_id in (
-    select run_id from {outside} join runs using (run_id) group by run_id, events
-    having count(*) = events
-)
 """
 _SAMPLE = """
 create table {results}.sample as
@@ -111,13 +98,14 @@ class AuditResults:
             self.mask = mask.result()
         with self.database.exclusive():
             self.database.run(_FINDINGS.format(results=self.schema))
-            in_scope = self._choose_scope()
+            scope = choose_scope(self.database, self.schema, plan.period, plan.workflows, plan.runs)
+            self._count_runs()
             if plan.export:
                 self.reconciliation = load_export(
                     self.database, plan.export, plan.export_column, plan.export_tools
                 )
-            self.tested = [self._test(control, in_scope) for control in controls]
-            self._make_lists(in_scope)
+            self.tested = [self._test(control, scope) for control in controls]
+            self._make_lists(scope)
 
     @property
     def exceptions(self) -> int:
@@ -152,45 +140,22 @@ class AuditResults:
     def rows(self, table: str) -> Iterator[Row]:
         return map(self.mask, self.database.stream(self.query(table)))
 
-    def _choose_scope(self) -> str:
-        """Count the runs, and return the SQL test of whether a row `item` is in scope."""
-        database, plan, runs = self.database, self.plan, f"{self.schema}.runs"
-        names = {
-            "workflows": known_names(database, plan.workflows, "workflow", "workflow", "runs"),
-            "runs": known_names(database, plan.runs, "run", "run_id", "runs"),
-        }
-        database.run(_RUNS.format(results=self.schema), names)
-        # Tests of what is outside, so that a row which names no run or event is never dropped.
-        tests = []
-        disclosed = runs if plan.runs else "runs"
-        database.run(f"create or replace view disclosed_runs as select run_id from {disclosed}")
-        if plan.period:
-            outside = _create_outside(database, f"{self.schema}.outside", plan.period)
-            database.run(_DROP_RUNS_OUTSIDE.format(runs=runs, outside=outside))
-            tests.append(
-                f"not exists (select 1 from {outside} event"
-                " where event.run_id = item.run_id and event.sequence = item.sequence)"
-            )
+    def _count_runs(self) -> None:
+        database, runs = self.database, f"{self.schema}.runs"
         self.audited_runs: int = database.value(f"select count(*) from {runs} where trusted")
         self.excluded_runs: int = database.value(f"select count(*) from {runs} where not trusted")
         self.runs_naming_other_policy: int = database.value(
             f"select count(*) from trusted_runs semi join {runs} using (run_id)"
             " where names_other_policy"
         )
-        if self.audited_runs < self.integrity.run_count:
-            others = f"select run_id from runs except select run_id from {runs} where trusted"
-            tests.append(
-                f"not exists (select 1 from ({others}) other where other.run_id = item.run_id)"
-            )
-        return " and ".join(tests) or "true"
 
-    def _test(self, control: Control, in_scope: str) -> Tested:
+    def _test(self, control: Control, scope: Scope) -> Tested:
         if control.needs_policy and not self.tables.policies:
             return Tested(control, 0, 0, 0, lacks_policy=True)
-        return run_control(self.database, control, in_scope, f"{self.schema}.findings")
+        return run_control(self.database, control, scope, f"{self.schema}.findings")
 
-    def _make_lists(self, in_scope: str) -> None:
-        lists = script(__package__, "lists")
+    def _make_lists(self, scope: Scope) -> None:
+        lists, in_scope = script(__package__, "lists"), scope.holds("sequence")
         self.database.run(
             lists.format(results=self.schema, in_scope=in_scope, quick_seconds=QUICK_SECONDS)
         )
@@ -207,15 +172,3 @@ def _controls(plan: AuditPlan) -> list[Control]:
     if uses > 1:
         raise InputError(f"two controls are called {code}")
     return controls
-
-
-def _create_outside(database: Database, table: str, period: Period) -> str:
-    """The events outside the period. One with no timestamp may be inside, and so may one that
-    claims to be older than its run."""
-    start, end = literal(period.start or "-infinity"), literal(period.end or "infinity")
-    database.run(
-        f"create table {table} as select run_id, sequence"
-        " from events join (select run_id, started_at from runs) using (run_id)"
-        f" where timestamp >= {end} or (timestamp < {start} and started_at < {start})"
-    )
-    return table

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 import duckdb
@@ -15,7 +16,10 @@ FAMILIES = ("1_approvals", "2_permissions", "3_workflow", "4_effects", "5_models
 _HEADER = re.compile(
     r"^[ \t]*--[ \t]*(control|objective|population|needs):[ \t]*(.*?)[ \t]*$\n?", re.M | re.I
 )
-_START = re.compile(r"^(?=[ \t]*--[ \t]*control:)", re.M | re.I)
+# A control starts with its headers, in any order.
+_START = re.compile(
+    r"^(?:[ \t]*--[ \t]*(?:objective|population|needs):.*\n\s*)*[ \t]*--[ \t]*control:", re.M | re.I
+)
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,9 @@ def read_controls(path: StrPath) -> list[Control]:
 
 def _parse(text: str, family: str, default_code: str) -> list[Control]:
     controls = []
-    for block in _START.split(text):
+    starts = [found.start() for found in _START.finditer(text)]
+    for start, end in pairwise([0, *starts, len(text)]):
+        block = text[start:end]
         said = {name.lower(): value for name, value in _HEADER.findall(block)}
         sql = _HEADER.sub("", block).strip()
         kinds = [statement.type for statement in duckdb.extract_statements(sql)]

@@ -6,11 +6,13 @@ from typing import Literal
 import duckdb
 
 from oag_forensics.controls.rules import Control
+from oag_forensics.controls.scoping import Scope
 from oag_forensics.database import Database
 from oag_forensics.errors import InputError
 
 Result = Literal["passed", "exceptions", "partly tested", "not tested"]
 _REQUIRED = ("run_id", "sequence", "passed")
+_DATED_BY = ("sequence", "closing_sequence")
 _OPTIONAL = {
     "doubtful": "false",
     "expected": "null::text",
@@ -47,7 +49,7 @@ class Tested:
         return None if self.tested else "Nothing in scope is of this kind."
 
 
-def run_control(database: Database, control: Control, is_in_scope: str, findings: str) -> Tested:
+def run_control(database: Database, control: Control, scope: Scope, findings: str) -> Tested:
     """Count its items, and add its exceptions to the table `findings`."""
     try:
         with database.exclusive() as connection:
@@ -63,6 +65,7 @@ def run_control(database: Database, control: Control, is_in_scope: str, findings
         defaults = "".join(
             f", {sql} as {name}" for name, sql in _OPTIONAL.items() if name not in columns
         )
+        is_in_scope = scope.holds(*(name for name in _DATED_BY if name in columns))
         rows = f"""
             select * replace (if(doubtful, null, passed) as passed)
             from (select *{defaults} from rule) item where {is_in_scope}

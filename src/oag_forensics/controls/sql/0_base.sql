@@ -37,18 +37,18 @@ window earlier as (partition by run_id order by sequence);
 create or replace table executions as
 with ran as (
     select event.* exclude (signer, expires_at, reason, action_id, fixture),
-           coalesce(fixture and replay_of is not null, false) as doubtful,
-           min(record) over (partition by run_id, action) as item
+           coalesce(fixture and replay_of is not null, false) as doubtful
     from action_events event join trusted_runs using (run_id)
     where type in ('tool.started', 'tool.completed', 'tool.failed')
       and not coalesce(fixture and has_original, false)
 ),
 marked as (
-    select *, type = 'tool.started' or coalesce(attempt > lag(attempt) over so_far, false)
+    select *, first_value(record) over so_far as item,
+           type = 'tool.started' or coalesce(attempt > lag(attempt) over so_far, false)
               or (2 * count_if(type = 'tool.started') over so_far < row_number() over so_far
                   and lag(type) over so_far is distinct from 'tool.started') as begins
     from ran
-    window so_far as (partition by item order by sequence rows unbounded preceding)
+    window so_far as (partition by run_id, action order by sequence rows unbounded preceding)
 ),
 counted as (
     select *, count_if(begins) over so_far::bigint as attempts,
@@ -98,7 +98,8 @@ judged as (
     select given.*, given.actor = run.actor or has_asked is not null as own,
            run.policy is not null and not coalesce(list_contains(owners, given.actor), false)
                and not held(may_approve, timestamp) as unauthorized,
-           coalesce(personal_approval_keys, false) and keys.role <> 'approver' as impersonal
+           coalesce(personal_approval_keys, false) and keys.role <> 'approver' as impersonal,
+           coalesce(timestamp > expires_at, false) as late
     from decisions given left join askers using (run_id, action, actor)
     join trusted_runs run using (run_id) join keys on keys.name = signer
     left join policies using (policy)
@@ -107,30 +108,45 @@ judged as (
         and entitled.actor = given.actor
     where type = 'approval.granted'
 )
-select run_id, action, sequence, actor, tool, input_digest, own, unauthorized, impersonal, timestamp,
+select record, run_id, action, sequence, actor, tool, input_digest, own, unauthorized, impersonal, late,
        expiry_is_unreadable, first_value(record) over so_far as kind,
        max(coalesce(expires_at, 'infinity')) over so_far as expires_at
 from judged
 window so_far as (
-    partition by run_id, action, actor, tool, input_digest, own, unauthorized, impersonal,
+    partition by run_id, action, actor, tool, input_digest, own, unauthorized, impersonal, late,
                  expiry_is_unreadable
     order by sequence rows unbounded preceding
 );
 
 -- approval_checks: each execution of a gated action against the approvals that came before it.
 -- With no policy, an action counts as gated if someone approved it.
+-- An approval of another input can only show flaws. Of the kinds that differ in nothing else, the
+-- first two show them all, so an action id used for many inputs does not meet every approval.
 create or replace table approval_checks as
-with pairs as (
-    select record, sequence, actor, tool, input_digest, began_at, kind
-    from executions join (select distinct run_id, action, kind from grants) using (run_id, action)
+with kinds as (
+    select run_id, action, tool, input_digest, kind, row_number() over (
+        partition by run_id, action, actor, tool, own, unauthorized, impersonal, late,
+                     expiry_is_unreadable
+        order by sequence
+    ) <= 2 as meets_any_input
+    from grants where record = kind
+),
+ran as (
+    select record, run_id, action, sequence, actor, tool, input_digest, began_at from executions
     where approvals_needed > 0 or policy is null
+),
+pairs as (
+    select ran.*, kind from ran join kinds using (run_id, action) where meets_any_input
+    union all
+    select ran.*, kind from ran join kinds using (run_id, action, tool, input_digest)
+    where not meets_any_input
 )
-select record, given.sequence as approval, given.actor as approver, given.tool, given.input_digest,
+select ran.record, given.sequence as approval, given.actor as approver, given.tool, given.input_digest,
        expires_at, unauthorized, impersonal, given.own or given.actor = ran.actor as is_own,
        not coalesce(given.tool = ran.tool and given.input_digest = ran.input_digest, false)
            as mismatched,
        -- Whatever its own clock says, an attempt cannot have begun before its approval.
-       case when greatest(began_at, given.timestamp) > expires_at then true
+       case when late or began_at > expires_at then true
             when expiry_is_unreadable or (began_at is null and isfinite(expires_at)) then null
             else false end as expired,
        not (mismatched or expired or is_own or unauthorized or impersonal) as valid

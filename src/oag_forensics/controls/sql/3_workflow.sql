@@ -61,7 +61,8 @@ with numbered as (
 timed as (
     select run_id, max(sequence) as last_timed, count(timestamp) = count(*) as is_dated,
            min(sequence) filter (epoch(timestamp) - epoch(earliest_at) > max_seconds) as late
-    from events join (select run_id, earliest_at, max_seconds from trusted_runs) using (run_id)
+    from events join (select run_id, earliest_at, max_seconds from trusted_runs
+                      where initial is null or max_seconds is not null) using (run_id)
     where type not in ('run.failed', 'run.abandoned') group by run_id
 )
 select run_id, sequence, item, doubtful,
@@ -80,7 +81,7 @@ select run_id, coalesce(late, last_timed), -1, false,
        case when late is not null then false when is_dated and initial is not null then true end,
        format('the run to last at most {:.10g} s', max_seconds),
        format('it started at {} and went on past that', utc(earliest_at))
-from timed join trusted_runs using (run_id) where initial is null or max_seconds is not null;
+from timed join trusted_runs using (run_id);
 
 -- control: gate_bypassed
 -- objective: Each artifact passed its gates, on that very digest, before it was delivered.

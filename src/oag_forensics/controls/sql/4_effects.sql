@@ -22,7 +22,9 @@ compared as (
     select *, min(sequence) over (partition by item) as first_effect,
            first_value(if(operation_id is null, null, {operation: operation_id, run: run_id}) ignore nulls)
                over same_key as earlier,
-           first_value(item) over same_key <> item as key_was_used
+           -- Actions that share a key are known to be one effect only if each names its operation.
+           min(item) over same_key <> max(item) over same_key
+               and bool_or(operation_id is null) over same_key as may_repeat
     from effects
     window same_key as (
         partition by tenant, tool, idempotency_key, if(idempotency_key is null or doubtful, item, null)
@@ -33,7 +35,7 @@ compared as (
 select run_id, sequence, item, doubtful,
        case when operation_id <> first_operation or operation_id <> earlier.operation then false
             when completions > 1 and unnamed_completions > 0 then not mutates
-            when operation_id is null and (key_was_used or is_foreign) then null
+            when may_repeat or (operation_id is null and is_foreign) then null
             else true end as passed,
        format('{} to take effect once', named(tool)) as expected,
        case when operation_id <> first_operation
@@ -59,16 +61,21 @@ with actions as (
 select run_id, if(completed, last_sequence, coalesce(unanswered, last_sequence)) as sequence, doubtful,
        completed or (unanswered is null and if(is_unreadable, null, true)) or not mutates as passed,
        format('to know whether {} took effect', named(tool)) as expected,
-       'the run ended with no answer' as happened
-from actions semi join (from trusted_runs where outcome <> 'open') using (run_id);
+       'the run ended with no answer' as happened,
+       -- An audit of the mutation's own period may have found the run still open.
+       ending as closing_sequence
+from actions
+join (select run_id, last_sequence as ending from trusted_runs where outcome <> 'open') using (run_id);
 
 -- control: mutation_in_replay
 -- objective: A replay changed nothing: its mutations were served from the recording.
 -- population: Tool events in replays.
-select run_id, event.sequence, action as item, coalesce(doubtful, false) as doubtful,
+select run_id, sequence, action_of(action_id, tool, input_digest) as item,
+       coalesce(doubtful, false) as doubtful,
        ran.record is null or not mutates as passed,
-       format('{} to be served from the recording', named(event.tool)) as expected,
-       format('it really ran, in a replay of {}', replay_of) as happened
-from action_events event join trusted_runs using (run_id)
+       format('{} to be served from the recording', named(tool)) as expected,
+       format('it really ran, in a replay of {}', original) as happened
+from events join (select run_id, replay_of as original from trusted_runs where replay_of is not null)
+    using (run_id)
 left join (select record, doubtful, mutates from executions) ran using (record)
-where replay_of is not null and type in ('tool.started', 'tool.completed', 'tool.failed');
+where type in ('tool.started', 'tool.completed', 'tool.failed');

@@ -14,15 +14,18 @@ where type in ('model.completed', 'model.failed');
 -- control: fallback_weakened
 -- objective: A fallback was held to the same contract as the call that it stood in for.
 -- population: Fallback calls.
-with failures as (select run_id, sequence, agent, contract_digest from events where type = 'model.failed')
+with calls as materialized (
+    select run_id, sequence, type, agent, model, contract_digest, fallback from events
+    where type = 'model.failed' or (type = 'model.completed' and fallback)
+)
 select call.run_id, call.sequence,
        if(failed.sequence is null or coalesce(call.contract_digest, failed.contract_digest) is null,
           null, call.contract_digest is not distinct from failed.contract_digest) as passed,
        format('the contract {}', named(failed.contract_digest)) as expected,
        format('{} was given {}', named(call.model), named(call.contract_digest)) as happened,
        [failed.sequence] as evidence
-from (from events where fallback and type in ('model.completed', 'model.failed')) call
-asof left join failures failed on failed.run_id = call.run_id
+from (from calls where fallback) call
+asof left join (from calls where type = 'model.failed') failed on failed.run_id = call.run_id
     and coalesce(failed.agent, '') = coalesce(call.agent, '') and failed.sequence < call.sequence;
 
 -- control: provenance_missing

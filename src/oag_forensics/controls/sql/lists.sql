@@ -5,10 +5,10 @@ create table {results}.blocked as
 select run_id, sequence, timestamp, guard, subject, reason from (
     select run_id, sequence, timestamp, tool as subject, reason,
            if(type = 'tool.rejected', 'the runtime refused', 'a person rejected') as guard
-    from decisions rejection
-    anti join executions ran on ran.run_id = rejection.run_id and ran.action = rejection.action
-        and ran.sequence > rejection.sequence
-    where type <> 'approval.granted'
+    from decisions
+    left join (select run_id, action, max(sequence) as last_ran from executions group by all)
+        using (run_id, action)
+    where type <> 'approval.granted' and (last_ran is null or last_ran < sequence)
     union all
     select run_id, sequence, timestamp, gate, reason, 'a gate failed'
     from events anti join deliveries using (run_id, artifact_digest)

@@ -3,11 +3,15 @@
 -- population: Rows of the export. One with no operation id is untestable.
 with operations as (
     select operation_id, bool_or(may_mutate) as is_of_mutation,
-           bool_or(may_mutate and may_have_happened) as is_recorded
+           bool_or(may_mutate and may_have_happened) as is_recorded,
+           bool_or(may_mutate and may_have_happened and is_declared) as is_surely_recorded
     from claims where not doubtful group by operation_id
 )
 select null::text as run_id, null::bigint as sequence, file, line,
-       if(written is null, null, is_recorded is true and occurrence = 1) as passed,
+       case when written is null then null
+            when is_recorded is not true or occurrence > 1 then false
+            -- A tool that neither the policy nor the user's list knows may be a lookup.
+            when is_surely_recorded or not exists (from named_tools) then true end as passed,
        format('one record of the operation {}', written) as expected,
        case when is_recorded then 'the export lists it again'
             when is_of_mutation then 'the ledger says that it failed'
