@@ -275,3 +275,13 @@ def test_a_controls_headers_come_in_any_order(case_of, tmp_path):
     )
     own = case_of(story()).audit(controls=tmp_path / "own.sql").controls.query("family == 'own'")
     assert dict(zip(own.code, own.objective, strict=True)) == {"a": "A.", "b": "B."}
+
+
+def test_an_audits_tables_last_as_long_as_it_does(case_of):
+    case = case_of(story(completed()))
+    kept, of_the_run = case.audit(), case.run("r").findings
+    for _ in range(3):
+        case.audit()
+    assert len(case.sql("from duckdb_schemas() where schema_name like 'audit%'")) == 3
+    assert list(kept.findings.code) == list(of_the_run.code) == ["approval_missing"]
+    assert case.run("r").findings.equals(of_the_run)

@@ -1,5 +1,6 @@
 """The workpaper and the bundle."""
 
+import hashlib
 import json
 import shlex
 import zipfile
@@ -9,8 +10,12 @@ import pytest
 
 import oag_forensics as oag
 from oag_forensics.reports import workpaper
+from oag_forensics.tables.masking import Mask
+from oag_forensics.views.audit import evidence_html
+from oag_forensics.views.timeline import context_data
 from tests.conftest import SAMPLES
-from tests.controls.conftest import completed, story
+from tests.controls.conftest import START, completed, exceptions, story
+from tests.forge import chain
 
 INCIDENT = SAMPLES / "incident"
 PAID_TWICE = "run_d4472cb9e661"
@@ -229,3 +234,81 @@ def test_no_part_of_a_found_password_reaches_the_managers_page(case_of, tmp_path
     ]
     case_of(story(*steps) + story(*steps, run_id="s")).metrics().export(tmp_path / "p.html")
     assert "horse!" not in text_of(tmp_path / "p.html")
+
+
+@pytest.mark.parametrize(
+    "word",
+    ["code", "missing", "approval_missing", "exceptions", "sequence", "type", "tools", "runs"],
+)
+def test_a_password_that_is_a_word_of_ours_changes_only_ledger_text(case_of, tmp_path, word):
+    refused = {"type": "tool.rejected", "reason": f"bad {word}"}
+    case = case_of(story({"type": "note", "password": word}, completed(), refused))
+    audit, codes = case.audit(), {"approval_missing", "secret_in_ledger"}
+    assert {code for code, _ in exceptions(audit)} == set(audit.findings.code) == codes
+    assert list(audit.blocked.reason) == ["bad [REDACTED]"]
+    assert "Event 1: note" in evidence_html(audit._results, "r", [1], "")
+    audit.export(tmp_path / "w.html")
+    case.run("r").report(tmp_path / "i.html")
+    for text in (repr(audit), text_of(tmp_path / "w.html"), text_of(tmp_path / "i.html")):
+        assert ("approval_missing" in text, f"bad {word}" in text) == (True, False)
+    assert "completion_rate" in repr(case.metrics())
+
+
+def test_a_secret_in_any_field_reaches_no_export(case_of, cli, tmp_path):
+    word = "sword'\tfish"
+    names = ("tool", "actor", "agent", "reason", "error", "gate", "model", "operation_id", "tenant")
+    types = ("tool.completed", "tool.failed", "tool.rejected", "model.failed", "validation.failed")
+    steps = [
+        {"type": kind, "action_id": kind, "password": word, "cost_usd": 1}
+        | dict.fromkeys(names, word)
+        for kind in (*types, "approval.rejected", "approval.requested", word)
+    ]
+    still_open = chain("open", [START | {"workflow": word}, *steps])
+    case = case_of(story(*steps, run_id=word, workflow=word) + story(completed()) + still_open)
+    (bank := tmp_path / "bank.csv").write_text("operation_id\nop")
+    (own := tmp_path / "own.sql").write_text(
+        f"select run_id, sequence, tool <> $${word}$$ as passed from events"
+    )
+    audit = case.audit(workflow=word, reconcile=bank, controls=own)
+    audit.export(tmp_path / "w.html")
+    case.run(word).report(tmp_path / "i.html")
+    case.metrics(workflow=word).export(tmp_path / "m.html")
+    options = [*case.inputs.arguments, "--workflow", word, "--json"]
+    shown = [repr(audit), audit._repr_html_(), repr(case.metrics(workflow=word))]
+    shown += [text_of(tmp_path / f"{name}.html") for name in "wim"]
+    shown += [cli("audit", *options, "--reconcile", bank).stdout, cli("metrics", *options).stdout]
+    assert [("REDACTED" in text, "sword&" in text or "sword'" in text) for text in shown] == [
+        (True, False)
+    ] * len(shown)
+
+
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        ("pin 1234, not 912345", "pin #, not 912345"),
+        ("1234", "#"),
+        ("xhorse-batteryx horse-b", "x#x horse-b"),
+        ("horse-battery-staple!", "#!"),
+        ("a]^-\\b c", "# c"),
+    ],
+)
+def test_known_secrets_are_found_whole(text, masked):
+    mask = Mask({"1234", "1234-and-more", "horse-battery", "battery-staple", "a]^-\\b"})
+    assert mask(text) == masked.replace("#", "[REDACTED]")
+
+
+def test_an_incident_report_lists_each_kind_of_finding_within_bounds(case_of, tmp_path):
+    steps = [{"type": "model.completed"}] * 1500
+    steps[800] = completed()
+    case_of(story(*steps)).run("r").report(tmp_path / "i.html")
+    text = text_of(tmp_path / "i.html")
+    assert (text.count("Expected a model and"), "it ran with none" in text) == (200, True)
+    assert ("1,299 more findings" in text, "1,001 of 1,502 events" in text) == (True, True)
+
+
+def test_an_empty_payload_is_empty_text(forge, tmp_path):
+    name = hashlib.sha256(b"").hexdigest()
+    (payloads := tmp_path / "payloads").mkdir()
+    (payloads / name).touch()
+    case = forge.load(story(completed(output_digest=f"sha256:{name}")), payloads=payloads)
+    assert context_data(case.run("r").context(1))["payloads"]["output"]["text"] == ""

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from oag_forensics.case.metrics import Metrics
     from oag_forensics.case.results import Backtest, Review
     from oag_forensics.case.run import RecordedRun
+    from oag_forensics.controls.audit import AuditResults
     from oag_forensics.investigate.stages import StageSource
     from oag_forensics.metrics.measuring import Bucket
 
@@ -242,13 +243,16 @@ class Case:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    @cached_property
+    @property
     def _exceptions(self) -> str:
         """The table of the controls' exceptions over the whole ledger."""
+        return f"{self._whole_audit.schema}.findings"
+
+    @cached_property
+    def _whole_audit(self) -> "AuditResults":
         from oag_forensics.controls.audit import AuditPlan, AuditResults
 
-        results = AuditResults(self._tables, self.integrity, self.inputs, AuditPlan())
-        return f"{results.schema}.findings"
+        return AuditResults(self._tables, self.integrity, self.inputs, AuditPlan())
 
     @property
     def _fresh(self) -> "Case":

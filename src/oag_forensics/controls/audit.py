@@ -4,9 +4,8 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
-from itertools import count
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
 from oag_forensics.controls.reconciliation import Reconciliation, load_export
 from oag_forensics.controls.rules import FAMILIES, Control, built_in, read_controls
@@ -17,15 +16,14 @@ from oag_forensics.database import Row, script
 from oag_forensics.errors import InputError
 from oag_forensics.inputs import Inputs
 from oag_forensics.tables import Tables
+from oag_forensics.tables.masking import Mask
 from oag_forensics.tables.scope import Period
 from oag_forensics.verify.findings import Verdict
 from oag_forensics.verify.integrity import Integrity
 from oag_forensics.words import counted
 
 QUICK_SECONDS = 10
-_numbers = count(1)
 _FINDINGS = """
-create schema {results};
 create table {results}.findings (code text, run_id text, sequence bigint, file text, line bigint,
                                  message text, expected text, happened text, evidence bigint[]);
 """
@@ -55,6 +53,11 @@ class AuditPlan:
     export_tools: Sequence[str] = ()
     sample: SamplePlan = field(default_factory=SamplePlan)
 
+    def masked(self, mask: Mask) -> Self:
+        """For showing: the names in it are the ledger's."""
+        names = ("workflows", "runs", "controls", "export", "export_tools")
+        return replace(self, **{name: mask(getattr(self, name)) for name in names})
+
     @property
     def scope(self) -> str:
         runs = counted(len(self.runs), "chosen run") if self.runs else None
@@ -80,23 +83,22 @@ class AuditPlan:
 
 
 class AuditResults:
-    """Its lists are tables in the schema `self.schema`. Read them through `rows`, which masks."""
+    """Its lists are tables in `self.schema`, which lasts as long as it does. `rows` masks them."""
 
     def __init__(
         self, tables: Tables, integrity: Integrity, inputs: Inputs, plan: AuditPlan
     ) -> None:
         self.tables, self.integrity, self.inputs, self.plan = tables, integrity, inputs, plan
-        self.schema = f"audit_{next(_numbers)}"
         self.reconciliation: Reconciliation | None = None
         controls = _controls(plan)
-        with ThreadPoolExecutor(
-            1
-        ) as aside:  # fills the time in which the script leaves a core idle
+        # The search for credentials fills the time in which the script leaves a core idle.
+        with ThreadPoolExecutor(1) as aside:
             mask = aside.submit(lambda: tables.mask)
             self.database = tables.trusted
             tables.once("controls", lambda database: database.run(script(__package__, "0_base")))
             self.mask = mask.result()
         with self.database.exclusive():
+            self.schema = tables.schema_for(self, "audit")
             self.database.run(_FINDINGS.format(results=self.schema))
             scope = choose_scope(self.database, self.schema, plan.period, plan.workflows, plan.runs)
             self._count_runs()
@@ -126,8 +128,18 @@ class AuditResults:
         return Counter(each.result for each in self.tested)
 
     @property
+    def scope(self) -> str:
+        return self.plan.masked(self.mask).scope
+
+    @property
     def command(self) -> str:
-        return shlex.join(["oag-forensics", "audit", *self.inputs.arguments, *self.plan.arguments])
+        """Masked before it is quoted, since quoting can split a credential."""
+        inputs = (
+            part if part.startswith("--") else self.mask(part) for part in self.inputs.arguments
+        )
+        return shlex.join(
+            ["oag-forensics", "audit", *inputs, *self.plan.masked(self.mask).arguments]
+        )
 
     def size_of(self, table: str) -> int:
         size: int = self.database.value(f"select count(*) from {self.schema}.{table}")
@@ -138,7 +150,8 @@ class AuditResults:
         return f"from {self.schema}.{table} {order}"
 
     def rows(self, table: str) -> Iterator[Row]:
-        return map(self.mask, self.database.stream(self.query(table)))
+        for row in self.database.stream(self.query(table)):
+            yield self.mask.row(row)
 
     def _count_runs(self) -> None:
         database, runs = self.database, f"{self.schema}.runs"

@@ -13,6 +13,7 @@ from oag_forensics.errors import InputError
 from oag_forensics.files import StrPath, read_text
 
 FAMILIES = ("1_approvals", "2_permissions", "3_workflow", "4_effects", "5_models", "6_record")
+OWN = "own"  # the family of a user's controls
 _HEADER = re.compile(
     r"^[ \t]*--[ \t]*(control|objective|population|needs):[ \t]*(.*?)[ \t]*$\n?", re.M | re.I
 )
@@ -44,7 +45,7 @@ def built_in(*families: str) -> list[Control]:
 def read_controls(path: StrPath) -> list[Control]:
     path = Path(path).expanduser()
     try:
-        controls = _parse(read_text(path, "control"), "own", path.stem)
+        controls = _parse(read_text(path, "control"), OWN, path.stem)
     except (duckdb.Error, ValueError) as error:
         raise InputError(f"the control {path}: {str(error).splitlines()[0]}") from None
     if not controls:

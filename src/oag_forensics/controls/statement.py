@@ -48,4 +48,5 @@ def not_tested(audit: AuditResults) -> Iterator[str]:
     if audit.plan.period:
         yield "The export's own dates: its rows were tested whatever the period."
     if audit.reconciliation.other_tools:
-        yield f"Not reconciled with the export: {', '.join(audit.reconciliation.other_tools)}."
+        tools = audit.mask(audit.reconciliation.other_tools)
+        yield f"Not reconciled with the export: {', '.join(tools)}."

@@ -13,6 +13,7 @@ from oag_forensics.metrics.comparison import judged
 from oag_forensics.metrics.definitions import COMPARISONS, TABLES
 from oag_forensics.metrics.prices import Price, create_estimates
 from oag_forensics.tables import Tables
+from oag_forensics.tables.masking import Mask
 from oag_forensics.tables.scope import Period, known_names
 
 Bucket = Literal["day", "week", "month", "quarter", "year"]
@@ -34,6 +35,10 @@ class Filter:
         return "; ".join(
             [str(self.period), *(f"{noun} {', '.join(names)}" for noun, names in named if names)]
         )
+
+    def masked(self, mask: Mask) -> "Filter":
+        """For showing: the names in it are the ledger's."""
+        return Filter(self.period, mask(self.workflows), mask(self.tenants), mask(self.models))
 
     def sql(self, facts: str) -> str:
         tests = [

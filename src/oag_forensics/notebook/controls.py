@@ -108,7 +108,7 @@ class ControlsPanel(Panel):
         self._matrix.html = audit_html(results, self._control)
         self._tabs.selected_index, self._evidence.html = 0, ""
         exceptions = f"""
-            select code as control, run_id, sequence, message, evidence as _evidence
+            select code, run_id, sequence, message, evidence as _evidence
             from {results.schema}.findings where $1 is null or code = $1
         """
         self._list("findings", exceptions, [self._control])
@@ -120,9 +120,8 @@ class ControlsPanel(Panel):
             f"select *, run_id as _run from ({query}) limit {GRID_ROWS}", parameters
         )
         shown = results.mask.frame(frame).assign(_run=frame["_run"])
-        self._grids[table].show(
-            shown.drop(columns="input_digest", errors="ignore"), _LISTS[table][1], total
-        )
+        shown = shown.drop(columns="input_digest", errors="ignore")
+        self._grids[table].show(shown.rename(columns={"code": "control"}), _LISTS[table][1], total)
 
     def _show_evidence(self, item: pd.Series) -> None:
         results = self._audit._results

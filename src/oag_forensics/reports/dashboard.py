@@ -7,7 +7,7 @@ from oag_forensics.files import StrPath
 from oag_forensics.inputs import Inputs
 from oag_forensics.metrics.measuring import Measures
 from oag_forensics.reports.output import checked_output, writing
-from oag_forensics.tables.credentials import Mask
+from oag_forensics.tables.masking import Mask
 from oag_forensics.verify.findings import Verdict
 from oag_forensics.verify.integrity import Integrity
 from oag_forensics.version import __version__
@@ -50,7 +50,7 @@ def write_dashboard(
         "dashboard.html",
         views=views,
         unlisted=len(names) - len(views) + 1,
-        filters=mask(str(measures.filter)).split("; ")[1:],
+        filters=str(measures.filter.masked(mask)).split("; ")[1:],
         shapes=list(shapes.values()),
         charts=[
             [

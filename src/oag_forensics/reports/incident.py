@@ -1,6 +1,7 @@
 """The incident report: one run's findings, notes and timeline in an offline page."""
 
 import json
+from collections import Counter
 
 from oag_forensics.database import Row
 from oag_forensics.files import StrPath
@@ -16,7 +17,7 @@ from oag_forensics.views.html import render
 from oag_forensics.views.timeline import LANES, headline_of, payload_text, timeline_rows, wait_of
 from oag_forensics.words import printable, shortened
 
-_AT_EACH_END, _MOST_RELATED = 500, 50
+_AT_EACH_END, _MOST_OF_A_CODE, _MOST_RELATED = 500, 200, 50
 
 
 def write_incident(
@@ -29,13 +30,14 @@ def write_incident(
     include_payloads: bool,
 ) -> None:
     path, mask, total = checked_output(inputs, to, ".html"), run.tables.mask, len(run.entries)
-    marked = {note.sequence for note in notes} | {finding["sequence"] for finding in findings}
+    listed = _first_of_each_code(findings)
+    marked = {note.sequence for note in notes} | {finding["sequence"] for finding in listed}
     places = [
         place
         for place, entry in enumerate(run.entries)
         if min(place, total - 1 - place) < _AT_EACH_END or entry.sequence in marked
     ]
-    related = mask(run.tables.failures.rows(RELATED, [run.id]))
+    related = run.tables.failures.rows(RELATED, [run.id])
     page = render(
         "incident.html",
         integrity=integrity,
@@ -43,9 +45,10 @@ def write_incident(
         run_id=mask(run.id),
         verdict=run.summary["verdict"],
         headline=mask(headline_of(run)),
-        findings=mask(findings),
-        notes=mask([note.model_dump() for note in notes]),
-        rows=mask(list(timeline_rows(run, findings, places))),
+        findings=list(map(mask.row, listed)),
+        finding_count=len(findings),
+        notes=[mask.row(note.model_dump()) for note in notes],
+        rows=list(map(mask.row, timeline_rows(run, findings, places))),
         total=total,
         lanes=LANES,
         wait_of=wait_of,
@@ -54,13 +57,24 @@ def write_incident(
                 printable(shortened(row[name], 200))
                 for name in ("run_id", "related_by", "value", "outcome")
             ]
-            for row in related[:_MOST_RELATED]
+            for row in map(mask.row, related[:_MOST_RELATED])
         ],
         more_related=max(0, len(related) - _MOST_RELATED),
         payloads=_payloads(run, places) if include_payloads else [],
     )
     with writing(path) as file:
         file.write(page.encode())
+
+
+def _first_of_each_code(findings: list[Row]) -> list[Row]:
+    """So that thousands of one kind neither swell the page nor crowd out another kind."""
+    seen: Counter[str] = Counter()
+    listed = []
+    for finding in findings:
+        seen[finding["code"]] += 1
+        if seen[finding["code"]] <= _MOST_OF_A_CODE:
+            listed.append(finding)
+    return listed
 
 
 def _payloads(run: RunRecord, places: list[int]) -> list[tuple[str, str]]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from oag_forensics.controls.audit import QUICK_SECONDS, AuditResults
+from oag_forensics.controls.rules import OWN, Control
 from oag_forensics.controls.statement import headline, not_tested
 from oag_forensics.database import script
 from oag_forensics.verify.statement import Statement
@@ -38,14 +39,15 @@ def sections_of(audit: AuditResults) -> list[Section]:
         rows: Iterable[Sequence[object]],
         is_code: bool = False,
     ) -> Section:
-        cells = [[_cell(audit.mask(value), is_code) for value in row] for row in rows]
+        """`rows` are our own words; whoever puts other text among them masks it."""
+        cells = [[_cell(value, is_code) for value in row] for row in rows]
         return Section(title, about, columns, lambda: cells, len(cells), is_code=is_code)
 
     def listed(title: str, about: str, query: str, columns: dict[str, str], *blank: str) -> Section:
         def rows() -> Iterator[list[Cell]]:
             for row in audit.database.stream(query):
                 row["file"] = row.get("file") and row["file"].removeprefix(folder)
-                yield [_cell(audit.mask(row[name])) for name in columns]
+                yield list(map(_cell, audit.mask.row({n: row[n] for n in columns}).values()))
 
         size = audit.database.value(f"select count(*) from ({query})")
         return Section(title, about, list(columns.values()), rows, size, blank)
@@ -73,8 +75,8 @@ def sections_of(audit: AuditResults) -> list[Section]:
                     t.tested,
                     t.untestable,
                     t.exceptions,
-                    t.control.objective,
-                    t.control.population,
+                    _wording(audit, t.control, t.control.objective),
+                    _wording(audit, t.control, t.control.population),
                 )
                 for t in audit.tested
             ),
@@ -110,7 +112,10 @@ def sections_of(audit: AuditResults) -> list[Section]:
             "Evidence",
             "Digests are SHA-256.",
             ["Kind", "Name", "Detail", "Digest"],
-            _evidence(audit),
+            (
+                (kind, audit.mask(name), audit.mask(detail), digest)
+                for kind, name, detail, digest in _evidence(audit)
+            ),
         ),
         listed(
             "Sample",
@@ -160,10 +165,15 @@ def _cell(value: object, is_code: bool = False) -> Cell:
     return "\n".join(map(printable, str(value).split("\n"))) if is_code else printable(str(value))
 
 
+def _wording(audit: AuditResults, control: Control, text: str) -> str:
+    """A user's own control may quote the credential that it looks for."""
+    return str(audit.mask(text)) if control.family == OWN else text
+
+
 def _summary(audit: AuditResults) -> Iterator[tuple[str, object]]:
     integrity, statement = audit.integrity, Statement.of(audit.integrity)
     yield "Result of testing", f"{audit.conclusion.capitalize()}. {headline(audit)}"
-    yield "Scope", f"{audit.plan.scope}. Times are UTC."
+    yield "Scope", f"{audit.scope}. Times are UTC."
     yield "Runs", f"{audit.audited_runs:,} tested, {audit.excluded_runs:,} left out as not trusted"
     yield "Ledger", f"{integrity.verdict.capitalize()}. {statement.headline}"
     yield "Lines", str(integrity.lines)
@@ -175,7 +185,8 @@ def _summary(audit: AuditResults) -> Iterator[tuple[str, object]]:
 def _gaps(audit: AuditResults) -> Iterator[tuple[str, str]]:
     yield from (("The audit", sentence) for sentence in not_tested(audit))
     yield from ((each.control.code, each.gap) for each in audit.tested if each.gap)
-    yield from (("Not proven", sentence) for sentence in Statement.of(audit.integrity).not_proven)
+    doubts = audit.mask(Statement.of(audit.integrity).not_proven)  # one may name a file
+    yield from (("Not proven", sentence) for sentence in doubts)
 
 
 def _evidence(audit: AuditResults) -> Iterator[tuple[str, object, str, str]]:
@@ -193,7 +204,7 @@ def _evidence(audit: AuditResults) -> Iterator[tuple[str, object, str, str]]:
 
 
 def _rules(audit: AuditResults) -> Iterator[tuple[str, str]]:
-    yield from ((each.control.code, each.control.sql) for each in audit.tested)
+    yield from ((t.control.code, _wording(audit, t.control, t.control.sql)) for t in audit.tested)
     yield "Shared tables: runs and deliveries", script("oag_forensics.tables", "trusted")
     yield "Shared tables: actions and approvals", script("oag_forensics.controls", "0_base")
     if audit.reconciliation:

@@ -1,12 +1,15 @@
 """The tables that controls, metrics and investigations read. Each is built on first use."""
 
+import weakref
 from collections.abc import Callable
 from functools import cached_property
+from itertools import count
 
 from oag_forensics.database import Database, script
 from oag_forensics.policy import Policy
-from oag_forensics.tables.credentials import Mask, find_all
+from oag_forensics.tables.credentials import find_all
 from oag_forensics.tables.failures import create_failures
+from oag_forensics.tables.masking import Mask
 from oag_forensics.tables.policies import create_policies
 from oag_forensics.verify.columns import select_list
 
@@ -17,6 +20,8 @@ class Tables:
     def __init__(self, database: Database, policies: list[Policy]) -> None:
         self.database, self.policies = database, policies
         self._built: set[str] = set()
+        self._owners: dict[str, weakref.ref[object]] = {}
+        self._numbers = count(1)
 
     @property
     def events(self) -> Database:
@@ -50,3 +55,15 @@ class Tables:
                 build(self.database)
                 self._built.add(name)
         return self.database
+
+    def schema_for(self, owner: object, kind: str) -> str:
+        """A new schema. Those whose owners are gone are dropped now: a finalizer could run in the
+        middle of another query."""
+        with self.database.exclusive():
+            for name in [name for name, held in self._owners.items() if held() is None]:
+                self.database.run(f"drop schema if exists {name} cascade")
+                del self._owners[name]
+            name = f"{kind}_{next(self._numbers)}"
+            self.database.run(f"create schema {name}")
+            self._owners[name] = weakref.ref(owner)
+        return name

@@ -49,28 +49,29 @@ def audit_data(audit: AuditResults) -> dict[str, object]:
     return {
         "verdict": audit.integrity.verdict,
         "conclusion": audit.conclusion,
-        "scope": audit.plan.scope,
+        "scope": audit.scope,
         "audited_runs": audit.audited_runs,
         "excluded_runs": audit.excluded_runs,
         "runs_naming_other_policy": audit.runs_naming_other_policy,
-        "not_tested": audit.mask(list(not_tested(audit))),
+        "not_tested": list(not_tested(audit)),
         "controls": control_rows(audit),
-        "reconciliation": audit.reconciliation and audit.mask(asdict(audit.reconciliation)),
-        "command": audit.mask(audit.command),
+        "reconciliation": audit.reconciliation and audit.mask.row(asdict(audit.reconciliation)),
+        "command": audit.command,
         **{name: audit.rows(name) for name in ("findings", "blocked", "quick_approvals", "sample")},
-        "integrity_findings": map(audit.mask, integrity_findings),
+        "integrity_findings": map(audit.mask.row, integrity_findings),
     }
 
 
 def audit_text(audit: AuditResults) -> str:
-    return as_text(map(audit.mask, _lines(audit)))
+    return as_text(_lines(audit))
 
 
 def _lines(audit: AuditResults) -> Iterator[str]:
     yield f"{audit.conclusion.upper()}  {headline(audit)}"
-    yield f"Scope: {audit.plan.scope}."
+    yield f"Scope: {audit.scope}."
     for title, table in (("Integrity", "findings"), ("Exceptions", f"{audit.schema}.findings")):
-        yield from section(title, finding_lines(audit.mask(first_findings(audit.database, table))))
+        findings = list(map(audit.mask.row, first_findings(audit.database, table)))
+        yield from section(title, finding_lines(findings))
     yield from section(
         f"{'Controls':28}{'result':15}{'tested':>10}{'untestable':>12}{'exceptions':>12}",
         (
@@ -93,7 +94,7 @@ def audit_html(audit: AuditResults, chosen: str | None = None) -> str:
         "audit.html",
         audit=audit,
         headline=headline(audit),
-        not_tested=audit.mask(list(not_tested(audit))),
+        not_tested=list(not_tested(audit)),
         controls=control_rows(audit),
         chosen=chosen,
     )
@@ -103,7 +104,8 @@ def evidence_html(audit: AuditResults, run_id: str, sequences: list[int], messag
     """Events side by side, such as an approval beside the action that ran."""
     shown = sequences[: _MOST_SIDE_BY_SIDE - 1] + sequences[_MOST_SIDE_BY_SIDE - 1 :][-1:]
     rows = audit.database.rows(
-        "select body from events where run_id = ? and list_contains(?, sequence) order by sequence",
+        "select sequence, type, body from events"
+        " where run_id = ? and list_contains(?, sequence) order by sequence",
         [run_id, shown],
     )
     events = [fields_of(orjson.dumps(audit.mask(orjson.loads(row["body"])))) for row in rows]
@@ -111,6 +113,7 @@ def evidence_html(audit: AuditResults, run_id: str, sequences: list[int], messag
     differing = {name for name in _SHOULD_AGREE if len({e[name] for e in events if name in e}) > 1}
     return render(
         "evidence.html",
+        headings=[(row["sequence"], audit.mask(row["type"])) for row in rows],
         events=events,
         names=list(names)[:200],
         differing=differing,

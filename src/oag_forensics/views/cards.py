@@ -8,9 +8,9 @@ from oag_forensics.database import Row
 from oag_forensics.errors import InputError
 from oag_forensics.metrics.comparison import ALONE, CHEAPEST, DEARER, UNCLEAR
 from oag_forensics.metrics.definitions import COMPARISONS, TABLES
-from oag_forensics.metrics.measuring import OTHER, Bucket, Measures, period_key
+from oag_forensics.metrics.measuring import OTHER, UNNAMED, Bucket, Measures, period_key
 from oag_forensics.metrics.story import period_name
-from oag_forensics.tables.credentials import Mask
+from oag_forensics.tables.masking import Mask
 from oag_forensics.views import charts
 from oag_forensics.views.measures import detail_of, in_words, unit_of
 from oag_forensics.words import counted, did_you_mean, printable, shortened
@@ -154,7 +154,7 @@ class Cards:
         if len(rows) > len(card.rows):
             card.note += f" The {len(card.rows)} most used of {len(rows):,} are shown."
         for row in card.rows:
-            row["label"] = f"{in_words(row, 'workflow')}: {row[subject]}"
+            row["label"] = f"{row['workflow'] or UNNAMED}: {row[subject]}"
         self._as_bars(card, "cost_per_accepted", "Dollars per accepted outcome", absent)
         for point, row, cells in zip(card.points, card.rows, card.cells, strict=False):
             rates = [f"{in_words(row, 'acceptance')} of {counted(row['runs'], 'run')} accepted"]
@@ -185,7 +185,10 @@ class Cards:
         card = Card(
             title, table=table, keys=TABLES[table].keys, rows=rows, columns=list(columns.values())
         )
-        card.cells = [[self._text(in_words(row, name), 160) for name in columns] for row in rows]
+        card.cells = [
+            [shortened(in_words(row, name), 160) for name in columns]
+            for row in map(self._mask.row, rows)
+        ]
         card.absent = None if rows else absent
         if rows and rows[0]["listed"] > len(rows):
             card.note = f"The first {len(rows)} of {rows[0]['listed']:,}."

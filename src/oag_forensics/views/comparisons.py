@@ -12,7 +12,7 @@ from oag_forensics.investigate.differences import RunDiff
 from oag_forensics.investigate.replay import ReplayResults
 from oag_forensics.investigate.workflows import WorkflowReplay
 from oag_forensics.views.html import render
-from oag_forensics.views.text import as_text
+from oag_forensics.views.text import aligned, as_text, section
 from oag_forensics.words import counted, printable, shortened
 
 _MOST_ROWS = 200
@@ -40,12 +40,7 @@ class Sheet:
         lines = [f"{self.word.upper()}  {self.sentence}"]
         for title, columns, cells, more in self._cells():
             table = [columns, *([shortened(cell, 160) for cell in row] for row in cells)]
-            widths = [max(len(row[place]) for row in table) for place in range(len(columns))]
-            lines += [
-                "",
-                title,
-                *(f"  {'  '.join(map(str.ljust, row, widths))}".rstrip() for row in table),
-            ]
+            lines += section(title, (f"  {line}" for line in aligned(table)))
             lines += [f"  … and {more:,} more"] * bool(more)
         return as_text(lines)
 

@@ -8,7 +8,7 @@ from oag_forensics.database import Row
 from oag_forensics.metrics.comparison import ATTRIBUTION
 from oag_forensics.metrics.measuring import Bucket, Measures, keys_of
 from oag_forensics.metrics.story import change_in, dates_of, headlines, sentences, whole_period
-from oag_forensics.tables.credentials import Mask
+from oag_forensics.tables.masking import Mask
 from oag_forensics.views.cards import Card, Cards
 from oag_forensics.views.measures import left_out
 from oag_forensics.words import printable, shortened

@@ -9,9 +9,9 @@ from oag_forensics.database import Row
 from oag_forensics.metrics.comparison import ATTRIBUTION
 from oag_forensics.metrics.definitions import TABLES
 from oag_forensics.metrics.measuring import UNNAMED, Bucket, Measures
-from oag_forensics.tables.credentials import Mask
+from oag_forensics.tables.masking import Mask
 from oag_forensics.verify.integrity import Integrity
-from oag_forensics.views.text import as_text
+from oag_forensics.views.text import aligned, as_text
 from oag_forensics.words import counted, day, dollars, duration, percent, printable, shortened
 
 _ROWS_ON_SCREEN = 25
@@ -99,18 +99,19 @@ def metrics_data(
 ) -> dict[str, object]:
     return {
         "verdict": integrity.verdict,
-        "filter": str(measures.filter),
+        "filter": str(measures.filter.masked(mask)),
         "excluded_runs": measures.excluded_runs,
         "undated_runs": measures.undated_runs,
         "caveats": integrity.caveats,
         "attribution": ATTRIBUTION,
-        "tables": {name: mask(measures.table(name, by)) for name in TABLES},
+        "tables": {name: list(map(mask.row, measures.table(name, by))) for name in TABLES},
     }
 
 
 def metrics_text(measures: Measures, integrity: Integrity, mask: Mask, by: Bucket | None) -> str:
+    chosen = measures.filter.masked(mask)
     lines = [
-        f"{integrity.verdict.upper()}  Metrics for {measures.filter}. {left_out(measures)}",
+        f"{integrity.verdict.upper()}  Metrics for {chosen}. {left_out(measures)}",
         *integrity.caveats,
     ]
     for name in TABLES:
@@ -125,17 +126,11 @@ def _table_lines(rows: list[Row], mask: Mask) -> Iterator[str]:
     if "signature" in rows[0]:
         rows = sorted(rows, key=lambda row: -row["runs"])
     columns = [name for name in rows[0] if not name.endswith(("_low", "_high"))]
-    cells = [
-        columns,
-        *([_cell(mask(row), name) for name in columns] for row in rows[:_ROWS_ON_SCREEN]),
-    ]
-    widths = [max(len(line[place]) for line in cells) for place in range(len(columns))]
-    is_text = [isinstance(rows[0][name], str) for name in columns]
-    for line in cells:
-        padded = zip(line, widths, is_text, strict=True)
-        yield "  ".join(
-            cell.ljust(w) if left else cell.rjust(w) for cell, w, left in padded
-        ).rstrip()
+    shown = map(mask.row, rows[:_ROWS_ON_SCREEN])
+    numbers = {place for place, name in enumerate(columns) if not isinstance(rows[0][name], str)}
+    yield from aligned(
+        [columns, *([_cell(row, name) for name in columns] for row in shown)], numbers
+    )
     if len(rows) > _ROWS_ON_SCREEN:
         yield f"… and {counted(len(rows) - _ROWS_ON_SCREEN, 'more row')}; --json lists them all"
 

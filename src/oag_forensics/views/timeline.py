@@ -154,7 +154,7 @@ def _plain(value: Any) -> str:
 
 def context_data(context: Context) -> dict[str, object]:
     payloads = {
-        part: {"text": p.data and payload_text(p), "problem": p.problem}
+        part: {"text": None if p.data is None else payload_text(p), "problem": p.problem}
         for part, p in context.payloads.items()
     }
     return {each.name: getattr(context, each.name) for each in fields(context)} | {
