@@ -1,10 +1,13 @@
 import http.client
+import re
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import psutil
 from playwright.sync_api import expect
 
 import oag_forensics as oag
+from oag_forensics.notebook import IntegrityPanel
 from tests.conftest import SAMPLES
 from tests.forge import run
 from tests.interfaces.conftest import run_notebook
@@ -48,16 +51,17 @@ def test_from_the_matrix_to_the_approval_beside_the_action(page, lab, screenshot
         page.get_by_role("button", name="Test the controls").click()
         expect(page.get_by_text("8 exceptions in 16 runs")).to_be_visible()
 
+        side_by_side = page.locator(".oag table", has_text=re.compile(r"Event \d+: approval"))
         page.locator('[data-pick="approval_mismatch"]').click()
         expect(page.get_by_role("cell", name="self_approval")).to_have_count(0)
         page.get_by_role("cell", name="approval_mismatch").click()
-        expect(page.locator("table.beside thead")).to_contain_text("approval.granted")
+        expect(side_by_side.locator("thead")).to_contain_text("approval.granted")
         expect(page.locator("tr.differs")).to_contain_text("input_digest")
         screenshot("auditor-controls", page.get_by_role("heading", name="Did the agent keep"))
 
         page.get_by_role("tab", name="Quick approvals (2)").click()
         page.get_by_role("cell", name="ana@example").first.click()
-        expect(page.locator("table.beside")).to_contain_text("ana@example")
+        expect(side_by_side).to_contain_text("ana@example")
         page.get_by_role("button", name="Export the workpaper as XLSX").click()
         expect(page.get_by_text("workpaper.xlsx")).to_contain_text("Wrote")
         assert (tmp_path / "oag-workbench" / "workpaper.xlsx").is_file()
@@ -100,3 +104,10 @@ def test_lab_is_on_loopback_and_needs_its_token(lab):
         assert (status(""), status(address.query)) == (403, 200)
         sockets = [s for child in psutil.Process().children() for s in child.net_connections()]
         assert {s.laddr.ip for s in sockets if s.laddr.port == address.port} == {"127.0.0.1"}
+
+
+def test_a_run_that_the_list_lacks_can_be_opened(forge):
+    case = forge.load([e for n in range(1, 503) for e in run(n, 2, run_id=f"r{n:04}")])
+    panel = IntegrityPanel(SimpleNamespace(follow=lambda show: show(case)))
+    panel._typed.value = "r0502"
+    assert (panel._run.value, panel._chain.html.count("<button")) == (None, 2)

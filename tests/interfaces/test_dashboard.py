@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 from playwright.sync_api import expect
 
@@ -63,7 +66,9 @@ def test_with_no_script_the_figures_are_still_there(chromium, quarter):
     with chromium.new_context(java_script_enabled=False) as context:
         page = context.new_page()
         page.goto(quarter.as_uri())
-        expect(page.get_by_role("cell", name="as400_migration").first).to_be_visible()
+        for media in ("screen", "print"):
+            page.emulate_media(media=media)
+            expect(page.get_by_role("cell", name="as400_migration").first).to_be_visible()
 
 
 def test_a_period_is_set_against_the_one_before(cli, tmp_path):
@@ -144,3 +149,25 @@ def test_the_notebook(page, lab, screenshot, tmp_path):
         assert "workflow payment_patch" in (tmp_path / "oag-workbench/dashboard.html").read_text(
             "utf-8"
         )
+
+
+DRAW_EVERYTHING = """
+import sys, types
+import oag_forensics as oag
+from oag_forensics.notebook import DashboardPanel
+case = oag.load(sys.argv[1])
+case.metrics().export(sys.argv[2])
+panel = DashboardPanel(types.SimpleNamespace(follow=lambda show: show(case), path=lambda _: None))
+print(any(panel._board.content["charts"]), {"altair", "jsonschema"} & sys.modules.keys())
+"""
+
+
+def test_drawing_imports_neither_altair_nor_jsonschema(tmp_path):
+    arguments = [SAMPLES / "incident" / "case.toml", tmp_path / "p.html"]
+    done = subprocess.run(
+        [sys.executable, "-c", DRAW_EVERYTHING, *arguments],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert done.stdout.splitlines()[-1] == "True set()"

@@ -21,7 +21,7 @@ def test_from_an_invoice_number_to_a_failing_test(page, lab, screenshot, tmp_pat
         open_run_of("INV-20417")
         expect(page.get_by_text("to take effect once; it made the operations")).to_be_visible()
         page.locator(".lanes tr", has_text="duplicate_effect").click()
-        expect(page.locator("table.actions")).to_contain_text("2 operations")
+        expect(page.locator("h3:text-is('Actions') + table")).to_contain_text("2 operations")
         screenshot("investigation", page.get_by_label("Search", exact=True))
         page.locator(".noUi-handle").press("Home")
         expect(page.locator(".state.current")).to_contain_text("received")

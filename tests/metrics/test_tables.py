@@ -3,9 +3,12 @@ import os
 import random
 from decimal import Decimal
 
+import altair as alt
 import pytest
 
 import oag_forensics as oag
+from oag_forensics.views import charts
+from oag_forensics.views.dashboard import Dashboard
 from oag_forensics.words import dollars, duration, percent
 from tests.conftest import SAMPLES, VECTORS, run_command
 from tests.forge import ABSENT, chain
@@ -200,4 +203,74 @@ def test_figures_in_words():
         "1.2%",
         "50%",
         "over 99.9%",
+    ]
+
+
+def dashboard_of(case):
+    return Dashboard(case.metrics()._measures, case._tables.mask)
+
+
+def card_of(case, title):
+    return next(card for card in dashboard_of(case).cards if card.title.startswith(title))
+
+
+def test_an_untrusted_runs_clock_ages_no_request(forge):
+    edited = work("b")
+    edited[-1]["timestamp"] = "2036-01-01T00:00:00Z"
+    waiting = work("a", {"type": "approval.requested"}, ending="note")
+    assert list(forge.load(waiting + edited).metrics().pending.age_s) == [1]
+
+
+def test_a_retry_rate_is_of_the_attempts_that_are_numbered(forge):
+    done = {"type": "tool.completed", "tool": "t"}
+    imported = work("i", done, *[done | {"attempt": 2}] * 3, imported_from="x")
+    case = forge.load(imported + work("a", done))
+    [row] = case.metrics().tools.itertuples()
+    assert (row.attempts, row.retries, row.retry_rate) == (5, 3, 0.75)
+    assert card_of(case, "Tool attempts").cells[0][2].startswith("3 of 4 numbered attempts")
+
+
+def test_a_model_field_on_a_tools_event_is_no_model_call(forge):
+    tool = {"type": "tool.completed", "model": "T-800", "prompt_version": "other"}
+    case = forge.load(work("a", call(prompt_version="1"), tool))
+    metrics = case.metrics()
+    assert [*metrics.model_comparison.mixed_runs, *metrics.prompt_comparison.mixed_runs] == [0, 0]
+    with pytest.raises(oag.InputError, match="no model 'T-800'"):
+        case.metrics(model="T-800")
+
+
+def test_spending_with_no_known_outcome_is_shown_as_that(forge):
+    imported = work("i", call(cost_usd=5), imported_from="x")
+    alone = forge.load(imported)
+    _, spent, wasted, *_ = dashboard_of(alone).headlines
+    assert (spent["value"], wasted["value"]) == ("$5.00", None)
+    assert "known outcome" in wasted["absent"]
+    assert card_of(alone, "Spending").cells[0][1] == "outcome not known"
+
+    mixed = card_of(forge.load(imported + work("a", call(), *delivery())), "Spending")
+    assert {p["part"]: p["value"] for p in mixed.points} == {"delivered": 1, "outcome not known": 5}
+    assert mixed.note == "The share leaves out 1 imported run with no outcome."
+
+
+def test_the_exported_page_holds_no_reason_that_was_given_in_one_run(forge, tmp_path):
+    personal, usual = (
+        {"type": "approval.rejected", "reason": reason} for reason in ("Jane is broke", "too dear")
+    )
+    case = forge.load(work("a", personal, personal, usual) + work("b", usual, workflow="v"))
+    case.metrics().export(tmp_path / "p.html")
+    page = (tmp_path / "p.html").read_text("utf-8")
+    assert ("Jane" in page, "too dear" in page, "fewer than 2 runs" in page) == (False, True, True)
+    assert [cells[0] for cells in card_of(case, "Why").cells] == ["Jane is broke", "too dear"]
+
+
+def test_each_shape_of_chart_is_valid_vega_lite():
+    shapes = (
+        charts.bars("Runs", ",d"),
+        charts.stacks("Runs", ",d", ("a", "b")),
+        charts.lines("Runs", ",d", "week", has_legend=True),
+    )
+    assert [len(alt.LayerChart.from_dict(shape, validate=True).layer) for shape in shapes] == [
+        4,
+        3,
+        2,
     ]

@@ -20,7 +20,7 @@ CHEAPEST, DEARER, UNCLEAR = "cheapest", "dearer", "no clear difference"
 _Z = 1.959964
 
 
-def judged(rows: list[Row], subject: str) -> list[Row]:
+def judged(rows: list[Row]) -> list[Row]:
     """Add the 95% interval of the cost per accepted outcome, and a verdict within each workflow."""
     groups = defaultdict(list)
     for row in rows:

@@ -98,7 +98,7 @@ class Measures:
 
     def rows(self, name: str, keys: Mapping[str, str] | None = None) -> list[Row]:
         rows = self.database.rows(self.query(name, keys))
-        return judged(rows, COMPARISONS[name]) if name in COMPARISONS else rows
+        return judged(rows) if name in COMPARISONS else rows
 
     def table(self, name: str, by: Bucket | None = None) -> list[Row]:
         return self.rows(name, keys_of(name, by))
@@ -106,17 +106,22 @@ class Measures:
     def total(self, name: str) -> Row:
         return self.database.rows(self.query(name, {}))[0]
 
-    def top(self, name: str, label: str, most: int, weight: str = "count(*)") -> str:
-        """SQL for `label`, with all but its heaviest values as "other"."""
+    def top(self, name: str, label: str, most: int, weight: str, fewest_runs: int = 1) -> str:
+        """SQL for `label`. Values that are light, or of too few runs, become "other"."""
         label = f"coalesce({label}, '{UNNAMED}')"
-        found = self.database.rows(
-            f"select {label} as label from {self.source(name)} group by 1"
-            f" order by {weight} desc nulls last, 1 limit {most + 2}"
+        is_rare = (
+            f"count(distinct run) < {fewest_runs} and label <> '{UNNAMED}'"
+            if fewest_runs > 1
+            else "false"
         )
-        if len(found) <= most + 1:
+        found = self.database.rows(
+            f"select {label} as label, {is_rare} as is_rare from {self.source(name)} group by 1"
+            f" order by is_rare, {weight} desc nulls last, 1 limit {most + 2}"
+        )
+        common = [row["label"] for row in found if not row["is_rare"]]
+        if len(common) == len(found) <= most + 1:
             return label
-        kept = _among(label, [row["label"] for row in found[:most]])
-        return f"if({kept}, {label}, '{OTHER}')"
+        return f"if({_among(label, common[:most])}, {label}, '{OTHER}')"
 
     def runs_behind(self, name: str, keys: Mapping[str, str], row: Row) -> tuple[str, list[object]]:
         """The query for the runs that one row of a grouped table counts."""

@@ -123,13 +123,19 @@ def headlines(measures: Measures, change: Change | None) -> list[Row]:
             {
                 "title": figure.title,
                 "value": None if value is None else figure.show(value),
-                "absent": figure.absent,
+                "absent": _why_absent(figure, totals[0][figure.table]),
                 "basis": _basis(figure, totals[0][figure.table]),
                 "change": change and None not in compared and _compared(figure, change, *compared),
                 "caveat": figure.table == "cost" and _cost_caveat(totals[0]["cost"]),
             }
         )
     return cards
+
+
+def _why_absent(figure: Figure, total: Row) -> str:
+    if figure.measure == "undelivered_share" and total["cost_usd"] is not None:
+        return "Nothing is recorded as spent on a run with a known outcome."
+    return figure.absent
 
 
 def _cost_caveat(total: Row) -> str:

@@ -12,6 +12,7 @@ from oag_forensics.metrics.definitions import COMPARISONS, TABLES
 from oag_forensics.notebook.desk import Panel
 from oag_forensics.notebook.parts import (
     GRID_ROWS,
+    SEND_PICKS,
     Export,
     Grid,
     Page,
@@ -35,10 +36,7 @@ export default { render({ model, el }) {
         el.innerHTML = html ?? "";
         release = drawCharts(el, charts, (picked) => model.send(picked));
     };
-    el.addEventListener("click", (event) => {
-        const picked = event.target.closest("[data-pick]");
-        if (picked) model.send(picked.dataset.pick);
-    });
+    sendPicks(model, el);
     // A chart takes its width from the page, so it is drawn once it has one.
     let width = 0;
     new ResizeObserver(() => {
@@ -56,7 +54,7 @@ class Board(anywidget.AnyWidget):
     content = traitlets.Dict().tag(sync=True)
 
     def __init__(self, on_pick: Callable[[Card, int], object]) -> None:
-        self._esm = "\n".join([vega_bundle(), render("draw.js"), _WIDGET])
+        self._esm = "\n".join([vega_bundle(), render("draw.js"), SEND_PICKS, _WIDGET])
         super().__init__()
         self.layout.flex = "none"
         self._cards: list[Card] = []

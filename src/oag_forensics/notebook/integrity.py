@@ -43,11 +43,11 @@ class IntegrityPanel(Panel):
         self._chain, self._record = Page(lambda record: self._open_record(int(record))), Page()
 
         on_change(self._kind, self._list_findings)
-        on_change(self._run, lambda: self._open_run(self._run.value))
+        on_change(self._run, self._open_listed_run)
         on_change(self._typed, lambda: self._open_run(self._typed.value.strip()))
         on_change(self._page, self._draw)
         self._list_findings()
-        self._open_run(self._run.value)
+        self._open_listed_run()
         filters = [row(self._kind)] if len(kinds) > 1 else []
         chooser = [row(self._run, self._typed, self._page)] if worst else []
         return [*filters, self._grid, *chooser, self._chain, self._record]
@@ -61,6 +61,11 @@ class IntegrityPanel(Panel):
         self._open_run(None if pd.isna(finding["run"]) else finding["run"])
         if not pd.isna(finding["_record"]):
             self._open_record(int(finding["_record"]))
+
+    def _open_listed_run(self) -> None:
+        # The list is cleared when a run that it lacks is opened, and that run must stay open.
+        if self._run.value is not None:
+            self._open_run(self._run.value)
 
     def _open_run(self, run_id: str | None) -> None:
         if run_id == self._run_id:

@@ -73,10 +73,8 @@ class InvestigationPanel(Panel):
     def open_run(self, run_id: str, sequence: int | None = None) -> None:
         """At its first finding, or else at `sequence`."""
         with self._heading.showing_errors():
-            run, self._run = (
-                self._case.run(run_id),
-                None,
-            )  # so that the slider's reset draws nothing
+            run = self._case.run(run_id)
+            self._run = None  # so that the slider's reset draws nothing
             self._slider.max, self._slider.value = len(run._run.entries) - 1, 0
             marked = (finding["sequence"] for finding in run._findings)
             self._go_to(next((each for each in marked if each is not None), sequence), run)

@@ -20,25 +20,30 @@ from oag_forensics.views.html import render
 from oag_forensics.words import printable, shortened
 
 GRID_ROWS = 2000
-_DIGEST = re.compile(
-    r"(sha256:[0-9a-f]{12})[0-9a-f]{52}"
-)  # a whole one would push text out of view
+# A whole digest would push text out of view.
+_DIGEST = re.compile(r"(sha256:[0-9a-f]{12})[0-9a-f]{52}")
+SEND_PICKS = """
+function sendPicks(model, el) {
+    el.addEventListener("click", (event) => {
+        const picked = event.target.closest("[data-pick]");
+        if (picked) model.send(picked.dataset.pick);
+    });
+}
+"""
+_PAGE = """
+export default { render({ model, el }) {
+    const draw = () => { el.innerHTML = model.get("html"); };
+    model.on("change:html", draw);
+    sendPicks(model, el);
+    draw();
+} };
+"""
 
 
 class Page(anywidget.AnyWidget):
     """HTML from our templates. A click on an element with `data-pick` calls `on_pick`."""
 
-    _esm = """
-    export default { render({ model, el }) {
-        const draw = () => { el.innerHTML = model.get("html"); };
-        model.on("change:html", draw);
-        el.addEventListener("click", (event) => {
-            const picked = event.target.closest("[data-pick]");
-            if (picked) model.send(picked.dataset.pick);
-        });
-        draw();
-    } };
-    """
+    _esm = SEND_PICKS + _PAGE
     html = traitlets.Unicode("").tag(sync=True)
 
     def __init__(self, on_pick: Callable[[str], object] | None = None) -> None:

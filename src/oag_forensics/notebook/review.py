@@ -1,18 +1,20 @@
 """A contract, reviewed against whichever ledger is open."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
 from oag_forensics.case.case import Case
-from oag_forensics.contracts.contract import Schema
 from oag_forensics.notebook.desk import Desk, Panel
 from oag_forensics.notebook.parts import Page
+
+if TYPE_CHECKING:  # it imports jsonschema, which takes seconds
+    from oag_forensics.contracts.contract import Schema
 
 
 class ReviewPanel(Panel):
     def __init__(
-        self, desk: Desk, contract: type[BaseModel] | Schema, agent: str | None = None
+        self, desk: Desk, contract: "type[BaseModel] | Schema", agent: str | None = None
     ) -> None:
         self._contract, self._agent = contract, agent
         super().__init__(desk)

@@ -1,7 +1,6 @@
-"""The manager's page: one file that holds only aggregates."""
+"""The manager's page: one file of figures, with no payload or raw event."""
 
 import json
-from itertools import takewhile
 
 from oag_forensics.files import StrPath
 from oag_forensics.inputs import Inputs
@@ -41,7 +40,10 @@ def write_dashboard(
         if len(busiest) > 1
         else []
     )
-    views = [("All workflows", Dashboard(measures, mask)), *_workflow_views(measures, mask, names)]
+    views = [
+        ("All workflows", Dashboard(measures, mask, is_for_sending=True)),
+        *_workflow_views(measures, mask, names),
+    ]
     shapes = {id(card.spec): card.spec for _, view in views for card in view.cards if card.spec}
     places = {shape: place for place, shape in enumerate(shapes)}
     title, text = _VERDICTS[integrity.verdict]
@@ -79,16 +81,17 @@ def write_dashboard(
 def _workflow_views(
     measures: Measures, mask: Mask, names: list[str]
 ) -> list[tuple[str, Dashboard]]:
-    used = 0
+    """Those of the first workflows that fit, by name."""
+    views, room = [], _BYTES_FOR_WORKFLOWS
+    for name in names[:MOST_WORKFLOWS]:
+        view = Dashboard(measures.narrowed(workflows=[name]), mask, is_for_sending=True)
+        room -= _bytes_in_page(view)
+        if room <= 0:
+            break
+        views.append((printable(shortened(mask(name), 80)), view))
+    return sorted(views, key=lambda each: each[0])
 
-    def still_fits(view: tuple[str, Dashboard]) -> bool:
-        nonlocal used
-        used += len(render("board.html", dashboard=view[1]).encode())
-        used += len(json.dumps([card.points for card in view[1].cards]))
-        return used < _BYTES_FOR_WORKFLOWS
 
-    views = (
-        (printable(shortened(mask(name), 80)), Dashboard(measures.narrowed(workflows=[name]), mask))
-        for name in names[:MOST_WORKFLOWS]
-    )
-    return sorted(takewhile(still_fits, views), key=lambda view: view[0])
+def _bytes_in_page(view: Dashboard) -> int:
+    points = json.dumps([card.points for card in view.cards])
+    return len(render("board.html", dashboard=view).encode()) + len(points)

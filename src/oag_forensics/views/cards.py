@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from oag_forensics.database import Row
 from oag_forensics.errors import InputError
@@ -26,6 +26,14 @@ _LABELS = {
     "validations": "concat_ws(' on ', gate, artifact_type)",
     "models": "concat_ws(' ', provider, model)",
 }
+
+
+class Caption(NamedTuple):
+    """One row in words, for its tooltip and for its line in the table of figures."""
+
+    name: str
+    figure: str
+    details: list[str]
 
 
 @dataclass
@@ -76,14 +84,22 @@ class Cards:
         return self.lines(*words, "count(*)", bucket) if bucket else self.bars(*words)
 
     def bars(
-        self, title: str, table: str, measure: str, axis: str, absent: str, weight: str = "count(*)"
+        self,
+        title: str,
+        table: str,
+        measure: str,
+        axis: str,
+        absent: str,
+        weight: str = "count(*)",
+        fewest_runs: int = 1,
     ) -> Card:
-        card = self._grouped(
-            title, table, {"label": self._label(table, MOST_BARS, weight)}, measure
-        )
+        label = self._label(table, MOST_BARS, weight, fewest_runs)
+        card = self._grouped(title, table, {"label": label}, measure)
         if unit_of(measure).number_format == ",d":  # a count of none needs no bar
             card.rows = [row for row in card.rows if row[measure] != 0]
         card.rows.sort(key=lambda row: (row["label"] == OTHER, -float(row[measure] or 0)))
+        if fewest_runs > 1 and any(row["label"] == OTHER for row in card.rows):
+            card.note = f"What was written in fewer than {fewest_runs} runs counts as “{OTHER}”."
         return self._as_bars(card, measure, axis, absent)
 
     def stacks(
@@ -103,15 +119,11 @@ class Cards:
             key=lambda row: (row["label"] == OTHER, -sum(part(row) or 0 for part in parts.values()))
         )
         unit = unit_of("cost" if table == "cost" else "runs")
-        for place, row in enumerate(card.rows):
+        for row in card.rows:
             amounts = {name: part(row) for name, part in parts.items() if part(row)}
             details = [f"{name}: {unit.show(amount)}" for name, amount in amounts.items()]
-            point = self._point(
-                row,
-                place,
-                measure,
-                details + detail_of(row, "cost_usd" if table == "cost" else measure),
-            )
+            details += detail_of(row, "cost_usd" if table == "cost" else measure)
+            point = self._add_row(card, self._caption(row, measure, details), row, measure)
             card.points += [
                 point
                 | {"part": name, "value": float(amount), "order": order, "is_first": order == 0}
@@ -138,10 +150,11 @@ class Cards:
         card.rows = dated if card.rows else []
         card.rows.sort(key=lambda row: row["label"] == OTHER)
         divisor, axis = _scaled(card.rows, measure, axis)
-        for place, row in enumerate(card.rows):
+        for row in card.rows:
             when = period_name(row["period"], bucket)
             name = f"{self._text(row['label'])} {when}" if weight else when[0].upper() + when[1:]
-            point = self._point(row, place, measure, detail_of(row, measure), divisor, name)
+            caption = self._caption(row, measure, detail_of(row, measure))._replace(name=name)
+            point = self._add_row(card, caption, row, measure, divisor)
             card.points.append(point | {"period": row["period"].isoformat()})
         spec = charts.lines(axis, unit_of(measure).number_format, bucket, weight is not None)
         return self._finished(card, spec, absent)
@@ -155,18 +168,14 @@ class Cards:
             card.note += f" The {len(card.rows)} most used of {len(rows):,} are shown."
         for row in card.rows:
             row["label"] = f"{row['workflow'] or UNNAMED}: {row[subject]}"
-        self._as_bars(card, "cost_per_accepted", "Dollars per accepted outcome", absent)
-        for point, row, cells in zip(card.points, card.rows, card.cells, strict=False):
-            rates = [f"{in_words(row, 'acceptance')} of {counted(row['runs'], 'run')} accepted"]
-            rates += [f"{in_words(row, 'first_pass_acceptance')} at the first try"]
-            rates += [f"{row['mixed_runs']:,} also used another"] * bool(row["mixed_runs"])
-            point["is_muted"] = row["verdict"] not in (CHEAPEST, DEARER, UNCLEAR)
-            point["text"] = (
-                row["verdict"] if point["is_muted"] else f"{point['text']}, {row['verdict']}"
-            )
-            point["tooltip"] += "".join(f"\n{rate}" for rate in rates)
-            cells[2] = "; ".join([row["verdict"], *rates, cells[2]])
-        return card
+        measure, axis = "cost_per_accepted", "Dollars per accepted outcome"
+        for row in card.rows:
+            details = [row["verdict"], *_acceptance(row), *detail_of(row, measure)]
+            point = self._add_row(card, self._caption(row, measure, details), row, measure)
+            is_muted = row["verdict"] not in (CHEAPEST, DEARER, UNCLEAR)
+            text = row["verdict"] if is_muted else f"{point['text']}, {row['verdict']}"
+            card.points.append(point | {"is_muted": is_muted, "text": text})
+        return self._finished(card, charts.bars(axis, unit_of(measure).number_format), absent)
 
     def listing(
         self,
@@ -200,9 +209,11 @@ class Cards:
             self._answers[question] = ask(*arguments)
         return self._answers[question]
 
-    def _label(self, table: str, most: int, weight: str) -> str:
+    def _label(self, table: str, most: int, weight: str, fewest_runs: int = 1) -> str:
         key = _LABELS.get(table, next(iter(TABLES[table].keys.values())))
-        label: str = self._once(self._measures.top, table, f"nullif({key}, '')", most, weight)
+        label: str = self._once(
+            self._measures.top, table, f"nullif({key}, '')", most, weight, fewest_runs
+        )
         return label
 
     def _text(self, text: str, width: int = 80) -> str:
@@ -216,54 +227,66 @@ class Cards:
     ) -> Card:
         is_money = "cost" in measure or measure == "undelivered_share"
         unpriced = is_money and sum(row["unpriced_calls"] for row in rows)
-        note = f"Too low by {counted(unpriced, 'unpriced call')}." if unpriced else ""
+        ungraded = measure == "undelivered_share" and sum(row["ungraded_runs"] for row in rows)
+        notes = (
+            unpriced and f"Too low by {counted(unpriced, 'unpriced call')}.",
+            ungraded
+            and f"The share leaves out {counted(ungraded, 'imported run')} with no outcome.",
+        )
+        note = " ".join(each for each in notes if each)
         return Card(title, note, table=table, keys=keys, rows=[dict(row) for row in rows])
 
-    def _point(
-        self,
-        row: Row,
-        place: int,
-        measure: str,
-        details: list[str],
-        divisor: float = 1,
-        name: str | None = None,
+    def _caption(self, row: Row, measure: str, details: list[str]) -> Caption:
+        figure = _why_none(row) if row[measure] is None else in_words(row, measure)
+        return Caption(self._text(row["label"]), figure, details)
+
+    def _add_row(
+        self, card: Card, caption: Caption, row: Row, measure: str, divisor: float = 1
     ) -> Row:
-        label, text = self._text(row["label"]), in_words(row, measure)
-        if row[measure] is None:
-            text = "nothing accepted" if row.get("accepted") == 0 else "not recorded"
+        """Add the next row to the card's table of figures, and return its point."""
+        card.cells.append([caption.name, caption.figure, "; ".join(caption.details)])
         ends = {"value": measure, "low": f"{measure}_low", "high": f"{measure}_high"}
         return {
             **{
                 end: None if row.get(key) is None else round(float(row[key]) / divisor, 9)
                 for end, key in ends.items()
             },
-            "place": place,
-            "label": label,
-            "text": text,
-            "tooltip": "\n".join([f"{name or label}: {text}", *details]),
+            "place": len(card.cells) - 1,
+            "label": self._text(row["label"]),
+            "text": caption.figure,
+            "tooltip": "\n".join([f"{caption.name}: {caption.figure}", *caption.details]),
             "is_first": True,
         }
 
     def _as_bars(self, card: Card, measure: str, axis: str, absent: str) -> Card:
         divisor, axis = _scaled(card.rows, measure, axis)
-        for place, row in enumerate(card.rows):
-            point = self._point(row, place, measure, detail_of(row, measure), divisor)
+        for row in card.rows:
+            caption = self._caption(row, measure, detail_of(row, measure))
+            point = self._add_row(card, caption, row, measure, divisor)
             card.points.append(point | {"is_muted": row["label"] == OTHER})
         return self._finished(card, charts.bars(axis, unit_of(measure).number_format), absent)
 
     def _finished(self, card: Card, spec: dict[str, Any], absent: str) -> Card:
         """A chart of nothing, or of only zeros, gives way to a sentence."""
-        if not any(point["value"] for point in card.points):
-            card.absent, card.points = absent, []
-            return card
-        card.spec, card.columns = spec, ("", "Figure", "Basis")
-        for point in card.points:
-            if point["is_first"]:
-                heading, *details = point["tooltip"].split("\n")
-                card.cells.append(
-                    [heading.removesuffix(f": {point['text']}"), point["text"], "; ".join(details)]
-                )
+        if any(point["value"] for point in card.points):
+            card.spec, card.columns = spec, ("", "Figure", "Basis")
+        else:
+            card.absent, card.points, card.cells = absent, [], []
         return card
+
+
+def _why_none(row: Row) -> str:
+    if row.get("accepted") != 0:
+        return "not recorded"
+    return "outcome not known" if row.get("ungraded_runs") else "nothing accepted"
+
+
+def _acceptance(row: Row) -> list[str]:
+    return [
+        f"{in_words(row, 'acceptance')} of {counted(row['runs'], 'run')} accepted",
+        f"{in_words(row, 'first_pass_acceptance')} at the first try",
+        *([f"{row['mixed_runs']:,} also used another"] if row["mixed_runs"] else []),
+    ]
 
 
 def measures_of(measures: Measures, table: str) -> list[str]:

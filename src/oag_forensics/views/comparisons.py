@@ -4,9 +4,8 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from oag_forensics.contracts.review import ReviewResults
 from oag_forensics.database import Row
 from oag_forensics.investigate.differences import RunDiff
 from oag_forensics.investigate.replay import ReplayResults
@@ -14,6 +13,9 @@ from oag_forensics.investigate.workflows import WorkflowReplay
 from oag_forensics.views.html import render
 from oag_forensics.views.text import aligned, as_text, section
 from oag_forensics.words import counted, printable, shortened
+
+if TYPE_CHECKING:  # it imports jsonschema, which takes seconds
+    from oag_forensics.contracts.review import ReviewResults
 
 _MOST_ROWS = 200
 _TONES = {"same": "passed", "diverged": "broken", "defects": "broken", "unproven": "unproven"}
@@ -136,7 +138,7 @@ def backtest_sheet(rows: list[Row]) -> Sheet:
     )
 
 
-def review_sheet(review: ReviewResults) -> Sheet:
+def review_sheet(review: "ReviewResults") -> Sheet:
     gaps = [f" {counted(review.withheld, 'output')} withheld."] * bool(review.withheld)
     gaps += [" With no policy, roles were not checked."] * (not review.has_policy)
     sentence = (

@@ -28,7 +28,7 @@ class Topic:
 
 
 class Dashboard:
-    def __init__(self, measures: Measures, mask: Mask) -> None:
+    def __init__(self, measures: Measures, mask: Mask, is_for_sending: bool = False) -> None:
         self.measures, self.make = measures, Cards(measures, mask)
         period, change = whole_period(measures), change_in(measures)
 
@@ -48,7 +48,7 @@ class Dashboard:
             _cost(self.make),
             _choices(self.make),
             _work(self.make),
-            _waits(self.make),
+            _waits(self.make, is_for_sending),
             _failures(self.make),
         ]
 
@@ -69,6 +69,8 @@ def _cost(make: Cards) -> Topic:
         ),
         "delivered nothing": lambda row: row["undelivered_cost_usd"],
     }
+    if any(row["ungraded_cost_usd"] for row in make.rows("cost", {})):
+        split["outcome not known"] = lambda row: row["ungraded_cost_usd"]
     axis = "Dollars per accepted outcome"
     return Topic(
         "What does a usable result cost?",
@@ -158,7 +160,7 @@ def _work(make: Cards) -> Topic:
     )
 
 
-def _waits(make: Cards) -> Topic:
+def _waits(make: Cards, is_for_sending: bool) -> Topic:
     pending = {"tool": "Action", "requested_at": "Requested", "age_s": "Age at the ledger's end"}
     return Topic(
         "Where does work wait?",
@@ -186,6 +188,8 @@ def _waits(make: Cards) -> Topic:
                 "rejections",
                 "Rejections",
                 "No rejection is recorded.",
+                # Free text that was written for one run may name a person.
+                fewest_runs=2 if is_for_sending else 1,
             ),
             make.listing(
                 "Requests still waiting", "pending", pending, "age_s", 0, "No request is waiting."

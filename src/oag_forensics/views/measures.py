@@ -18,7 +18,7 @@ _ROWS_ON_SCREEN = 25
 _COUNTS_OF = {
     "completion_rate": ("completed", "runs"),
     "abandonment_rate": ("abandoned", "runs"),
-    "retry_rate": ("retries", "attempts"),
+    "retry_rate": ("retries", "numbered_attempts"),
     "rejection_rate": ("rejections", "decisions"),
     "fallback_rate": ("fallbacks", "calls"),
     "replay_rate": ("replayed", "runs"),
@@ -66,7 +66,7 @@ def detail_of(row: Row, measure: str) -> list[str]:
     if measure in _COUNTS_OF:
         part, wholes = _COUNTS_OF[measure]
         whole = next(name for name in wholes.split() if name in row)
-        details.append(f"{row[part]:,} of {row[whole]:,} {whole}")
+        details.append(f"{row[part]:,} of {row[whole]:,} {whole.replace('_', ' ')}")
     if row.get(f"{measure}_low") is not None:
         details.append(
             f"95% interval {show(row[f'{measure}_low'])} to {show(row[f'{measure}_high'])}"

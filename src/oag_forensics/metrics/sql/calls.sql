@@ -4,6 +4,8 @@ create schema if not exists facts;
 create or replace table facts.calls as
 select record, run_id, sequence, type ^@ 'model.' as is_model, type like '%.failed' as failed,
        run_id in (select run_id from runs where is_foreign) as hides_retries,
-       tool, attempt, provider, model, prompt_version, fallback, cost_usd,
+       tool, attempt, provider, fallback, cost_usd,
+       -- On a tool's event these are unknown fields, free to mean anything.
+       if(is_model, model, null) as model, if(is_model, prompt_version, null) as prompt_version,
        input_tokens, cached_input_tokens, output_tokens, timestamp
 from events where type in ('model.completed', 'model.failed', 'tool.completed', 'tool.failed');

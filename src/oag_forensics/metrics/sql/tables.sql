@@ -17,7 +17,7 @@ count(*) as attempts,
 count(*) filter (failed) as failures,
 count(*) filter (attempt > 1) as retries,
 RATE(failure_rate, failures, attempts),
-count(*) filter (not hides_retries) as numbered_attempts,
+count(*) filter (attempt is not null or not hides_retries) as numbered_attempts,
 RATE(retry_rate, retries, numbered_attempts)
 
 -- approvals by tool from approvals
@@ -40,7 +40,7 @@ RATE(rejection_rate, rejections, decisions)
 
 -- pending by run_id, sequence, tool from approvals where not is_decision and outcome = 'open'
 min(timestamp) as requested_at,
-epoch((select max(last_at) from runs)) - epoch(requested_at) as age_s
+epoch((select max(last_at) from trusted_runs)) - epoch(requested_at) as age_s
 
 -- models by provider, model from calls where is_model
 count(*) as calls,
