@@ -18,8 +18,8 @@ from oag_forensics.tables.scope import Names, Period, When, as_names
 from oag_forensics.verify.findings import Verdict
 from oag_forensics.verify.sealing import seal_of
 from oag_forensics.verify.verifier import Method, verify
+from oag_forensics.views.integrity import ALL_FINDINGS, integrity_html, integrity_text
 from oag_forensics.views.progress import progress_bar
-from oag_forensics.views.text import integrity_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -90,7 +90,7 @@ class Case:
     @property
     def findings(self) -> "pd.DataFrame":
         """Every integrity finding, the worst first."""
-        return self._database.frame("select * exclude (record) from findings")
+        return self._database.frame(ALL_FINDINGS)
 
     @property
     def runs(self) -> "pd.DataFrame":
@@ -271,6 +271,4 @@ class Case:
         return integrity_text(self._database, self.integrity)
 
     def _repr_html_(self) -> str:
-        from oag_forensics.views.html import integrity_html
-
         return integrity_html(self._database, self.integrity)

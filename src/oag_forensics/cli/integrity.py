@@ -15,7 +15,7 @@ from oag_forensics.words import counted, printable
 @takes_source
 def verify(source: Source, as_json: AsJson = False) -> None:
     """Check every signature, link, run number and seal."""
-    from oag_forensics.views.data import integrity_data
+    from oag_forensics.views.integrity import integrity_data
 
     with source.open(keeps="verdict") as case:
         if as_json:

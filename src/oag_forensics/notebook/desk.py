@@ -17,7 +17,7 @@ from oag_forensics.lab.workspace import bundled
 from oag_forensics.ledger.discovery import is_url
 from oag_forensics.notebook.parts import Page, button, on_change, row
 from oag_forensics.verify.verifier import Method
-from oag_forensics.views.html import integrity_html
+from oag_forensics.views.integrity import integrity_html
 
 _SEPARATOR = ";"
 _FIELDS = {

@@ -10,6 +10,7 @@ from oag_forensics.controls.statement import headline, not_tested
 from oag_forensics.database import Row
 from oag_forensics.views.chain import fields_of
 from oag_forensics.views.html import render
+from oag_forensics.views.integrity import ALL_FINDINGS
 from oag_forensics.views.text import as_text, finding_lines, first_findings, section
 from oag_forensics.words import counted
 
@@ -45,7 +46,7 @@ def control_rows(audit: AuditResults) -> list[Row]:
 
 
 def audit_data(audit: AuditResults) -> dict[str, object]:
-    integrity_findings = audit.database.stream("select * exclude (record) from findings")
+    integrity_findings = audit.database.stream(ALL_FINDINGS)
     return {
         "verdict": audit.integrity.verdict,
         "conclusion": audit.conclusion,

@@ -2,26 +2,11 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
 from datetime import date, datetime
 from decimal import Decimal
 from itertools import islice
 
-from oag_forensics.database import Database
 from oag_forensics.ledger.times import format_time
-from oag_forensics.verify.integrity import Integrity
-from oag_forensics.verify.statement import Statement
-
-
-def integrity_data(database: Database, result: Integrity) -> dict[str, object]:
-    return {
-        "verdict": result.verdict,
-        "events": result.lines.loaded,
-        "sealed_at": result.sealed_at,
-        **asdict(Statement.of(result)),
-        **asdict(result),
-        "findings": database.stream("select * exclude (record) from findings"),
-    }
 
 
 def json_pieces(data: Mapping[str, object]) -> Iterator[str]:

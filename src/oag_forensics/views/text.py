@@ -3,9 +3,7 @@
 from collections.abc import Container, Iterable, Iterator, Sequence
 
 from oag_forensics.database import Database, Row
-from oag_forensics.verify.integrity import Integrity
-from oag_forensics.verify.statement import Statement
-from oag_forensics.words import counted, printable, shortened
+from oag_forensics.words import printable, shortened
 
 SHOWN_OF_EACH = 5
 
@@ -56,37 +54,6 @@ def place_of(finding: Row) -> str:
     return "  ".join(part for part in parts if part)
 
 
-def integrity_text(database: Database, result: Integrity) -> str:
-    return as_text(_integrity_lines(database, result))
-
-
-def _integrity_lines(database: Database, result: Integrity) -> Iterator[str]:
-    statement = Statement.of(result)
-    yield f"{result.verdict.upper()}  {statement.headline}"
-    if statement.hint:
-        yield statement.hint
-    if result.fitting_profile:
-        yield from ("", *result.fitting_profile.splitlines())
-    yield from section("Findings", finding_lines(first_findings(database)))
-    yield from section("Proven", (f"  - {sentence}" for sentence in statement.proven))
-    yield from section("Not proven", (f"  - {sentence}" for sentence in statement.not_proven))
-    yield from section("Evidence", _evidence_lines(result))
-
-
 def section(title: str, lines: Iterable[str]) -> list[str]:
     body = list(lines)
     return ["", title, *body] if body else []
-
-
-def _evidence_lines(result: Integrity) -> Iterator[str]:
-    yield f"  {result.lines}"
-    for file in result.files[:SHOWN_OF_EACH]:
-        yield f"  file  {file.digest}  {file.file}"
-    if (more := len(result.files) - SHOWN_OF_EACH) > 0:
-        yield f"  … and {counted(more, 'more file')}; --json lists them all"
-    signers = {seal.signer for seal in result.seals}
-    for key in result.keys:
-        if key.events or (key.id and key.id in signers):
-            yield f"  key   {key.fingerprint}  {key.id or 'bare PEM'} ({key.detail})"
-    for seal in result.seals:
-        yield f"  seal  {seal.digest}  {seal.file} ({seal.detail})"
