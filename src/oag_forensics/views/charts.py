@@ -71,8 +71,9 @@ def _labelled_rows(*marks: Spec) -> Spec:
 
 def _bar_length(title: str, number_format: str) -> Spec:
     axis = {"title": title, "format": number_format, "tickCount": 4, "grid": False}
-    whole = {"tickMinStep": 1} if number_format == ",d" else {}
-    return _field("value", "quantitative", axis={**axis, **whole, "labelFlush": True})
+    if number_format == ",d":  # Vega still puts ticks at halves on a short axis
+        axis |= {"tickMinStep": 1, "labelExpr": "datum.value % 1 ? '' : datum.label"}
+    return _field("value", "quantitative", axis=axis | {"labelFlush": True})
 
 
 @cache
