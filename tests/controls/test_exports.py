@@ -15,7 +15,7 @@ from oag_forensics.views.audit import evidence_html
 from oag_forensics.views.timeline import context_data
 from tests.conftest import SAMPLES
 from tests.controls.conftest import START, completed, exceptions, story
-from tests.forge import chain
+from tests.forge import chain, lines
 
 INCIDENT = SAMPLES / "incident"
 PAID_TWICE = "run_d4472cb9e661"
@@ -141,6 +141,22 @@ def test_a_bundle_refuses_a_secret_unless_told(leaky, tmp_path):
     assert oag.load(tmp_path / "b.zip").integrity.lines.loaded == 4
 
 
+@pytest.mark.parametrize("spelling", [b"password", rb"pass\u0077ord"])
+@pytest.mark.parametrize("after", [b"", b', "sequence": "none"'], ids=["event", "rejected line"])
+def test_a_bundle_finds_a_secret_however_its_line_spells_it(forge, spelling, after):
+    text = lines(story({"type": "note", "password": "hunter2-x"}))
+    text = text.replace(b'"password": "hunter2-x"', b'"%s": "hunter2-x"%s' % (spelling, after))
+    with pytest.raises(oag.InputError, match="--include-secrets"):
+        forge.load(text).bundle("r", forge.folder / "b.zip")
+
+
+def test_a_bundle_finds_a_secret_that_only_another_run_names_as_one(forge):
+    events = story({"type": "note", "password": "hunter2-x"}, run_id="other")
+    case = forge.load(events + story({"type": "note", "text": "try hunter2-x"}))
+    with pytest.raises(oag.InputError, match="--include-secrets"):
+        case.bundle("r", forge.folder / "b.zip")
+
+
 def rezipped(path, change):
     with zipfile.ZipFile(path) as old:
         members = change({name: old.read(name) for name in old.namelist()})
@@ -166,9 +182,12 @@ def bundle(cli, tmp_path):
 
 def test_a_bundle_verifies_as_an_extract_under_the_readers_own_keys(bundle, cli):
     with zipfile.ZipFile(bundle) as zipped:
-        lines, page = zipped.read("ledger/events.jsonl").splitlines(), zipped.read("workpaper.html")
+        bundled, page = (
+            zipped.read("ledger/events.jsonl").splitlines(),
+            zipped.read("workpaper.html"),
+        )
     original = (INCIDENT / "ledger" / "events.jsonl").read_bytes().splitlines()
-    assert lines == [line for line in original if PAID_TWICE.encode() in line]
+    assert bundled == [line for line in original if PAID_TWICE.encode() in line]
     assert b"duplicate_effect" in page
     assert b"run_04b1234c5579" not in page
 

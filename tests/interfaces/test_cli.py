@@ -8,7 +8,7 @@ import pytest
 
 import oag_forensics as oag
 from oag_forensics.lab import workspace
-from tests.conftest import run_command
+from tests.conftest import SAMPLES, run_command
 from tests.forge import private, run
 
 
@@ -135,3 +135,14 @@ def test_lab_never_puts_its_folder_into_the_ledger(cli, forge):
     forge.write(run(1))
     done = cli("lab", ".")
     assert (done.returncode, "inside the ledger" in done.stderr) == (2, True)
+
+
+def test_looking_into_a_run_loads_no_library_for_charts_or_contracts():
+    code = """
+import atexit, sys
+atexit.register(lambda: print(sorted({"altair", "jsonschema"} & set(sys.modules))))
+from oag_forensics.cli import main; main()
+"""
+    replay = ["replay", "case.toml", "--run", "run_d4472cb9e661", "--stages", "stages.py"]
+    done = subprocess.check_output([sys.executable, "-c", code, *replay], cwd=SAMPLES / "incident")
+    assert (done.startswith(b"SAME"), done.splitlines()[-1]) == (True, b"[]")

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import pytest
 from playwright.sync_api import expect
 
@@ -149,25 +146,3 @@ def test_the_notebook(page, lab, screenshot, tmp_path):
         assert "workflow payment_patch" in (tmp_path / "oag-workbench/dashboard.html").read_text(
             "utf-8"
         )
-
-
-DRAW_EVERYTHING = """
-import sys, types
-import oag_forensics as oag
-from oag_forensics.notebook import DashboardPanel
-case = oag.load(sys.argv[1])
-case.metrics().export(sys.argv[2])
-panel = DashboardPanel(types.SimpleNamespace(follow=lambda show: show(case), path=lambda _: None))
-print(any(panel._board.content["charts"]), {"altair", "jsonschema"} & sys.modules.keys())
-"""
-
-
-def test_drawing_imports_neither_altair_nor_jsonschema(tmp_path):
-    arguments = [SAMPLES / "incident" / "case.toml", tmp_path / "p.html"]
-    done = subprocess.run(
-        [sys.executable, "-c", DRAW_EVERYTHING, *arguments],
-        capture_output=True,
-        text=True,
-        check=True,
-    )
-    assert done.stdout.splitlines()[-1] == "True set()"

@@ -54,6 +54,23 @@ def test_a_load_that_is_stopped_gives_no_verdict_and_leaves_nothing(start, tmp_p
     assert scratch_folders(tmp_path) == []
 
 
+def test_ctrl_c_reaches_no_worker_that_is_still_starting(start):
+    interrupt = """
+import os, signal
+def submit(workers, *arguments, submit=pool.Workers.submit):
+    future = submit(workers, *arguments)
+    for _ in range(100):  # as a terminal sends it to every process, over and over
+        for worker in list(workers._pool._processes):
+            os.kill(worker, signal.SIGINT)
+        future.done() or __import__("time").sleep(0.005)
+    return future
+pool.Workers.submit = submit
+"""
+    process = start(IN_WORKERS + interrupt, "verify", INCIDENT / "case.toml")
+    out, err = process.communicate(timeout=120)
+    assert (out.split()[:1], err) == ([b"INTACT"], b"")
+
+
 EXPORTS = [
     ("audit", "-o", "w.xlsx"),
     ("audit", "-o", "w.html"),

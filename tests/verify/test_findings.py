@@ -82,6 +82,13 @@ def test_two_runs_with_one_number_fork(forge):
     ]
 
 
+@pytest.mark.parametrize("after_the_gap", [{}, {"text": "changed"}])
+def test_a_gap_that_evens_the_count_hides_no_fork(forge, after_the_gap):
+    start, one, _, three, end = run(1)
+    twin = signed(one | {"text": "other"})
+    assert ("fork", "r1", 1) in found(forge.load([start, one, twin, three | after_the_gap, end]))
+
+
 def test_a_second_start_forks(forge):
     events = run(1)
     assert found(forge.load([*events, signed(events[0] | {"actor": "eve"})])) == [("fork", "r1", 0)]

@@ -1,11 +1,10 @@
 """What an investigation's questions return. Each shows itself in a terminal and in a notebook."""
 
 import getpass
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from oag_forensics.contracts.review import ReviewResults
-from oag_forensics.contracts.rules import Defect
 from oag_forensics.database import Row
 from oag_forensics.files import StrPath
 from oag_forensics.inputs import Inputs
@@ -18,6 +17,9 @@ from oag_forensics.ledger.keys import SigningKey
 from oag_forensics.ledger.writer import Writer, file_for
 from oag_forensics.views import comparisons
 from oag_forensics.views.comparisons import Sheet
+
+if TYPE_CHECKING:  # it imports jsonschema, which is slow to load
+    from oag_forensics.contracts.review import ReviewResults
 
 
 class _Shown:
@@ -42,11 +44,8 @@ class Replay(_Shown):
     """`conclusion` is `same`, `diverged`, or `unproven` if too little could be run."""
 
     def __init__(self, results: ReplayResults, inputs: Inputs) -> None:
-        self._results, self._inputs, self._sheet = (
-            results,
-            inputs,
-            comparisons.replay_sheet(results),
-        )
+        self._results, self._inputs = results, inputs
+        self._sheet = comparisons.replay_sheet(results)
         self.conclusion = results.conclusion
         self.stages = pd.DataFrame(comparisons.stage_rows(results))
 
@@ -81,7 +80,9 @@ class Backtest(_Shown):
 
 
 class Review(_Shown):
-    def __init__(self, review: ReviewResults) -> None:
+    def __init__(self, review: "ReviewResults") -> None:
+        from oag_forensics.contracts.rules import Defect
+
         self._sheet = comparisons.review_sheet(review)
         self.defects = pd.DataFrame(review.defects, columns=list(Defect._fields))
         self.refused = pd.DataFrame(

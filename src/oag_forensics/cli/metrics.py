@@ -1,5 +1,6 @@
 """`metrics` and `dashboard`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -73,6 +74,8 @@ def dashboard(
     """Write the manager's page: one HTML file that works offline."""
     from oag_forensics.reports.output import checked_output
 
+    # Altair imports jsonschema, which would spend half a second on this optional IRI grammar.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     checked_output(source.inputs, output, ".html")
     with source.open(reuse=True) as case:
         case.metrics(

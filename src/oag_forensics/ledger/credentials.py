@@ -4,7 +4,7 @@ General secret scanners flag every digest and signature, so this knows shapes an
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -109,12 +109,17 @@ def redact(value: Any, known: Sequence[str] = (), field: str = "") -> Any:
     for secret in known:
         if secret in value:
             spans += (match.span() for match in re.finditer(re.escape(secret), value))
+    return blanked(value, spans)
+
+
+def blanked(text: str, spans: Iterable[tuple[int, int]]) -> str:
+    """Spans that overlap give one mark."""
     pieces, position = [], 0
     for start, end in sorted(spans):
         if start >= position:
-            pieces += [value[position:start], REDACTED]
+            pieces += [text[position:start], REDACTED]
         position = max(position, end)
-    return "".join(pieces) + value[position:]
+    return "".join(pieces) + text[position:]
 
 
 def _members(value: dict[str, Any] | Sequence[Any], field: str) -> Iterator[tuple[Any, str, Any]]:

@@ -7,11 +7,12 @@ from oag_forensics.controls.audit import AuditResults
 from oag_forensics.errors import InputError
 from oag_forensics.files import StrPath
 from oag_forensics.ledger.bundles import EVENTS, PAYLOADS
-from oag_forensics.ledger.credentials import find_credentials
+from oag_forensics.ledger.credentials import HINT_PATTERN
 from oag_forensics.ledger.payloads import DIGEST_PATTERN, PayloadStore
 from oag_forensics.reports.output import checked_output, writing
 from oag_forensics.reports.workpaper import workpaper_html
 from oag_forensics.runtime.values import from_bytes
+from oag_forensics.runtime.vault import holds_credential
 
 _README = """\
 An extract of an agent's signed ledger. To check it under a keyring that you trust:
@@ -46,16 +47,18 @@ def write_bundle(
 def _holds_secret(audit: AuditResults, data: bytes) -> bool:
     value = from_bytes(data)
     value = value.decode(errors="replace") if isinstance(value, bytes) else value
-    return any(find_credentials(value)) or audit.mask(value) != value
+    return holds_credential(data) or audit.mask.knows_a_secret_in(value)
 
 
 def _lines(audit: AuditResults, include_secrets: bool) -> Iterator[bytes]:
     """Every record that names a chosen run, rejected ones too, so that its faults go with it."""
-    records = (
-        f"select run_id, raw from parts semi join {audit.schema}.runs using (run_id) order by id"
-    )
-    for row in audit.database.stream(records):
-        if not include_secrets and _holds_secret(audit, row["raw"]):
+    # A JSON escape could spell a hint another way, so a line with one is searched too.
+    records = rf"""
+        select run_id, raw, $1 or regexp_matches(decode(raw), $2 || '|\\[u/]') as is_suspect
+        from parts semi join {audit.schema}.runs using (run_id) order by id
+    """
+    for row in audit.database.stream(records, [audit.mask.knows_secrets, HINT_PATTERN]):
+        if row["is_suspect"] and not include_secrets and _holds_secret(audit, row["raw"]):
             raise InputError(
                 f"the run {audit.mask(row['run_id'])} seems to hold a credential; {_ADVICE}"
             )

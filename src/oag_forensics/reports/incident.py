@@ -37,7 +37,8 @@ def write_incident(
         for place, entry in enumerate(run.entries)
         if min(place, total - 1 - place) < _AT_EACH_END or entry.sequence in marked
     ]
-    related = run.tables.failures.rows(RELATED, [run.id])
+    first_related = f"select *, count(*) over () as total from ({RELATED}) limit {_MOST_RELATED}"
+    related = run.tables.failures.rows(first_related, [run.id])
     page = render(
         "incident.html",
         integrity=integrity,
@@ -57,9 +58,9 @@ def write_incident(
                 printable(shortened(row[name], 200))
                 for name in ("run_id", "related_by", "value", "outcome")
             ]
-            for row in map(mask.row, related[:_MOST_RELATED])
+            for row in map(mask.row, related)
         ],
-        more_related=max(0, len(related) - _MOST_RELATED),
+        more_related=related[0]["total"] - len(related) if related else 0,
         payloads=_payloads(run, places) if include_payloads else [],
     )
     with writing(path) as file:

@@ -3,11 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from functools import cache
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from oag_forensics.database import Row
-from oag_forensics.ledger.credentials import REDACTED, redact
+from oag_forensics.ledger.credentials import blanked, redact
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,21 +27,32 @@ class Mask:
         # One that has a shape of its own is found again by that shape.
         shapeless = {s for s in secrets if len(s) >= _SHORTEST_TO_SEEK and redact(s) == s}
         self._known = _Secrets(shapeless) if shapeless else None
+        self._hide_text = lru_cache(maxsize=4096)(self._hide)  # rows repeat their texts
 
     def __call__(self, value: Any) -> Any:
         """Text or JSON data that came from the ledger, its keys included."""
-        return self._known.hidden_in(redact(value)) if self._known else redact(value)
+        return self._hide_text(value) if isinstance(value, str) else self._hide(value)
+
+    @property
+    def knows_secrets(self) -> bool:
+        """Whether it hides any text that has not the shape of a credential."""
+        return self._known is not None
+
+    def knows_a_secret_in(self, value: Any) -> bool:
+        return self._known is not None and self._known.hidden_in(value) != value
 
     def row(self, row: Row) -> Row:
         """A row of ours. A password such as "code" must not change its keys or our own words."""
         return {name: value if name in _OWN_COLUMNS else self(value) for name, value in row.items()}
 
     def frame(self, frame: "pd.DataFrame") -> "pd.DataFrame":
-        hide = cache(self.__call__)
         masked = frame.copy()
         for name in set(frame.select_dtypes(["object", "string"])) - _OWN_COLUMNS:
-            masked[name] = frame[name].map(lambda v: hide(v) if isinstance(v, str) else v)
+            masked[name] = frame[name].map(lambda v: self(v) if isinstance(v, str) else v)
         return masked
+
+    def _hide(self, value: Any) -> Any:
+        return self._known.hidden_in(redact(value)) if self._known else redact(value)
 
 
 class _Secrets:
@@ -60,14 +71,7 @@ class _Secrets:
             return {self.hidden_in(name): self.hidden_in(item) for name, item in value.items()}
         if isinstance(value, list):
             return [self.hidden_in(item) for item in value]
-        if not isinstance(value, str):
-            return value
-        pieces, position = [], 0
-        for start, end in self._spans(value):
-            if start >= position:
-                pieces += [value[position:start], REDACTED]
-            position = max(position, end)
-        return "".join(pieces) + value[position:]
+        return blanked(value, self._spans(value)) if isinstance(value, str) else value
 
     def _spans(self, text: str) -> Iterator[tuple[int, int]]:
         for found in self._may_start.finditer(text):

@@ -1,143 +1,126 @@
-"""The three shapes of chart, in Vega-Lite. Each reads the dataset `rows`, so it is built once.
+"""The three shapes of chart. Each reads the dataset `rows`, so a shape is built only once.
 
 A row has `label`, `value`, `text` (the value in words) and `tooltip`. Ledger text is only data.
-The shapes are plain data because importing Altair takes seconds wherever JupyterLab is installed.
 """
 
 from functools import cache
 from typing import Any
 
-Spec = dict[str, Any]
+import altair as alt
 
 BLUE, GREY, ORANGE = "#0072B2", "#A9B2BD", "#D55E00"
 SERIES = [BLUE, ORANGE, "#009E73", "#CC79A7", "#56616F"]  # Okabe and Ito's, with shapes as well
 INK, QUIET = "#1d2530", "#56616f"
+_ROWS = alt.NamedData(name="rows")
+_TOOLTIP = alt.Tooltip("tooltip:N")
 _ROW_HEIGHT, _BAR, _LABEL_OFFSET = 42, 13, -15
-_TOOLTIP = {"field": "tooltip", "type": "nominal"}
-_FRAME = {
-    "$schema": "https://vega.github.io/schema/vega-lite/v6.json",
-    "data": {"name": "rows"},
-    "width": "container",
-    "autosize": {"type": "fit-x", "contains": "padding"},
-    "config": {
-        "font": "system-ui, 'Segoe UI', 'Liberation Sans', sans-serif",
-        "background": "white",
-        "view": {"stroke": None},
-        "axis": {
-            "gridColor": "#e8ebef",
-            "domainColor": GREY,
-            "tickColor": GREY,
-            "labelColor": QUIET,
-            "labelFontSize": 11,
-            "labelOverlap": True,
-            "titleColor": QUIET,
-            "titleFontWeight": "normal",
-        },
-        "legend": {
-            "orient": "top",
-            "title": None,
-            "labelFontSize": 12,
-            "labelLimit": 150,
-            "columnPadding": 12,
-        },
-    },
-}
 
 
-def _field(name: str, kind: str, **options: object) -> Spec:
-    return {"field": name, "type": kind, **options}
+def _finished(chart: Any) -> dict[str, Any]:
+    axis = {
+        "labelColor": QUIET,
+        "titleColor": QUIET,
+        "titleFontWeight": "normal",
+        "labelFontSize": 11,
+    }
+    spec: dict[str, Any] = (
+        chart.properties(
+            width="container", autosize=alt.AutoSizeParams(type="fit-x", contains="padding")
+        )
+        .configure(font="system-ui, 'Segoe UI', 'Liberation Sans', sans-serif", background="white")
+        .configure_view(stroke=None)
+        .configure_axis(
+            gridColor="#e8ebef", domainColor=GREY, tickColor=GREY, labelOverlap=True, **axis
+        )
+        .configure_legend(
+            orient="top", title=None, labelFontSize=12, labelLimit=150, columnPadding=12
+        )
+        .to_dict(validate=False)
+    )
+    return spec
 
 
-def _layer(mark: Spec, **encoding: Spec) -> Spec:
-    return {"mark": mark, "encoding": encoding}
-
-
-def _labelled_rows(*marks: Spec) -> Spec:
+def _labelled_rows(marks: list[Any]) -> Any:
     """Names stand above their bars, so that none is clipped on a phone."""
-    style = {"type": "text", "dy": _LABEL_OFFSET, "fontSize": 12, "color": INK}
-    left = style | {"align": "left", "limit": {"expr": "width - 7 * length(datum.text) - 8"}}
-    right = style | {"align": "right", "fontWeight": "bold"}
-    texts = (
-        _layer(left, x={"value": 0}, text=_field("label", "nominal")),
-        _layer(right, x={"value": "width"}, text=_field("text", "nominal")),
+    names = alt.Chart().transform_filter("datum.is_first")
+    style: dict[str, Any] = {"dy": _LABEL_OFFSET, "fontSize": 12, "color": INK}
+    room = alt.ExprRef(expr="width - 7 * length(datum.text) - 8")
+    layers = [
+        *marks,
+        names.mark_text(align="left", limit=room, **style).encode(x=alt.value(0), text="label:N"),
+        names.mark_text(align="right", fontWeight="bold", **style).encode(
+            x=alt.value("width"), text="text:N"
+        ),
+    ]
+    return (
+        alt.layer(*layers, data=_ROWS)
+        .encode(y=alt.Y("place:O", axis=None), tooltip=_TOOLTIP)
+        .properties(height=alt.Step(_ROW_HEIGHT))
     )
-    once_a_row = {"transform": [{"filter": "datum.is_first"}]}
-    return _FRAME | {
-        "layer": [*marks, *(text | once_a_row for text in texts)],
-        "encoding": {"y": _field("place", "ordinal", axis=None), "tooltip": _TOOLTIP},
-        "height": {"step": _ROW_HEIGHT},
-    }
 
 
-def _bar_length(title: str, number_format: str) -> Spec:
-    axis = {"title": title, "format": number_format, "tickCount": 4, "grid": False}
+def _value_axis(title: str, number_format: str) -> alt.Axis:
+    whole: dict[str, Any] = {}
     if number_format == ",d":  # Vega still puts ticks at halves on a short axis
-        axis |= {"tickMinStep": 1, "labelExpr": "datum.value % 1 ? '' : datum.label"}
-    return _field("value", "quantitative", axis=axis | {"labelFlush": True})
+        whole = {"tickMinStep": 1, "labelExpr": "datum.value % 1 ? '' : datum.label"}
+    return alt.Axis(
+        title=title, format=number_format, tickCount=4, grid=False, labelFlush=True, **whole
+    )
 
 
 @cache
-def bars(title: str, number_format: str) -> Spec:
+def bars(title: str, number_format: str) -> dict[str, Any]:
     """With a line for the interval, where a row has `low` and `high`."""
-    bar = _layer(
-        {"type": "bar", "size": _BAR, "cornerRadiusEnd": 2},
-        x=_bar_length(title, number_format),
-        color={"condition": [{"test": "datum.is_muted", "value": GREY}], "value": BLUE},
-    )
-    interval = _layer(
-        {"type": "rule", "color": INK, "strokeWidth": 1.5},
-        x=_field("low", "quantitative"),
-        x2={"field": "high"},
-    )
-    return _labelled_rows(bar, interval)
+    colour = alt.when("datum.is_muted").then(alt.value(GREY)).otherwise(alt.value(BLUE))
+    value = alt.X("value:Q", axis=_value_axis(title, number_format))
+    bar = alt.Chart().mark_bar(size=_BAR, cornerRadiusEnd=2).encode(x=value, color=colour)
+    interval = alt.Chart().mark_rule(color=INK, strokeWidth=1.5).encode(x="low:Q", x2="high:Q")
+    return _finished(_labelled_rows([bar, interval]))
 
 
 @cache
-def stacks(title: str, number_format: str, parts: tuple[str, ...]) -> Spec:
-    scale = {"domain": list(parts), "range": [BLUE, ORANGE, "#56616F", GREY][: len(parts)]}
-    bar = _layer(
-        {"type": "bar", "size": _BAR, "stroke": "white", "strokeWidth": 0.5},
-        x=_bar_length(title, number_format),
-        color=_field("part", "nominal", scale=scale),
-        order=_field("order", "quantitative"),
+def stacks(title: str, number_format: str, parts: tuple[str, ...]) -> dict[str, Any]:
+    scale = alt.Scale(domain=list(parts), range=[BLUE, ORANGE, "#56616F", GREY][: len(parts)])
+    bar = alt.Chart().mark_bar(size=_BAR, stroke="white", strokeWidth=0.5)
+    value = alt.X("value:Q", axis=_value_axis(title, number_format))
+    return _finished(
+        _labelled_rows(
+            [bar.encode(x=value, color=alt.Color("part:N", scale=scale), order="order:Q")]
+        )
     )
-    return _labelled_rows(bar)
 
 
 @cache
-def lines(title: str, number_format: str, bucket: str, has_legend: bool) -> Spec:
-    dates = {
-        "title": f"Runs by {bucket} of start",
-        "format": {"day": "%-d %b", "week": "%-d %b", "year": "%Y"}.get(bucket, "%b %Y"),
-        "tickCount": 5,
-        "tickMinStep": 86_400_000,
+def lines(title: str, number_format: str, bucket: str, has_legend: bool) -> dict[str, Any]:
+    dates = {"day": "%-d %b", "week": "%-d %b", "year": "%Y"}.get(bucket, "%b %Y")
+    ticks: dict[str, Any] = {
         "labelSeparation": 8,
-        "labelAngle": 0,
         "grid": False,
+        "format": dates,
+        "labelAngle": 0,
     }
-    values = {"title": title, "format": number_format, "tickCount": 4, "domain": False}
-    position = {
-        "x": _field("period", "temporal", scale={"type": "utc", "padding": 8}, axis=dates),
-        "y": _field("value", "quantitative", axis=values),
-    }
-    legend = {"columns": {"expr": "width < 340 ? 1 : 2"}} if has_legend else None
-    series = _field("label", "nominal", sort=None, legend=legend)
-    colour = series | {"scale": {"range": SERIES}}
-    line = _layer(
-        {"type": "line", "strokeWidth": 1.75}, color=colour | {"legend": None}, **position
+    legend = alt.Legend(columns=alt.ExprRef(expr="width < 340 ? 1 : 2")) if has_legend else None
+    chart = alt.Chart(_ROWS).encode(
+        x=alt.X(
+            "period:T",
+            scale=alt.Scale(type="utc", padding=8),
+            axis=alt.Axis(
+                title=f"Runs by {bucket} of start", tickCount=5, tickMinStep=86_400_000, **ticks
+            ),
+        ),
+        y=alt.Y(
+            "value:Q", axis=alt.Axis(title=title, format=number_format, tickCount=4, domain=False)
+        ),
     )
-    points = _layer(
-        {"type": "point", "filled": True, "size": 45, "opacity": 1},
-        color=colour,
-        shape=series,
+    colour = alt.Color("label:N", sort=None).scale(range=SERIES)
+    points = chart.mark_point(filled=True, size=45, opacity=1).encode(
+        color=colour.legend(legend),
+        shape=alt.Shape("label:N", legend=legend, sort=None),
         tooltip=_TOOLTIP,
-        **position,
     )
-    return _FRAME | {
-        "layer": [line, points],
-        "resolve": {"scale": {"color": "independent", "shape": "independent"}},
-        "height": 190,
-    }
+    line = chart.mark_line(strokeWidth=1.75).encode(color=colour.legend(None))
+    layers = alt.layer(line, points).resolve_scale(color="independent", shape="independent")
+    return _finished(layers.properties(height=190))
 
 
 @cache

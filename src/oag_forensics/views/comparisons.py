@@ -14,7 +14,7 @@ from oag_forensics.views.html import render
 from oag_forensics.views.text import aligned, as_text, section
 from oag_forensics.words import counted, printable, shortened
 
-if TYPE_CHECKING:  # it imports jsonschema, which takes seconds
+if TYPE_CHECKING:  # it imports jsonschema, which is slow to load
     from oag_forensics.contracts.review import ReviewResults
 
 _MOST_ROWS = 200
