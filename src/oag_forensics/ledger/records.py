@@ -53,10 +53,8 @@ def _split_lines(blocks: Iterator[bytes]) -> Iterator[Records | Damage]:
         data = rest + block
         # A final CR waits, since its LF may be in the next block.
         end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
-        texts, rest = (
-            data[:end].splitlines() if b"\r" in data else data.split(b"\n")[:-1],
-            data[end:],
-        )
+        texts = data[:end].splitlines() if b"\r" in data else data.split(b"\n")[:-1]
+        rest = data[end:]
         _check_size(texts[0] if texts else rest, line)  # later lines lie within one block
         yield _without_blanks(line, texts)
         line += len(texts)

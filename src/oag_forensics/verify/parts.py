@@ -1,6 +1,7 @@
 """A part: the checked lines of one chunk, as Parquet."""
 
 import io
+from collections.abc import Sequence
 from typing import Any
 
 from arro3.core import Array, DataType, Table
@@ -34,29 +35,33 @@ _REPETITIVE: dict[Any, bool] = dict.fromkeys(
 )
 _BULKY: dict[Any, Any] = {"raw": "lz4_raw", "body": "lz4_raw"}
 
-PartRow = tuple[Any, ...]
-"""The columns above in their order, and then the event's fields."""
+Columns = dict[str, Sequence[Any]]
+"""Some of the columns above for a few lines, and `fields`: their events, for the typed columns."""
 
 
-def padded(*first_columns: object) -> PartRow:
-    """The row of a line that is no event."""
-    return (*first_columns, *[None] * (len(_COLUMNS) - len(first_columns)), {})
+class Part:
+    def __init__(self, is_typed: bool) -> None:
+        self._is_typed = is_typed
+        self._columns: dict[str, list[Any]] = {name: [] for name in (*_COLUMNS, "fields")}
 
+    def extend(self, file: str, lines: Sequence[int], given: Columns) -> None:
+        """A column that is not given is null."""
+        nulls, given = [None] * len(lines), given | {"file": [file] * len(lines), "line": lines}
+        for name, values in self._columns.items():
+            values.extend(given.get(name, nulls))
 
-def as_parquet(rows: list[PartRow], is_typed: bool) -> bytes:
-    *columns, events = zip(*rows, strict=True) if rows else [()] * (len(_COLUMNS) + 1)
-    arrays: dict[str, Any] = {
-        name: Array(values, kind)
-        for (name, kind), values in zip(_COLUMNS.items(), columns, strict=True)
-    }
-    if is_typed:
-        arrays |= typed_columns(list(events))
-    part = io.BytesIO()
-    write_parquet(
-        Table.from_pydict(arrays),
-        part,
-        dictionary_enabled=False,
-        column_dictionary_enabled=_REPETITIVE,
-        column_compression=_BULKY,
-    )
-    return part.getvalue()
+    def as_parquet(self) -> bytes:
+        arrays: dict[str, Any] = {
+            name: Array(self._columns[name], kind) for name, kind in _COLUMNS.items()
+        }
+        if self._is_typed:
+            arrays |= typed_columns([fields or {} for fields in self._columns["fields"]])
+        parquet = io.BytesIO()
+        write_parquet(
+            Table.from_pydict(arrays),
+            parquet,
+            dictionary_enabled=False,
+            column_dictionary_enabled=_REPETITIVE,
+            column_compression=_BULKY,
+        )
+        return parquet.getvalue()

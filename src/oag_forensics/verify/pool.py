@@ -85,6 +85,7 @@ class Workers:
         if self._pool is None:
             import loky  # small ledgers never get here
 
+            _keep_freed_memory()
             cores = loky.cpu_count()
             self._pool = loky.ProcessPoolExecutor(
                 cores, initializer=_start_worker, initargs=(os.getpid(),)
@@ -156,9 +157,18 @@ def _write(target: Path, part: bytes) -> None:
 
 def _start_worker(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    _keep_freed_memory()
     gc.freeze()
     gc.set_threshold(1_000_000)  # rows are many and hold no cycles
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+
+
+def _keep_freed_memory() -> None:
+    """Or each chunk's memory goes back to the system, and the next chunk faults it in again.
+
+    glibc keeps up to twice the size of the largest block that it has freed: see mallopt(3).
+    """
+    bytes(30 * 2**20)
 
 
 def _exit_with(parent: int) -> None:

@@ -4,7 +4,9 @@ A worker turns one chunk into one Parquet part. It touches no file and shares no
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
 
 import orjson
 
@@ -17,7 +19,7 @@ from oag_forensics.sources.reading import Reading
 from oag_forensics.sources.receipts import read_receipt
 from oag_forensics.verify.chunks import Chunk
 from oag_forensics.verify.job import Job
-from oag_forensics.verify.parts import PartRow, as_parquet, padded
+from oag_forensics.verify.parts import Columns, Part
 
 _NO_START = (None, None, None)
 _LINES_AT_ONCE = 256
@@ -25,16 +27,37 @@ _MISREAD_UTF8 = re.compile(rb"\xc3[\x82\x83]\xc2|\xc3\xa2\xe2\x82\xac")  # Ã© 
 
 
 def check_chunk(chunk: Chunk, job: Job) -> bytes:
-    rows: list[PartRow] = []
+    part = Part(is_typed=job.keeps != "verdict")
     for file, piece in chunk.pieces:
         if isinstance(piece, Damage):
-            rows.append(_rejected(file, piece.line, piece.text, piece.code, piece.message))
+            part.extend(file, [piece.line], _rejected([piece.text], piece.code, [piece.message]))
             continue
         # A stage at a time over a few lines keeps each stage's code in the processor's cache.
         for start in range(0, len(piece.texts), _LINES_AT_ONCE):
             window = slice(start, start + _LINES_AT_ONCE)
-            rows += _check_lines(file, piece.lines[window], piece.texts[window], job)
-    return as_parquet(rows, is_typed=job.keeps != "verdict")
+            _check_lines(part, file, piece.lines[window], piece.texts[window], job)
+    return part.as_parquet()
+
+
+def _check_lines(part: Part, file: str, lines: Sequence[int], texts: list[bytes], job: Job) -> None:
+    read = job.profile.read if job.profile else _read
+    readings: list[Any] = []  # a Reading, or why the line gives none
+    for text in texts:
+        try:
+            readings.append(read(text))
+        except MalformedError as error:
+            readings.append(f"Not an event: {error}.")
+        except LimitError as error:
+            raise LimitError(f"{file}: line {lines[len(readings)]}: {error}") from None
+    start = 0
+    for kind, group in groupby(readings, type):
+        alike = list(group)
+        window = slice(start, start + len(alike))
+        if kind is str:
+            part.extend(file, lines[window], _rejected(texts[window], "malformed", alike))
+        else:
+            part.extend(file, lines[window], _checked(texts[window], alike, job))
+        start = window.stop
 
 
 def _read(text: bytes) -> Reading:
@@ -46,50 +69,42 @@ def _read(text: bytes) -> Reading:
     return fields, body, signature, digest_of(body), body, None
 
 
-def _check_lines(
-    file: str, lines: Sequence[int], texts: list[bytes], job: Job
-) -> Iterator[PartRow]:
-    read = job.profile.read if job.profile else _read
-    readings: list[Reading | str] = []
-    for text in texts:
-        try:
-            readings.append(read(text))
-        except MalformedError as error:
-            readings.append(f"Not an event: {error}.")
-        except LimitError as error:
-            raise LimitError(f"{file}: line {lines[len(readings)]}: {error}") from None
+def _checked(texts: list[bytes], readings: list[Reading], job: Job) -> Columns:
+    events, messages, signatures, digests, bodies, receipt_facts = zip(*readings, strict=True)
     check = job.check_after_rotation if job.handovers else job.keyring.check
-    checks = iter([check(each[0], each[1], each[2]) for each in readings if type(each) is tuple])
-    keeps_lines, keeps_bodies = job.keeps == "lines", job.keeps != "verdict"
-    for line, text, reading in zip(lines, texts, readings, strict=True):
-        if isinstance(reading, str):
-            yield _rejected(file, line, text, "malformed", reading)
-            continue
-        (fields, _, _, digest, body, receipt_facts), (status, key, problem) = reading, next(checks)
-        if problem and status is Status.BAD_SIGNATURE and _MISREAD_UTF8.search(body):
-            problem += " Its text looks like UTF-8 that was saved again as another encoding."
-        kind, timestamp = fields["type"], fields.get("timestamp")
-        writer_id, run_number, is_imported = _start(body) if kind == "run.started" else _NO_START
-        yield (
-            file,
-            line,
-            text if keeps_lines else None,
-            status,
-            problem,
-            fields["run_id"],
-            fields["sequence"],
-            kind,
-            timestamp if type(timestamp) is str else None,
-            fields.get("previous_digest") or None,
-            digest,
-            key and key.name,
-            body if keeps_bodies else None,
-            writer_id,
-            run_number,
-            is_imported,
-            receipt_facts,
-            fields if keeps_bodies else None,
-        )
+    statuses, keys, problems = zip(*map(check, events, messages, signatures), strict=True)
+    types = [event["type"] for event in events]
+    starts = [
+        _start(body) if kind == "run.started" else _NO_START
+        for kind, body in zip(types, bodies, strict=True)
+    ]
+    columns: Columns = {
+        "status": statuses,
+        "run_id": [event["run_id"] for event in events],
+        "sequence": [event["sequence"] for event in events],
+        "type": types,
+        "timestamp": [
+            at if type(at := event.get("timestamp")) is str else None for event in events
+        ],
+        "previous_digest": [event.get("previous_digest") or None for event in events],
+        "digest": digests,
+        "signer": [key and key.name for key in keys],
+        "receipt_facts": receipt_facts,
+    }
+    columns["writer_id"], columns["run_number"], columns["is_imported"] = zip(*starts, strict=True)
+    if any(problems):
+        columns["problem"] = list(map(_explained, problems, statuses, bodies))
+    if job.keeps != "verdict":
+        columns |= {"body": bodies, "fields": events}
+    if job.keeps == "lines":
+        columns["raw"] = texts
+    return columns
+
+
+def _explained(problem: str | None, status: Status, body: bytes) -> str | None:
+    if status is Status.BAD_SIGNATURE and _MISREAD_UTF8.search(body):
+        return f"{problem} Its text looks like UTF-8 that was saved again as another encoding."
+    return problem
 
 
 def _start(body: bytes) -> tuple[str | None, int | None, bool]:
@@ -100,9 +115,15 @@ def _start(body: bytes) -> tuple[str | None, int | None, bool]:
     return (writer_id, number, is_imported) if is_numbered else (None, None, is_imported)
 
 
-def _rejected(file: str, line: int, text: bytes, code: str, message: str) -> PartRow:
-    readable = text.decode(errors="backslashreplace").encode()
-    return padded(file, line, readable, code, message, *_claimed_place(text))
+def _rejected(texts: list[bytes], code: str, messages: list[str]) -> Columns:
+    run_ids, sequences = zip(*map(_claimed_place, texts), strict=True)
+    return {
+        "raw": [text.decode(errors="backslashreplace").encode() for text in texts],
+        "status": [code] * len(texts),
+        "problem": messages,
+        "run_id": run_ids,
+        "sequence": sequences,
+    }
 
 
 def _claimed_place(text: bytes) -> tuple[str | None, int | None]:

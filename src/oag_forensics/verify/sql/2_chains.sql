@@ -61,16 +61,16 @@ from breaks, options where sequence_before is null;
 
 -- A fork gives a run more events than places, unless it also has a gap. The event after a gap has
 -- been reported by now, so other runs need no search.
+create table crowded as
+select run_id, sequence from loaded
+where run_id in (select run_id from spans where events > last_sequence - first_sequence + 1
+                 union select run_id from reported where code <> 'open_run')
+group by all having count(*) > 1;
+
 insert into reported
 select 'fork', run_id, sequence, max(id),
        format('{} different, well-signed events hold this place.', count(distinct digest))
-from chain
-semi join (
-    select run_id, sequence from loaded
-    where run_id in (select run_id from spans where events > last_sequence - first_sequence + 1
-                     union select run_id from reported where code <> 'open_run')
-    group by all having count(*) > 1
-) using (run_id, sequence)
+from chain semi join crowded using (run_id, sequence)
 where is_well_signed(status)
 group by run_id, sequence having count(distinct digest) > 1;
 
