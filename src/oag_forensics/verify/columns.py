@@ -1,7 +1,7 @@
 """An event's known fields as typed columns. A field of the wrong type reads as missing."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -86,27 +86,37 @@ _COLUMNS = {
 }
 
 
-def typed_columns(events: list[Fields]) -> dict[str, Array]:
+class TypedColumns:
     """A column `_NAME` for each known field, and `invalid_fields`."""
-    values: dict[str, list[Any]] = {name: [None] * len(events) for name in FIELD_KINDS}
-    slot_of = {name: (values[name], *_COLUMNS[kind][1:3]) for name, kind in FIELD_KINDS.items()}.get
-    invalid: list[str | None] = [None] * len(events)
-    for row, event in enumerate(events):
-        for name, value in event.items():
-            if slot := slot_of(name):
-                column, as_is, read = slot
-                if type(value) is as_is or value is None or (value := read(value)) is not None:
-                    column[row] = value
-                # On another type of event the name is an unknown field, free to hold anything.
-                elif name in MODELS.get(event["type"], Event).model_fields:
-                    invalid[row] = ", ".join(
-                        sorted([*(invalid[row] or "").replace(",", "").split(), name])
-                    )
-    columns = {
-        f"_{name}": Array(values[name], _COLUMNS[kind].stored_as)
-        for name, kind in FIELD_KINDS.items()
-    }
-    return columns | {"invalid_fields": Array(invalid, _TEXT)}
+
+    def __init__(self, rows: int) -> None:
+        self._values: dict[str, list[Any]] = {name: [None] * rows for name in FIELD_KINDS}
+        self._invalid: list[str | None] = [None] * rows
+        self._slots = {
+            name: (self._values[name], _COLUMNS[kind].as_is, _COLUMNS[kind].read)
+            for name, kind in FIELD_KINDS.items()
+        }
+
+    def fill(self, first_row: int, events: Iterable[Fields]) -> None:
+        slot_of = self._slots.get
+        for row, event in enumerate(events, first_row):
+            for name, value in event.items():
+                if slot := slot_of(name):
+                    column, as_is, read = slot
+                    if type(value) is as_is or value is None or (value := read(value)) is not None:
+                        column[row] = value
+                    # On another type of event the name is an unknown field, free to hold anything.
+                    elif name in MODELS.get(event["type"], Event).model_fields:
+                        others = self._invalid[row]
+                        names = [*others.split(", "), name] if others else [name]
+                        self._invalid[row] = ", ".join(sorted(names))
+
+    def arrays(self) -> dict[str, Array]:
+        typed = {
+            f"_{name}": Array(self._values[name], _COLUMNS[kind].stored_as)
+            for name, kind in FIELD_KINDS.items()
+        }
+        return typed | {"invalid_fields": Array(self._invalid, _TEXT)}
 
 
 def select_list() -> str:

@@ -7,7 +7,8 @@ from typing import Any
 from arro3.core import Array, DataType, Table
 from arro3.io import write_parquet
 
-from oag_forensics.verify.columns import typed_columns
+from oag_forensics.ledger.signed import Fields
+from oag_forensics.verify.columns import TypedColumns
 
 _TEXT, _WHOLE, _BYTES = DataType.string(), DataType.int64(), DataType.binary()
 _COLUMNS = {
@@ -36,29 +37,35 @@ _REPETITIVE: dict[Any, bool] = dict.fromkeys(
 _BULKY: dict[Any, Any] = {"raw": "lz4_raw", "body": "lz4_raw"}
 
 Columns = dict[str, Sequence[Any]]
-"""Some of the columns above for a few lines, and `fields`: their events, for the typed columns."""
+"""Some of the columns above for a few lines."""
 
 
 class Part:
-    def __init__(self, is_typed: bool) -> None:
-        self._is_typed = is_typed
-        self._columns: dict[str, list[Any]] = {name: [] for name in (*_COLUMNS, "fields")}
+    def __init__(self, rows: int, is_typed: bool) -> None:
+        self._columns: dict[str, list[Any]] = {name: [None] * rows for name in _COLUMNS}
+        self._typed = TypedColumns(rows) if is_typed else None
+        self._filled = 0
 
-    def extend(self, file: str, lines: Sequence[int], given: Columns) -> None:
+    def extend(
+        self, file: str, lines: Sequence[int], given: Columns, events: Sequence[Fields] = ()
+    ) -> None:
         """A column that is not given is null."""
-        nulls, given = [None] * len(lines), given | {"file": [file] * len(lines), "line": lines}
-        for name, values in self._columns.items():
-            values.extend(given.get(name, nulls))
+        rows = slice(self._filled, self._filled + len(lines))
+        for name, values in (given | {"file": [file] * len(lines), "line": lines}).items():
+            self._columns[name][rows] = values
+        if self._typed:
+            self._typed.fill(rows.start, events)
+        self._filled = rows.stop
 
     def as_parquet(self) -> bytes:
         arrays: dict[str, Any] = {
             name: Array(self._columns[name], kind) for name, kind in _COLUMNS.items()
         }
-        if self._is_typed:
-            arrays |= typed_columns([fields or {} for fields in self._columns["fields"]])
+        if self._typed:
+            arrays |= self._typed.arrays()
         parquet = io.BytesIO()
         write_parquet(
-            Table.from_pydict(arrays),
+            Table.from_pydict(arrays).slice(0, self._filled),  # so that a lost line shows
             parquet,
             dictionary_enabled=False,
             column_dictionary_enabled=_REPETITIVE,

@@ -27,7 +27,7 @@ _MISREAD_UTF8 = re.compile(rb"\xc3[\x82\x83]\xc2|\xc3\xa2\xe2\x82\xac")  # Ã© 
 
 
 def check_chunk(chunk: Chunk, job: Job) -> bytes:
-    part = Part(is_typed=job.keeps != "verdict")
+    part = Part(chunk.records, is_typed=job.keeps != "verdict")
     for file, piece in chunk.pieces:
         if isinstance(piece, Damage):
             part.extend(file, [piece.line], _rejected([piece.text], piece.code, [piece.message]))
@@ -56,7 +56,8 @@ def _check_lines(part: Part, file: str, lines: Sequence[int], texts: list[bytes]
         if kind is str:
             part.extend(file, lines[window], _rejected(texts[window], "malformed", alike))
         else:
-            part.extend(file, lines[window], _checked(texts[window], alike, job))
+            events = [reading[0] for reading in alike]
+            part.extend(file, lines[window], _checked(texts[window], alike, job), events)
         start = window.stop
 
 
@@ -95,7 +96,7 @@ def _checked(texts: list[bytes], readings: list[Reading], job: Job) -> Columns:
     if any(problems):
         columns["problem"] = list(map(_explained, problems, statuses, bodies))
     if job.keeps != "verdict":
-        columns |= {"body": bodies, "fields": events}
+        columns["body"] = bodies
     if job.keeps == "lines":
         columns["raw"] = texts
     return columns
