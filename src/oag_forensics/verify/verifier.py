@@ -6,26 +6,27 @@ from glob import escape
 from pathlib import Path
 from typing import Any
 
-from oag_forensics.database import Database, Row, literal, script
+from oag_forensics.database import Database, literal, script
 from oag_forensics.errors import ForensicsError
 from oag_forensics.inputs import Inputs
 from oag_forensics.ledger.bundles import EVENTS, Bundle
 from oag_forensics.ledger.discovery import LedgerFile, LedgerFiles, find_ledger
-from oag_forensics.ledger.keyring import Keyring, TrustedKey
+from oag_forensics.ledger.keyring import Keyring
 from oag_forensics.ledger.payloads import PayloadStore
 from oag_forensics.ledger.reader import FileReader
 from oag_forensics.ledger.records import Records
-from oag_forensics.ledger.seals import Seal, read_seal
+from oag_forensics.ledger.seals import read_seal
 from oag_forensics.ledger.times import now
 from oag_forensics.sources.fitting import suggest_profile
 from oag_forensics.sources.profiles import Profile
 from oag_forensics.verify.chunks import FileRead
-from oag_forensics.verify.findings import VERDICT_OF, Verdict
+from oag_forensics.verify.findings import Verdict
 from oag_forensics.verify.integrity import Integrity, KeyUse, LineCounts, SealUse
 from oag_forensics.verify.job import Job, Keeps
 from oag_forensics.verify.payloads import check_payloads
 from oag_forensics.verify.rotations import Rotations, follow_rotations
 from oag_forensics.verify.scan import Progress, Scan, Scanned
+from oag_forensics.verify.trust import store_trust
 from oag_forensics.words import printable
 
 _CHECKS = ("2_chains", "receipts", "3_seals", "4_run_numbers")
@@ -89,7 +90,7 @@ def verify(
     )
     scanned, rotations = _scan(database, scan)
     keys = list({key.name: key for key in (*rotations.keys, *keyring.keys)}.values())
-    _store_trust(database, keys, seals, inputs.extract or bundle is not None, rotations.findings)
+    store_trust(database, keys, seals, inputs.extract or bundle is not None, rotations.findings)
 
     # 3. Check the lines against each other, the seals and the payloads.
     database.run(script(__package__, "1_signatures"))
@@ -117,6 +118,10 @@ def verify(
     signed = _counts(database, "signer", "chain")
     found = _counts(database, "code", "findings")
     runs = _counts(database, "verdict", "run_verdicts")
+    packed_in = (
+        [FileRead(printable(str(bundle.path)), bundle.size, bundle.digest)] if bundle else []
+    )
+    fitting = None if profile else _fitting_profile(ledger, keyring, lines, signed, found)
     return Integrity(
         checked_at=started_at,
         lines=lines,
@@ -126,17 +131,14 @@ def verify(
         **database.rows(_CONFIRMED)[0],
         numbered_runs=database.value("select count(distinct run_id) from starts"),
         finding_counts=found,
-        files=[FileRead(printable(str(b.path)), b.size, b.digest) for b in [bundle] if b]
-        + scanned.files,
+        files=packed_in + scanned.files,
         passed_over=ledger.passed_over,
         keys=[KeyUse.of(key, signed.get(key.name, 0)) for key in keys],
         seals=[SealUse.of(seal) for seal in seals],
         payloads=payload_counts,
         reused_lines=scanned.reused_records,
         **database.rows(_ORIGINS)[0],
-        fitting_profile=None
-        if profile
-        else _fitting_profile(ledger, keyring, lines, signed, found),
+        fitting_profile=fitting,
     )
 
 
@@ -178,57 +180,6 @@ def _fitting_profile(
         if isinstance(piece, Records) and piece.texts:
             return suggest_profile(piece.texts[:20], keyring)
     return None
-
-
-def _store_trust(
-    database: Database,
-    trusted: list[TrustedKey],
-    seals: list[Seal],
-    is_extract: bool,
-    others: list[Row],
-) -> None:
-    """The tables that the checks hold the ledger against."""
-    valid = [seal for seal in seals if seal.problem is None]
-    keys = {key.name: key for key in trusted}
-    database.create("options", {"is_extract": "boolean"}, [{"is_extract": is_extract}])
-    database.create(
-        "codes",
-        {"code": "text", "verdict": "text", "severity": "integer"},
-        [
-            {"code": code, "verdict": verdict, "severity": list(Verdict).index(verdict)}
-            for code, verdict in VERDICT_OF.items()
-        ],
-    )
-    database.create(
-        "keys",
-        {"name": "text", "role": "text", "revoked_at": "timestamptz"},
-        [
-            {"name": name, "role": key.role, "revoked_at": key.revoked_at}
-            for name, key in keys.items()
-        ],
-    )
-    database.create(
-        "seals", {"sealed_at": "timestamptz"}, [{"sealed_at": s.sealed_at} for s in valid]
-    )
-    database.create(
-        "sealed_heads",
-        {"run_id": "text", "sequence": "bigint", "digest": "text", "sealed_at": "timestamptz"},
-        [{**head, "sealed_at": seal.sealed_at} for seal in valid for head in seal.heads],
-    )
-    database.create(
-        "other_findings",
-        {"code": "text", "run_id": "text", "sequence": "bigint", "file": "text", "message": "text"},
-        others
-        + [
-            {
-                "code": "bad_seal" if trusted else "unknown_key",
-                "file": printable(seal.file),
-                "message": f"The seal does not count. {seal.problem}",
-            }
-            for seal in seals
-            if seal.problem
-        ],
-    )
 
 
 def _counts(database: Database, column: str, table: str) -> dict[str, int]:
