@@ -234,6 +234,25 @@ def test_only_a_mutation_that_may_have_happened_records_an_effect(reconciled, st
     assert list(found.message) == [f"Expected one record of the operation op; {why}."] * bool(why)
 
 
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [started(), FAILURE, started(), UNNAMED],
+        [started(), FAILURE | {"outcome_unknown": "true"}],
+    ],
+    ids=["a retry that names no operation", "an unreadable doubt"],
+)
+def test_a_failure_that_may_not_be_the_last_word_is_untestable(reconciled, steps):
+    assert result_of(reconciled(*steps), "effect_without_record") == "not tested"
+
+
+def test_a_control_of_ones_own_can_read_when_an_approval_was_given(case_of, tmp_path):
+    control = tmp_path / "weekday.sql"
+    control.write_text("select run_id, sequence, isodow(timestamp) < 6 as passed from grants")
+    audit = case_of(story(granted(), completed())).audit(controls=control)
+    assert result_of(audit, "weekday") == "passed"
+
+
 def test_looking_up_a_payment_is_no_second_payment(reconciled):
     audit = reconciled(completed(), LOOKUP)
     assert (exceptions(audit), result_of(audit, "record_without_effect")) == ([], "passed")

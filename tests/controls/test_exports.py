@@ -331,3 +331,7 @@ def test_an_empty_payload_is_empty_text(forge, tmp_path):
     (payloads / name).touch()
     case = forge.load(story(completed(output_digest=f"sha256:{name}")), payloads=payloads)
     assert context_data(case.run("r").context(1))["payloads"]["output"]["text"] == ""
+
+
+def test_a_known_secret_is_hidden_whole_where_a_shape_matches_part_of_it():
+    assert Mask(["Tr0ub4dor;horse"])("password=Tr0ub4dor;horse") == "password=[REDACTED]"

@@ -367,3 +367,10 @@ def test_each_delivery_of_one_digest_rests_on_the_latest_verdicts_before_it(case
     steps = [sent, passed, sent, failed, sent, passed, sent, nameless, sent]
     found = case_of(story(*steps)).audit().findings
     assert [list(events) for events in found.evidence] == [[1], [4, 5], [6, 8, 9]]
+
+
+def test_an_expired_approval_shows_behind_many_for_other_inputs(case_of):
+    others = [granted(input_digest=f"sha256:{n}") for n in (2, 3)]
+    expired = granted(input_digest="sha256:4", expires_at=at(3.5))
+    audit = case_of(story(*others, expired, completed())).audit()
+    assert exceptions(audit) == [("approval_expired", 4), ("approval_mismatch", 4)]

@@ -3,15 +3,18 @@ import json
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from functools import partial
 
 import duckdb
 import pytest
+from pydantic import BaseModel
 
 import oag_forensics as oag
 from oag_forensics.investigate.record import BrokenRunError
 from oag_forensics.investigate.replay import check_gate
 from oag_forensics.investigate.stages import run_file
+from oag_forensics.ledger.canonical import digest_of
 from oag_forensics.runtime import Agent
 from oag_forensics.testing import Recorded, assert_stage
 from tests.conftest import SAMPLES
@@ -283,7 +286,35 @@ def test_a_workflow_that_fails_in_another_way_diverges(forge):
     assert conclusion() == "same"
     assert conclusion(gate=oag.gate("positive")(raising(RuntimeError))) == "diverged"
     assert conclusion(raising(RuntimeError)) == "diverged"
+    assert conclusion(raising(OSError("full"))) == "unproven"
     assert conclusion(lambda run: run.ask(Agent("a", "Go.", Order), "")) == "diverged"
+
+
+def test_two_refusals_of_the_runtime_are_not_the_same_failure(forge):
+    def stopped(run, _, errors=()):
+        with suppress(*errors):
+            run.deliver("plan", Order(amount=0))
+        run.call("no such tool", {})
+
+    world = World(forge)
+    world.runtime.start(stopped, {}, actor="gus", run_id="r", name="flow")
+    recorded = forge.load(policy=world.policy, payloads=world.payloads).run("r")
+    assert recorded.replay_workflow(stopped, positive).conclusion == "same"
+    changed = partial(stopped, errors=[oag.ForensicsError])
+    assert recorded.replay_workflow(changed, positive).conclusion != "same"
+
+
+def test_an_output_is_compared_as_its_type_reads_it():
+    class Count(BaseModel, extra="ignore"):
+        n: int
+
+    def count(n, request) -> Count:
+        return {"n": n, "etag": "z"}
+
+    recorded = Recorded(1, "tool", "count", b"{}", True, digest_of(b'{"n":1}'), b'{"n":1}')
+    assert_stage(oag.tool("count", mutates=False)(partial(count, 1)), recorded)
+    with pytest.raises(AssertionError, match="n: expected 1, got 2"):
+        assert_stage(oag.tool("count", mutates=False)(partial(count, 2)), recorded)
 
 
 def test_an_exported_test_names_the_tools_that_it_leaves_out(incident, folder, tmp_path):

@@ -319,6 +319,19 @@ def test_a_name_that_counts_in_the_file_goes_on_as_it_is(forge):
     assert found(forge.load()) == []
 
 
+def test_a_count_that_the_caller_keeps_is_left_to_the_caller(forge):
+    assert write_a_run(forge, "a", writer_id="w")[0] != "w"
+    assert write_a_run(forge, "a", writer_id="w", first_run_number=7) == ("w", 7)
+    assert write_a_run(forge, "a")[0].startswith("writer-")
+    assert write_a_run(forge, "b", writer_id="w", first_run_number=8) == ("w", 8)
+    assert found(forge.load()) == []
+
+
+def test_other_json_in_the_folder_holds_no_run(forge, open_writer):
+    forge.write(b'{"run_id": "r1", "complaint": "late"}', "job.json")
+    assert open_writer().start_run("r1", actor="gus") == "r1"
+
+
 def test_a_run_goes_on_once_the_damaged_line_is_out(forge, open_writer):
     writer = open_writer()
     writer.start_run("r", actor="gus")

@@ -169,3 +169,11 @@ def test_a_recording_answers_only_the_question_that_it_was_asked(world):
         "another agent or input"
         in world.start(lambda run: run.ask(CLERK, "?"), run_id="other").reason
     )
+
+
+def test_an_erased_request_strands_no_run(world):
+    world.script([TEN])
+    world.start(lambda run: run.call("pay", run.ask(CLERK, "Jane's refund")))
+    world.approve("ana")
+    oag.PayloadStore(world.payloads).path_of(world.events("model.")[0]["input_digest"]).unlink()
+    assert world.resume().status == "completed"

@@ -264,7 +264,7 @@ def test_a_run_under_a_revoked_key_does_not_pass_for_imported(tmp_path):
     new = oag.SigningKey.generate()
     old = TrustedKey(id=None, public_key=KEY.public, revoked_at="2026-01-01T00:00:00Z")
     options = {"key": new, "keys": Keyring([old, TrustedKey(id=None, public_key=new.public)])}
-    with pytest.raises(oag.WriteError, match="is revoked"):
+    with pytest.raises(oag.WriteError, match="was revoked"):
         oag.import_otel(tmp_path / "in.json", tmp_path / "out", **options)
     other = saved(tmp_path / "other.json", trace(OTHER))
     assert oag.import_otel(other, tmp_path / "out", **options).runs == 1

@@ -31,7 +31,10 @@ class RunContext(Context):
 
     def __init__(self, run: RunRecord, place: int) -> None:
         super().__init__(**vars(context_at(run, place)))
-        self._repr_html_ = lambda: timeline.context_html(run, self)
+        self._run = run
+
+    def _repr_html_(self) -> str:
+        return timeline.context_html(self._run, self)
 
     def __repr__(self) -> str:
         return timeline.context_text(self)

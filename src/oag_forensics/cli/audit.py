@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from oag_forensics.cli.common import AsJson, Exit, Since, Until, Workflows, show, show_json, tell
+from oag_forensics.cli.common import AsJson, Exit, Since, Until, Workflows, show_either, tell
 from oag_forensics.cli.source import Source, takes_source
 
 Runs = Annotated[list[str] | None, typer.Option("--run", metavar="ID", help="A run. Repeatable.")]
@@ -63,7 +63,7 @@ def audit(
         )
         if output:
             result.export(output)
-        show_json(audit_data(result._results)) if as_json else show(repr(result))
+        show_either(as_json, audit_data(result._results), repr(result))
     if output:
         tell(f"Wrote {output}.")
     if result._results.exceptions or case.verdict == "broken":

@@ -80,6 +80,13 @@ def show_json(data: Mapping[str, object]) -> None:
     sys.stdout.writelines(json_pieces(data))
 
 
+def show_either(as_json: bool, data: Mapping[str, object], report: str) -> None:
+    if as_json:
+        show_json(data)
+    else:
+        show(report)
+
+
 def tell(line: str) -> None:
     """One line on standard error, which is not part of the result."""
     typer.echo(printable(line), err=True)

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from oag_forensics.cli import common
-from oag_forensics.cli.common import AsJson, Exit, exit_for, show_json, tell
+from oag_forensics.cli.common import AsJson, Exit, exit_for, show_either, tell
 from oag_forensics.cli.source import Source, takes_source
 from oag_forensics.errors import InputError
 from oag_forensics.words import counted, did_you_mean
@@ -64,7 +63,7 @@ def _show_matches(case: "Case", text: str, as_json: bool) -> None:
     sheet = Sheet(
         case.verdict, f"{counted(len(rows), 'event')} in {runs} match.{searched}", {"Matches": rows}
     )
-    show_json({"verdict": case.verdict, "matches": rows}) if as_json else common.show(sheet.text())
+    show_either(as_json, {"verdict": case.verdict, "matches": rows}, sheet.text())
 
 
 def _show_run(
@@ -83,11 +82,9 @@ def _show_run(
         data, text = vars(diff), diff_sheet(diff).text()
     else:
         events = timeline_rows(run, recorded._findings, range(len(run.entries)))
-        data, text = (
-            run.summary | {"findings": recorded._findings, "timeline": events},
-            repr(recorded),
-        )
-    show_json({"verdict": recorded.verdict} | data) if as_json else common.show(text)
+        data = run.summary | {"findings": recorded._findings, "timeline": events}
+        text = "" if as_json else repr(recorded)
+    show_either(as_json, {"verdict": recorded.verdict} | data, text)
 
 
 @takes_source
@@ -127,9 +124,7 @@ def replay(
         except BrokenRunError as error:
             tell(str(error))
             raise typer.Exit(Exit.BROKEN) from None
-    show_json(
-        {"verdict": recorded.verdict, "conclusion": conclusion} | data
-    ) if as_json else common.show(text)
+    show_either(as_json, {"verdict": recorded.verdict, "conclusion": conclusion} | data, text)
     raise typer.Exit(_EXIT[conclusion])
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -12,7 +13,7 @@ from oag_forensics.ledger.canonical import digest_of
 from oag_forensics.ledger.credentials import redact
 from oag_forensics.runtime.failures import Failure, error_type_in
 from oag_forensics.runtime.stages import Call, Gate, Tool
-from oag_forensics.runtime.values import from_bytes, plain, to_bytes
+from oag_forensics.runtime.values import from_bytes, to_bytes
 
 Result = Literal["same", "diverged", "refused", "no_payload", "no_stage"]
 
@@ -104,8 +105,7 @@ def check_tool(tool: Tool[Any], recorded: Recorded, call: Call) -> Outcome:
         return _compared(recorded, _new_crash(recorded, failure), failure)
     if not recorded.succeeded:
         return _compared(recorded, [Difference("outcome", "failed", "completed")], None, output)
-    # A runtime may have stored the output with its credentials redacted.
-    if recorded.output_digest in (digest_of(output), digest_of(to_bytes(redact(plain(returned))))):
+    if recorded.output_digest in {digest_of(form) for form in _stored_forms(tool, output)}:
         return _compared(recorded, [], None, output)
     if recorded.output is None:
         found = [Difference("(digest only: withheld)", recorded.output_digest, digest_of(output))]
@@ -115,6 +115,15 @@ def check_tool(tool: Tool[Any], recorded: Recorded, call: Call) -> Outcome:
         is_same_text = isinstance(actual, str) and actual.encode() == recorded.output
         found = [] if is_same_text else field_differences(expected, actual)
     return _compared(recorded, found, None, output)
+
+
+def _stored_forms(tool: Tool[Any], output: bytes) -> Iterator[bytes]:
+    """A runtime may have stored the output as its type reads it, and with credentials redacted."""
+    forms = [output]
+    with suppress(Exception):  # the user's own validators
+        forms.append(to_bytes(tool.read_output(output)))
+    for form in forms:
+        yield from (form, to_bytes(redact(from_bytes(form))))
 
 
 def _compared(

@@ -60,12 +60,21 @@ def replay_workflow(run: RunRecord, workflow: Workflow, stages: Stages) -> Workf
         return WorkflowReplay(
             "diverged", f"the run had {run.summary['outcome']}, and has now {now}"
         )
-    recorded_error = error_type_in(run.entries[-1].get("reason"))
-    if outcome.status == "failed" and error_type_in(outcome.reason) != recorded_error:
-        return WorkflowReplay("diverged", f"the run now fails in another way: {outcome.reason}")
+    if outcome.status == "failed" and (found := _other_failure(run, outcome.reason or "")):
+        return found
     return WorkflowReplay(
         "same", f"every step is as recorded, and the run has {outcome.status} again"
     )
+
+
+def _other_failure(run: RunRecord, now: str) -> WorkflowReplay | None:
+    was = run.entries[-1].get("reason") or ""
+    if error_type_in(now) != error_type_in(was):
+        return WorkflowReplay("diverged", f"the run now fails in another way: {now}")
+    # Other words may be another failure, or only another time or path in the same one.
+    if now.partition("\n")[0] != was.partition("\n")[0]:
+        return WorkflowReplay("unproven", f"the run fails again, but in other words: {now}")
+    return None
 
 
 def _execute(

@@ -4,11 +4,12 @@ General secret scanners flag every digest and signature, so this knows shapes an
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 REDACTED = "[REDACTED]"
+Span = tuple[int, int]
 _NAMES = r"passw(?:or)?ds?|pwd|passphrase|secret|(?:api|access|private|secret|account)[_-]?key"
 _SECRET_FIELD = re.compile(rf"(?:{_NAMES}|cookie)$", re.IGNORECASE)
 # These names also serve harmless ends (token = "USDC"), so the value must look random as well.
@@ -90,36 +91,40 @@ def find_credentials(value: Any, field: str = "") -> Iterator[tuple[str, str, st
         yield from ((field, kind, value[start:end]) for start, end, kind in _spans(value))
 
 
-def redact(value: Any, known: Sequence[str] = (), field: str = "") -> Any:
+def redact(value: Any, known: Sequence[str] = ()) -> Any:
     """JSON data or bytes, with each credential and each of the `known` secrets replaced."""
+
+    def places_in(text: str) -> Iterator[Span]:
+        for secret in filter(text.__contains__, known):
+            yield from (match.span() for match in re.finditer(re.escape(secret), text))
+
+    return redact_also(value, places_in if known else None)
+
+
+def redact_also(value: Any, find: Callable[[str], Iterable[Span]] | None, field: str = "") -> Any:
+    """As `redact`, where `find` gives the places of known secrets in a text."""
     if isinstance(value, dict):
-        members = _members(value, field)
-        return {redact(key, known): redact(item, known, name) for key, name, item in members}
+        return {
+            redact_also(key, find): redact_also(item, find, name)
+            for key, name, item in _members(value, field)
+        }
     if isinstance(value, list | tuple):
-        return [redact(item, known, name) for _, name, item in _members(value, field)]
+        return [redact_also(item, find, name) for _, name, item in _members(value, field)]
     if isinstance(value, bytes):
-        text = redact(value.decode(errors="surrogateescape"), known)
+        text = redact_also(value.decode(errors="surrogateescape"), find)
         return text.encode(errors="surrogateescape")
     if _is_secret_field(field, value):
         return REDACTED
     if not isinstance(value, str):
         return value
     # Both are sought in the original text: replacing either first could leave part of the other.
-    spans = [(start, end) for start, end, _ in _spans(value)]
-    for secret in known:
-        if secret in value:
-            spans += (match.span() for match in re.finditer(re.escape(secret), value))
-    return blanked(value, spans)
-
-
-def blanked(text: str, spans: Iterable[tuple[int, int]]) -> str:
-    """Spans that overlap give one mark."""
+    spans = [*(found[:2] for found in _spans(value)), *(find(value) if find else ())]
     pieces, position = [], 0
     for start, end in sorted(spans):
         if start >= position:
-            pieces += [text[position:start], REDACTED]
+            pieces += [value[position:start], REDACTED]
         position = max(position, end)
-    return "".join(pieces) + text[position:]
+    return "".join(pieces) + value[position:]
 
 
 def _members(value: dict[str, Any] | Sequence[Any], field: str) -> Iterator[tuple[Any, str, Any]]:

@@ -39,16 +39,13 @@ class Head:
 
 
 def verified(line: bytes, keyring: Keyring, whose: str) -> tuple[Fields, str]:
-    """The event and its digest. With no seal to go by, nothing that a revoked key signed counts."""
+    """The event and its digest."""
     try:
         fields, body, signature = unwrap(line)
         check_required(fields, body)
     except (MalformedError, LimitError) as error:
         raise WriteError(f"{whose} holds a line that is no event: {error}") from None
-    _, key, problem = keyring.check(fields, body, signature)
-    if key and key.revoked_at:
-        problem = f"The key {key.name} is revoked."
-    if problem:
+    if problem := keyring.check_unrevoked(fields, body, signature).problem:
         raise WriteError(f"cannot verify event {fields['sequence']} of {whose}. {problem}")
     return orjson.loads(body), digest_of(body)
 

@@ -158,6 +158,16 @@ class Keyring:
             return Check(Status.UNKNOWN_KEY, None, "No keyring was given to check the signature.")
         return self._try_each(candidates, fields, message, signature, as_seal)
 
+    def check_unrevoked(
+        self, fields: Fields, message: bytes, signature: bytes, as_seal: bool = False
+    ) -> Check:
+        """Where no seal can vouch for it, nothing that a revoked key signed counts."""
+        check = self.check(fields, message, signature, as_seal)
+        if (key := check.key) and key.revoked_at:
+            problem = f"The key {key.name} was revoked at {utc(key.revoked_at)}."
+            return Check(Status.KEY_NOT_VALID, key, problem)
+        return check
+
     def _try_each(
         self,
         keys: list[TrustedKey],

@@ -51,4 +51,5 @@ class Neighbours:
 
 
 def _run_ids(lines: Iterable[bytes]) -> Iterator[str]:
-    return (fields["run_id"] for fields in map(skim, lines) if fields)
+    """Other JSON in the folder may name a run too."""
+    return (fields["run_id"] for fields in map(skim, lines) if fields and "signature" in fields)

@@ -18,7 +18,6 @@ from oag_forensics.ledger.keys import SigningKey
 from oag_forensics.ledger.signed import unwrap
 from oag_forensics.ledger.signer import sign
 from oag_forensics.ledger.times import format_time, parse_time
-from oag_forensics.words import utc
 
 MAX_SEAL_BYTES = 256 * 2**20
 
@@ -60,9 +59,7 @@ def read_seal(path: Path, keyring: Keyring) -> Seal:
         raise InputError(f"{path} is not a seal: {error}") from None
     except ValidationError as error:
         raise InputError(f"{path} is not a seal: {explain(error, _Statement)}") from None
-    _, key, problem = keyring.check(fields, body, signature, as_seal=True)
-    if key and key.revoked_at:
-        problem = f"The key {key.name} was revoked at {utc(key.revoked_at)}."
+    _, key, problem = keyring.check_unrevoked(fields, body, signature, as_seal=True)
     sealed_at = parse_time(statement.sealed_at)
     assert sealed_at is not None
     signer = key.name if key else None

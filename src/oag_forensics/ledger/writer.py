@@ -63,6 +63,7 @@ class Writer:
         self.key, self.keyring = load_signer(key, keys)
         self.clock, self.fsync = clock, fsync
         self._name, self._first_run_number = writer_id, first_run_number
+        self._prefix = f"{writer_id}/" if writer_id else "writer-"
         self._chains: dict[str, _Chain] = {}
         self._highest: dict[str, tuple[int, int]] = {}  # by writer id: run number and offset
         self._lines = 0
@@ -170,6 +171,9 @@ class Writer:
 
     def _next_number(self) -> Fields:
         """Count on from the highest run number; where that cannot be trusted, under a new id."""
+        is_first = self._name not in self._highest and self._last_damage < 0
+        if is_first and self._first_run_number is not None:
+            return {"writer_id": self._name, "run_number": self._first_run_number}
         if writer_id := next(filter(self._is_own, reversed(self._highest)), None):
             number, offset = self._highest[writer_id]
             with suppress(WriteError):
@@ -177,14 +181,13 @@ class Writer:
                 verified(line, self.keyring, "the last run")
                 if self._last_damage < offset:
                     return {"writer_id": writer_id, "run_number": number + 1}
-        elif self._first_run_number is not None and self._last_damage < 0:
-            return {"writer_id": self._name, "run_number": self._first_run_number}
         # A name alone may have counted already, in a file that we cannot see.
-        prefix = f"{self._name}/" if self._name else "writer-"
-        return {"writer_id": prefix + uuid.uuid4().hex, "run_number": 1}
+        return {"writer_id": self._prefix + uuid.uuid4().hex, "run_number": 1}
 
     def _is_own(self, writer_id: str) -> bool:
-        return not self._name or re.sub("/[0-9a-f]{32}$", "", writer_id) == self._name
+        """An id with no random part is counted by whoever chose it, perhaps in other files too."""
+        stem = re.sub("[0-9a-f]{32}$", "", writer_id)
+        return self._name == writer_id or (stem != writer_id and stem == self._prefix)
 
     def _index(self, offset: int, line: bytes) -> None:
         """Note whose line this is. Nothing read here is believed until it is verified."""

@@ -113,6 +113,8 @@ class Conversation(Generic[Answer]):
         step, vault = recorded["step"], self._log.vault
         if recorded.get("agent") != self._agent.name:
             raise Diverged(f"step {step} is recorded for the agent {recorded.get('agent')}")
+        if vault.store.path_of(recorded["input_digest"]) is None:
+            return  # an erased request must not strand the run
         asked = from_bytes(vault.get(recorded["input_digest"]))["input"]
         if vault.clean({"input": asked}) != vault.clean({"input": given}):  # as a request holds it
             raise Diverged(f"step {step} is recorded for another question to {self._agent.name}")

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from oag_forensics.database import Row
-from oag_forensics.ledger.credentials import blanked, redact
+from oag_forensics.ledger.credentials import REDACTED, Span, redact, redact_also
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,7 +25,7 @@ class Mask:
 
     def __init__(self, secrets: Collection[str] = ()) -> None:
         # One that has a shape of its own is found again by that shape.
-        shapeless = {s for s in secrets if len(s) >= _SHORTEST_TO_SEEK and redact(s) == s}
+        shapeless = {s for s in secrets if len(s) >= _SHORTEST_TO_SEEK and redact(s) != REDACTED}
         self._known = _Secrets(shapeless) if shapeless else None
         self._hide_text = lru_cache(maxsize=4096)(self._hide)  # rows repeat their texts
 
@@ -39,7 +39,7 @@ class Mask:
         return self._known is not None
 
     def knows_a_secret_in(self, value: Any) -> bool:
-        return self._known is not None and self._known.hidden_in(value) != value
+        return self._known is not None and self._hide(value) != redact(value)
 
     def row(self, row: Row) -> Row:
         """A row of ours. A password such as "code" must not change its keys or our own words."""
@@ -52,7 +52,7 @@ class Mask:
         return masked
 
     def _hide(self, value: Any) -> Any:
-        return self._known.hidden_in(redact(value)) if self._known else redact(value)
+        return redact_also(value, self._known.places_in if self._known else None)
 
 
 class _Secrets:
@@ -66,14 +66,7 @@ class _Secrets:
         places = ("".join(set(characters)) for characters in zip(*self._lengths, strict=True))
         self._may_start = re.compile(f"(?=({''.join(f'[{re.escape(p)}]' for p in places)}))")
 
-    def hidden_in(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {self.hidden_in(name): self.hidden_in(item) for name, item in value.items()}
-        if isinstance(value, list):
-            return [self.hidden_in(item) for item in value]
-        return blanked(value, self._spans(value)) if isinstance(value, str) else value
-
-    def _spans(self, text: str) -> Iterator[tuple[int, int]]:
+    def places_in(self, text: str) -> Iterator[Span]:
         for found in self._may_start.finditer(text):
             for length in self._lengths.get(found[1], ()):
                 start, end = found.start(), found.start() + length

@@ -16,7 +16,6 @@ def store_trust(
 ) -> None:
     """`others` are findings made outside SQL. Each seal that does not count adds one."""
     valid = [seal for seal in seals if seal.problem is None]
-    keys = {key.name: key for key in trusted}
     database.create("options", {"is_extract": "boolean"}, [{"is_extract": is_extract}])
     database.create(
         "codes",
@@ -29,10 +28,7 @@ def store_trust(
     database.create(
         "keys",
         {"name": "text", "role": "text", "revoked_at": "timestamptz"},
-        [
-            {"name": name, "role": key.role, "revoked_at": key.revoked_at}
-            for name, key in keys.items()
-        ],
+        [{"name": key.name, "role": key.role, "revoked_at": key.revoked_at} for key in trusted],
     )
     database.create(
         "seals", {"sealed_at": "timestamptz"}, [{"sealed_at": s.sealed_at} for s in valid]

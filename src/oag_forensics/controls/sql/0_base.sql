@@ -108,8 +108,8 @@ judged as (
         and entitled.actor = given.actor
     where type = 'approval.granted'
 )
-select record, run_id, action, sequence, actor, tool, input_digest, own, unauthorized, impersonal, late,
-       expiry_is_unreadable, first_value(record) over so_far as kind,
+select record, run_id, action, sequence, timestamp, actor, tool, input_digest, own, unauthorized,
+       impersonal, late, expiry_is_unreadable, first_value(record) over so_far as kind,
        max(coalesce(expires_at, 'infinity')) over so_far as expires_at
 from judged
 window so_far as (
@@ -121,15 +121,20 @@ window so_far as (
 -- approval_checks: each execution of a gated action against the approvals that came before it.
 -- With no policy, an action counts as gated if someone approved it.
 -- An approval of another input can only show flaws. Of the kinds that differ in nothing else, the
--- first two show them all, so an action id used for many inputs does not meet every approval.
+-- first two show them all, with any that expires sooner than those before it. So an action id that
+-- is used for many inputs does not meet every approval.
 create or replace table approval_checks as
 with kinds as (
-    select run_id, action, tool, input_digest, kind, row_number() over (
+    select run_id, action, tool, input_digest, kind,
+           row_number() over alike <= 2 or expires_at < min(expires_at) over (
+               alike rows between unbounded preceding and 1 preceding
+           ) as meets_any_input
+    from grants where record = kind
+    window alike as (
         partition by run_id, action, actor, tool, own, unauthorized, impersonal, late,
                      expiry_is_unreadable
         order by sequence
-    ) <= 2 as meets_any_input
-    from grants where record = kind
+    )
 ),
 ran as (
     select record, run_id, action, sequence, actor, tool, input_digest, began_at from executions

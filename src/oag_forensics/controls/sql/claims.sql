@@ -7,7 +7,13 @@ select record, run_id, sequence, type, timestamp, action, item, doubtful, tool, 
        named.tool is not null as is_named,
        is_named or mutates is not false as may_mutate,
        is_named or gate is not null as is_declared,
-       type = 'tool.completed' or outcome_unknown is true
-           or not bool_or(type = 'tool.failed' and outcome_unknown is not true)
-                      over (partition by item, attempts) as may_have_happened
-from executions left join named_tools named using (tool);
+       -- Null: the record cannot say that a failure was clean, or a retry completed with no id.
+       case when type = 'tool.completed' or outcome_unknown
+                 or not bool_or(type = 'tool.failed' and outcome_unknown is not true) over attempt
+                then true
+            when is_foreign or bool_or(invalid_fields like '%outcome_unknown%') over attempt
+                 or bool_or(type = 'tool.completed' and operation_id is null) over (partition by item)
+                then null
+            else false end as may_have_happened
+from executions left join named_tools named using (tool)
+window attempt as (partition by item, attempts);

@@ -3,17 +3,19 @@
 -- population: Rows of the export. One with no operation id is untestable.
 with operations as (
     select operation_id, bool_or(may_mutate) as is_of_mutation,
-           bool_or(may_mutate and may_have_happened) as is_recorded,
+           bool_or(may_mutate and may_have_happened is true) as is_recorded,
+           bool_or(may_mutate and may_have_happened is not false) as may_be_recorded,
            bool_or(may_mutate and may_have_happened and is_declared) as is_surely_recorded
     from claims where not doubtful group by operation_id
 )
 select null::text as run_id, null::bigint as sequence, file, line,
        case when written is null then null
-            when is_recorded is not true or occurrence > 1 then false
+            when may_be_recorded is not true or occurrence > 1 then false
+            when not is_recorded then null
             -- A tool that neither the policy nor the user's list knows may be a lookup.
             when is_surely_recorded or not exists (from named_tools) then true end as passed,
        format('one record of the operation {}', written) as expected,
-       case when is_recorded then 'the export lists it again'
+       case when may_be_recorded then 'the export lists it again'
             when is_of_mutation then 'the ledger says that it failed'
             when operation_id is not null then 'only a read-only tool names it'
             else 'no trusted run names it' end as happened
