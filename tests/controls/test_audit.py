@@ -7,6 +7,7 @@ import pytest
 
 import oag_forensics as oag
 from oag_forensics.controls.sampling import SamplePlan
+from oag_forensics.policy import Policy
 from tests.conftest import SAMPLES
 from tests.controls.conftest import START, completed, exceptions, granted, result_of, started, story
 from tests.forge import ABSENT, at, chain
@@ -304,3 +305,19 @@ def test_an_audits_tables_last_as_long_as_it_does(case_of):
     assert len(case.sql("from duckdb_schemas() where schema_name like 'audit%'")) == 3
     assert list(kept.findings.code) == list(of_the_run.code) == ["approval_missing"]
     assert case.run("r").findings.equals(of_the_run)
+
+
+def test_the_headline_says_what_the_audit_did_not_cover(forge, case_of):
+    def headline(case):
+        return repr(case.audit(until="2026-09-30")).splitlines()[0]
+
+    events = story(granted(), completed(), policy_digest=Policy.parse(POLICY, "").digest)
+    plain = headline(case_of(events))
+    assert "no seal shows that it is complete. The runs date from 1 Jul 2026." in plain
+    assert "policy" not in plain
+
+    (strict := forge.folder / "strict.toml").write_text(POLICY.replace("peer_review", "two_person"))
+    both = forge.load(policy=[forge.folder / "policy.toml", strict], seals=forge.seal(events))
+    assert f"No run was tested against {strict}:" in headline(both)
+    assert "no seal" not in headline(both)
+    assert "With no policy, missing approvals" in headline(forge.load())

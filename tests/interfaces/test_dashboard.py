@@ -84,12 +84,22 @@ def test_a_period_is_set_against_the_one_before(cli, tmp_path):
     )
 
 
+def test_an_outage_is_one_spell_and_a_period_says_what_its_runs_cover(cli, tmp_path):
+    period = ("--since", "2026-09-01", "--until", "2026-10-10")
+    cli("dashboard", SAMPLES / "quarter" / "case.toml", *period, "-o", tmp_path / "p.html")
+    text = (tmp_path / "p.html").read_text("utf-8")
+    assert (
+        "19 of 19 calls (100%) starting on 8 Sep 2026 and ending on 10 Sep 2026, against 0%" in text
+    )
+    assert "10 Oct 2026; its runs date from 1 Sep 2026 to 29 Sep 2026" in text
+
+
 def test_flat_spending_is_shown_as_flat(forge, tmp_path):
     events = [e for n in range(6) for e in work(f"r{n}", call(), at=n * 43_200)]
     forge.load(events).metrics(since="2026-07-01").export(tmp_path / "p.html")
-    assert "= $3.00 in the first half, $3.00 in the second" in (tmp_path / "p.html").read_text(
-        "utf-8"
-    )
+    assert "= from $3.00 in the first half to $3.00 in the second" in (
+        tmp_path / "p.html"
+    ).read_text("utf-8")
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ def test_an_unchanged_ledger_is_not_checked_again_and_says_so(forge, parts, monk
     afresh = forge.load()
     monkeypatch.setattr(pool, "check_chunk", None)
     case = forge.load(fresh=False)
-    assert "100 lines as at an earlier check" in repr(case)
+    assert "checks of 100 unchanged lines were reused" in repr(case)
     assert case.sql("from events order by record").equals(afresh.sql("from events order by record"))
 
 

@@ -261,3 +261,8 @@ def test_what_is_said_to_be_as_sealed(forge):
     twin = signed(run(3)[2] | {"key_id": "eve"}, "eve")
     case = forge.load([*three_runs(), twin], seals=seals)
     assert "Exactly as sealed, as of 2026-07-01 00:25:00 UTC: 2 of 3 runs." in repr(case)
+
+
+def test_a_bad_seal_alone_is_not_blamed_on_the_ledger(forge):
+    case = forge.load(run(1), seals=forge.seal(run(1), key="stranger"))
+    assert repr(case).startswith("BROKEN  A seal is not what a valid sealer key signed.")

@@ -155,12 +155,25 @@ class AuditResults:
 
     def _count_runs(self) -> None:
         database, runs = self.database, f"{self.schema}.runs"
+        tested = f"trusted_runs semi join {runs} using (run_id)"
         self.audited_runs: int = database.value(f"select count(*) from {runs} where trusted")
         self.excluded_runs: int = database.value(f"select count(*) from {runs} where not trusted")
         self.runs_naming_other_policy: int = database.value(
-            f"select count(*) from trusted_runs semi join {runs} using (run_id)"
-            " where names_other_policy"
+            f"select count(*) from {tested} where names_other_policy"
         )
+        uses = database.rows(f"select policy, count(*) as runs from {tested} group by policy")
+        policies = self.tables.policies
+        by_digest: Counter[str] = Counter()  # one file may be given twice
+        for use in uses if policies else ():
+            by_digest[policies[use["policy"]].digest] += use["runs"]
+        self.policy_uses: list[tuple[str, int]] = [
+            (path, by_digest[policy.digest])
+            for path, policy in zip(self.inputs.policy, policies, strict=True)
+        ]
+        [span] = database.rows(
+            f"select min(earliest_at) as first, max(last_at) as last from {tested}"
+        )
+        self.dates = (span["first"], span["last"] or span["first"]) if span["first"] else None
 
     def _test(self, control: Control, scope: Scope) -> Tested:
         if control.needs_policy and not self.tables.policies:

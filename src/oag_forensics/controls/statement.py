@@ -4,11 +4,13 @@ from collections.abc import Iterator
 
 from oag_forensics.controls.audit import AuditResults
 from oag_forensics.verify.findings import Verdict
-from oag_forensics.words import counted
+from oag_forensics.words import counted, day
 
 
 def headline(audit: AuditResults) -> str:
     ledger = f"The ledger is {audit.integrity.verdict}."
+    if audit.integrity.verdict is Verdict.INTACT and audit.integrity.sealed_at is None:
+        ledger = "The ledger is intact, but no seal shows that it is complete."
     if not audit.audited_runs:
         return f"No trusted run is in scope: nothing was tested. {ledger}"
     results = audit.results
@@ -24,8 +26,19 @@ def headline(audit: AuditResults) -> str:
     )
     return (
         f"{counted(audit.exceptions, 'exception')} in {counted(audit.audited_runs, 'run')}."
-        f" Controls: {tally}. {ledger}"
+        f" Controls: {tally}. {' '.join([ledger, *_bounds(audit)])}"
     )
+
+
+def _bounds(audit: AuditResults) -> Iterator[str]:
+    """What a reader of the headline alone would otherwise assume."""
+    if audit.dates:
+        first, last = map(day, audit.dates)
+        yield f"The runs date from {first}{f' to {last}' * (last != first)}."
+    if not audit.tables.policies:
+        yield "With no policy, missing approvals and permissions were not tested."
+    elif unused := [audit.mask(path) for path, runs in audit.policy_uses if not runs]:
+        yield f"No run was tested against {', '.join(unused)}: each has another policy."
 
 
 def not_tested(audit: AuditResults) -> Iterator[str]:
@@ -45,6 +58,7 @@ def not_tested(audit: AuditResults) -> Iterator[str]:
     if audit.reconciliation is None:
         yield "Effects that the ledger does not record: no outside system's export was reconciled."
         return
+    yield "The export's amounts and other columns: only operation ids were matched."
     if audit.plan.period:
         yield "The export's own dates: its rows were tested whatever the period."
     if audit.reconciliation.other_tools:

@@ -87,7 +87,9 @@ def _remote(url: str) -> _Found:
         is_glob = glob.escape(path) != path
         found = system.glob(path, detail=True) if is_glob else system.find(path, detail=True)
     except ImportError as error:
-        raise InputError(f'{url}: {error}; for S3, pip install ".[distributed]"') from None
+        raise InputError(
+            f'{url}: {error}; for S3, pip install "oag-forensics[distributed]"'
+        ) from None
     except Exception as error:  # each kind of storage has errors of its own
         raise InputError(f"cannot list {url}: {error}") from None
     for name, details in sorted(found.items()):

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
+from itertools import groupby
 from typing import Any
 
 from oag_forensics.database import Row
@@ -16,6 +17,7 @@ from oag_forensics.words import counted, day, dollars, duration, percent
 
 _MOST_OF_A_KIND = 2
 _STANDS_OUT = 3  # times the usual figure
+_NEARLY = 0.75
 _NOTABLE_CHANGE = 0.1
 
 
@@ -167,7 +169,7 @@ def _compared(figure: Figure, change: Change, earlier: Any, later: Any) -> str:
     before, after = figure.show(earlier), figure.show(later)
     arrow = "=" if before == after else "▲" if later > earlier else "▼"
     if change.is_of_halves:
-        return f"{arrow} {before} in the first half, {after} in the second"
+        return f"{arrow} from {before} in the first half to {after} in the second"
     return f"{arrow} from {before} in the previous period"
 
 
@@ -221,14 +223,15 @@ def _cheaper(rows: list[Row], subject: str) -> _Scored:
 
 
 def _bad_spells(rows: list[Row], bucket: Bucket, subject: str, unit: str) -> _Scored:
-    """The one period in which a tool or provider failed far more often than in all the others."""
+    """The one spell in which a tool or provider failed far more often than in all the others."""
     periods: dict[str, dict[date, list[int]]] = defaultdict(lambda: defaultdict(lambda: [0, 0]))
     for row in rows:
         if row[subject] is not None and row["period"] is not None:
             counts = periods[row[subject]][row["period"]]
             counts[:] = counts[0] + row["failures"], counts[1] + row[unit]
     for name, counts_in in periods.items():
-        start, (failures, tries) = max(counts_in.items(), key=lambda each: each[1][0])
+        spell = _worst_spell(counts_in)
+        failures, tries = (sum(counts_in[start][n] for start in spell) for n in (0, 1))
         other_failures, other_tries = (
             sum(c[n] for c in counts_in.values()) - own for n, own in enumerate((failures, tries))
         )
@@ -239,9 +242,26 @@ def _bad_spells(rows: list[Row], bucket: Bucket, subject: str, unit: str) -> _Sc
             yield (
                 failures,
                 f"The {subject} {name} failed {failures:,} of {tries:,} {unit}"
-                f" ({percent(failures / tries)}) {period_name(start, bucket)}, against"
+                f" ({percent(failures / tries)}) {_spell_name(spell, bucket)}, against"
                 f" {percent(usual)} at other times.",
             )
+
+
+def _worst_spell(counts_in: dict[date, list[int]]) -> list[date]:
+    """The period with the most failures, and those around it that were nearly as bad."""
+    worst = max(counts_in, key=lambda start: counts_in[start][0])
+
+    def rate(start: date) -> float:
+        failures, tries = counts_in[start]
+        return failures / tries
+
+    spells = groupby(sorted(counts_in), lambda start: rate(start) >= _NEARLY * rate(worst))
+    return next(spell for _, starts in spells if worst in (spell := list(starts)))
+
+
+def _spell_name(spell: list[date], bucket: Bucket) -> str:
+    first, last = (period_name(start, bucket) for start in (spell[0], spell[-1]))
+    return first if first == last else f"starting {first} and ending {last}"
 
 
 def _slow_approvers(rows: list[Row]) -> _Scored:

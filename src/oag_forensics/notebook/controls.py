@@ -54,7 +54,7 @@ class ControlsPanel(Panel):
         self._seed = labelled(widgets.Text("1", description="seed"), "10em")
         self._matrix, self._evidence = Page(self._choose_control), Page()
         self._grids = {table: Grid(self._show_evidence) for table in _LISTS}
-        self._tabs = widgets.Tab(list(self._grids.values()))
+        self._tabs = widgets.Tab(list(self._grids.values())).add_class("oag-tabs")
         saving = Export("workpaper", (".xlsx", ".html"), lambda path: self._audit.export(path))
         self._results = widgets.VBox([self._tabs, self._evidence, saving])
 

@@ -19,6 +19,13 @@ An extract of an agent's signed ledger. To check it under a keyring that you tru
 
     oag-forensics verify THIS.zip --keys YOUR_KEYS.toml
 
+To test the controls again, get the policy whose digest the workpaper lists under Evidence:
+
+    oag-forensics audit THIS.zip --keys YOUR_KEYS.toml --policy POLICY.toml
+
+That audit is "incomplete", as that of any extract is, and cannot see what only other runs show.
+The command in the workpaper is for the sender's whole ledger.
+
 Add --profile if another signer's layout wrote the ledger. Runs imported from traces were signed
 at import, which shows custody since then and not what the agent did.
 

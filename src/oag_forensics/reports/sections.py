@@ -178,6 +178,7 @@ def _summary(audit: AuditResults) -> Iterator[tuple[str, object]]:
     yield "Ledger", f"{integrity.verdict.capitalize()}. {statement.headline}"
     yield "Lines", str(integrity.lines)
     yield from (("Proven", sentence) for sentence in statement.proven)
+    yield "Not proven", "See the section Not tested."
     yield "Performed", f"{utc(integrity.checked_at)}, with oag-forensics {__version__}"
     yield "To perform it again", audit.command
 
@@ -196,8 +197,9 @@ def _evidence(audit: AuditResults) -> Iterator[tuple[str, object, str, str]]:
     yield from (
         ("key", key.id or "bare PEM", key.detail, key.fingerprint) for key in integrity.keys
     )
-    for path, policy in zip(audit.inputs.policy, audit.tables.policies, strict=True):
-        yield "policy", path, "the text, with LF line ends", policy.digest
+    for (path, runs), policy in zip(audit.policy_uses, audit.tables.policies, strict=True):
+        detail = f"{counted(runs, 'run')} tested against it; the text, with LF line ends"
+        yield "policy", path, detail, policy.digest
     if export := audit.reconciliation:
         detail = f"{counted(export.rows, 'row')}, against {', '.join(export.tools) or 'no tool'}"
         yield "export", export.file, detail, export.digest

@@ -16,7 +16,9 @@ try:
     from pydantic_ai.settings import ModelSettings
     from pydantic_ai.tools import ToolDefinition
 except ImportError as error:
-    raise ImportError('real providers need their extra: pip install ".[providers]"') from error
+    raise ImportError(
+        'real providers need their extra: pip install "oag-forensics[providers]"'
+    ) from error
 
 _ANSWER = "final_result"
 

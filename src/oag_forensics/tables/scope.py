@@ -26,7 +26,7 @@ class Period:
         """A date means that whole day, at both ends. A time with no offset is UTC."""
         period = cls(_moment(since, "since", 0), _moment(until, "until", 1))
         if period.start and period.end and period.start >= period.end:
-            raise InputError("the period is empty: `since` is not before `until`")
+            raise InputError("the period is empty: it does not start before it ends")
         return period
 
     def __bool__(self) -> bool:

@@ -101,7 +101,7 @@ class Integrity:
     def caveats(self) -> list[str]:
         """What every view of this ledger must say."""
         imported = f"{counted(self.imported_runs, 'run')} imported: custody begins at import."
-        reused = f"{counted(self.reused_lines, 'line')} as at an earlier check, now reused."
+        reused = f"The checks of {counted(self.reused_lines, 'unchanged line')} were reused."
         return [imported] * bool(self.imported_runs) + [reused] * bool(self.reused_lines)
 
     @property

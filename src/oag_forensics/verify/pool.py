@@ -102,7 +102,9 @@ def dask_client(address: str | None) -> Iterator[Any]:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError('a cluster needs its extra: pip install ".[distributed]"') from None
+        raise InputError(
+            'a cluster needs its extra: pip install "oag-forensics[distributed]"'
+        ) from None
     try:
         client = Client(address, timeout=10, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:

@@ -229,7 +229,7 @@ class Cards:
         unpriced = is_money and sum(row["unpriced_calls"] for row in rows)
         ungraded = measure == "undelivered_share" and sum(row["ungraded_runs"] for row in rows)
         notes = (
-            unpriced and f"Too low by {counted(unpriced, 'unpriced call')}.",
+            unpriced and f"Leaves out {counted(unpriced, 'unpriced call')}.",
             ungraded
             and f"The share leaves out {counted(ungraded, 'imported run')} with no outcome.",
         )

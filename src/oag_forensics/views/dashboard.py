@@ -9,9 +9,10 @@ from oag_forensics.metrics.comparison import ATTRIBUTION
 from oag_forensics.metrics.measuring import Bucket, Measures, keys_of
 from oag_forensics.metrics.story import change_in, dates_of, headlines, sentences, whole_period
 from oag_forensics.tables.masking import Mask
+from oag_forensics.tables.scope import Period
 from oag_forensics.views.cards import Card, Cards
 from oag_forensics.views.measures import left_out
-from oag_forensics.words import printable, shortened
+from oag_forensics.words import day, printable, shortened
 
 _NO_COST = "No cost is recorded and none could be estimated, or nothing was accepted."
 _NO_WAITS = "No approval with a timed request is recorded."
@@ -35,7 +36,7 @@ class Dashboard:
         def table(name: str, by: Bucket | None = None) -> list[Row]:
             return self.make.rows(name, keys_of(name, by))
 
-        self.period = dates_of(period) if period else "No dated run"
+        self.period = _period_line(measures, period)
         self.left_out = left_out(measures)
         self.headlines = headlines(measures, change)
         self.compared_with = (
@@ -61,6 +62,15 @@ class Dashboard:
         return [card.chart for card in self.cards]
 
 
+def _period_line(measures: Measures, period: Period | None) -> str:
+    if period is None:
+        return "No run with a date is in this selection"
+    assert measures.span
+    first, last = map(day, measures.span)
+    chosen, covered = dates_of(period), first if first == last else f"{first} to {last}"
+    return chosen if chosen == covered else f"{chosen}; its runs date from {covered}"
+
+
 def _cost(make: Cards) -> Topic:
     split = {
         "delivered": lambda row: (
@@ -74,7 +84,8 @@ def _cost(make: Cards) -> Topic:
     axis = "Dollars per accepted outcome"
     return Topic(
         "What does a usable result cost?",
-        "All that was spent, on failed runs too, divided by the results that passed every gate.",
+        "All that was spent, on failed runs too, divided by the results that passed every gate."
+        " An unpriced call has no known price or token count, as is common for one that failed.",
         [
             make.bars("Cost per accepted outcome", "cost", "cost_per_accepted", axis, _NO_COST),
             make.lines(
