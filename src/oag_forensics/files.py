@@ -98,8 +98,10 @@ def new_file(path: Path, mode: int = 0o666, durable: bool = True) -> Iterator[Bi
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-    except BaseException:
+    except BaseException as error:
         path.unlink()
+        if isinstance(error, OSError):
+            error.filename = error.filename or str(path)  # a full disk names no file
         raise
 
 

@@ -3,7 +3,8 @@
 import os
 import shutil
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
@@ -17,22 +18,23 @@ def cache_folder(part: str) -> Path:
         os.environ.get("OAG_CACHE_DIR") or platformdirs.user_cache_dir("oag-forensics", False)
     )
     folder = root / part
-    try:
+    with reporting_no_room(folder):
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
         folder.mkdir(mode=0o700, exist_ok=True)
         status = folder.stat()
-    except OSError as error:
-        raise no_room(folder, error) from None
     # Whoever can write here could plant a part that says "verified".
     if hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & 0o077):
         raise ForensicsError(f"{folder} must be yours alone; chmod 700 it, or set OAG_CACHE_DIR")
     return folder
 
 
-def no_room(folder: Path, error: OSError) -> ForensicsError:
-    return ForensicsError(
-        f"cannot write to {folder}: {error.strerror}; set OAG_CACHE_DIR to another folder"
-    )
+@contextmanager
+def reporting_no_room(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        advice = "set OAG_CACHE_DIR to another folder"
+        raise ForensicsError(f"cannot write to {folder}: {error.strerror}; {advice}") from None
 
 
 class Scratch:

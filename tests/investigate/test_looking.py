@@ -212,3 +212,25 @@ def test_a_time_at_the_end_of_the_calendar_is_shown(forge, time):
     assert "9999-12-31" in repr(run) + repr(run.context())
     run.report(forge.folder / "report.html")
     assert "9999-12-31" in (forge.folder / "report.html").read_text("utf-8")
+
+
+def test_a_run_is_compared_with_a_good_one_and_shows_who_else_was_hit(incident, cli, tmp_path):
+    run = incident.run(PAID_TWICE)
+    versions = run.diff().versions.set_index("field")
+    assert list(versions.loc["tool_registry_version"]) == ["8", "7"]
+
+    shown = json.loads(cli("show", *incident.inputs.arguments, "--run", run.id, "--json").stdout)
+    hit = [row["run_id"] for row in shown["related"] if "duplicate" in (row["exceptions"] or "")]
+    assert (hit, shown["good_run"]) == (["run_04b1234c5579"], "run_bfb07ec78328")
+
+    run.report(tmp_path / "r.html")
+    comparison, related = (tmp_path / "r.html").read_text("utf-8").split("Related runs")
+    assert ("tool_registry_version" in comparison, "duplicate_effect" in related) == (True, True)
+
+
+def test_a_run_with_no_good_one_beside_it_needs_one_named(forge):
+    run = forge.load(chain("r", [{"type": "run.started"}, {"type": "run.completed"}])).run("r")
+    with pytest.raises(oag.InputError, match="name one"):
+        run.diff()
+    run.report(forge.folder / "r.html")
+    assert "Compared with" not in (forge.folder / "r.html").read_text("utf-8")

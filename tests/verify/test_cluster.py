@@ -2,8 +2,10 @@
 
 import gzip
 import json
+import logging
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import boto3
 import pytest
@@ -12,17 +14,18 @@ from moto.server import ThreadedMotoServer
 
 import oag_forensics as oag
 from oag_forensics.verify import chunks, pool
+from oag_forensics.verify.cluster import RemoteWorkers
 from tests.forge import found, lines, run
 
 EVENTS = [event for number in range(1, 61) for event in run(number)]
 EVENTS[101] |= {"actor": "eve"}
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
 QUERY = "select * exclude (record, file) from events order by all"
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_local_result(forge, cli, monkeypatch):
-    local, submit, submitted = forge.load(EVENTS), pool.Workers.submit, []
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
-    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+    local, submit, submitted = forge.load(EVENTS), RemoteWorkers.submit, []
+    with LocalCluster(n_workers=2, **LOOPBACK) as cluster, Client(cluster) as client:
         victim, _ = client.run(os.getpid).values()
 
         def submit_and_kill(workers, chunk, target):
@@ -33,7 +36,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_result(forge, cli, monkey
 
         with monkeypatch.context() as patch:
             patch.setattr(chunks, "CHUNK_RECORDS", 5)
-            patch.setattr(pool.Workers, "submit", submit_and_kill)
+            patch.setattr(RemoteWorkers, "submit", submit_and_kill)
             patch.setattr(pool, "_check_into", None)
             remote = forge.load(executor=client)
             done = cli(
@@ -48,6 +51,40 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_result(forge, cli, monkey
     assert (found(remote), len(submitted)) == ([("bad_signature", "r21", 1)], 120)
     assert remote.sql(QUERY).equals(local.sql(QUERY))
     assert json.loads(done.stdout)["finding_counts"] == {"bad_signature": 1}
+
+
+def test_a_cluster_with_no_workers_says_so_and_waits(forge, monkeypatch):
+    class Rescue(logging.Handler):
+        def emit(self, record):
+            said.append(record.getMessage())
+            cluster.scale(1)
+
+    said = []
+    monkeypatch.setattr("oag_forensics.verify.cluster.PATIENCE", 0.05)
+    monkeypatch.setattr(logging.getLogger("oag_forensics"), "handlers", [Rescue()])
+    with LocalCluster(n_workers=0, **LOOPBACK) as cluster, Client(cluster) as client:
+        assert forge.load(run(1), executor=client).verdict == "intact"
+    assert said == ["The cluster has no workers; waiting."]
+
+
+def test_a_scheduler_that_is_lost_gives_no_verdict(forge, monkeypatch):
+    def submit_and_stop(workers, *arguments, submit=RemoteWorkers.submit):
+        wait = submit(workers, *arguments)
+        cluster.close()
+        return wait
+
+    monkeypatch.setattr(RemoteWorkers, "submit", submit_and_stop)
+    with (
+        LocalCluster(n_workers=0, **LOOPBACK) as cluster,
+        Client(cluster.scheduler_address, timeout=2) as client,
+        pytest.raises(oag.ForensicsError, match="workers failed, so there is no verdict"),
+    ):
+        forge.load(run(1), executor=client)
+
+
+def test_any_executor_will_do(forge):
+    with ThreadPoolExecutor(2) as threads:
+        assert found(forge.load(EVENTS, executor=threads)) == [("bad_signature", "r21", 1)]
 
 
 @pytest.fixture

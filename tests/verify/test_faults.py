@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import io
 import json
 import os
 import random
@@ -14,6 +15,8 @@ import psutil
 import pytest
 
 import oag_forensics as oag
+from oag_forensics.ledger.discovery import LedgerFile, LedgerFiles
+from oag_forensics.verify import verifier
 from tests.conftest import SAMPLES
 from tests.forge import lines, private, run
 from tests.sources.test_receipts import NEW, OLD, handover, receipts
@@ -57,14 +60,14 @@ def test_a_load_that_is_stopped_gives_no_verdict_and_leaves_nothing(start, tmp_p
 def test_ctrl_c_reaches_no_worker_that_is_still_starting(start):
     interrupt = """
 import os, signal
-def submit(workers, *arguments, submit=pool.Workers.submit):
-    future = submit(workers, *arguments)
-    for _ in range(100):  # as a terminal sends it to every process, over and over
+def submit(workers, *arguments, submit=pool.LocalWorkers.submit):
+    wait = submit(workers, *arguments)
+    for _ in range(20):  # as a terminal sends it to every process, over and over
         for worker in list(workers._pool._processes):
             os.kill(worker, signal.SIGINT)
-        future.done() or __import__("time").sleep(0.005)
-    return future
-pool.Workers.submit = submit
+        __import__("time").sleep(0.005)
+    return wait
+pool.LocalWorkers.submit = submit
 """
     process = start(IN_WORKERS + interrupt, "verify", INCIDENT / "case.toml")
     out, err = process.communicate(timeout=120)
@@ -129,6 +132,33 @@ def test_a_ledger_that_is_being_written_is_never_called_broken(forge):
             done.set()
             thread.join()
     assert codes <= {"open_run", "torn_line", "no_events"}
+
+
+@pytest.mark.parametrize("name", ["events.jsonl", "events.jsonl.gz"])
+def test_storage_that_fails_half_way_gives_no_verdict(forge, monkeypatch, name):
+    class Failing(io.BytesIO):
+        def read(self, size=-1):
+            if self.tell() > 100:
+                raise LookupError("the endpoint is gone")
+            return super().read(min(size, 200))
+
+    data = lines(run(1))
+    size = len(data := gzip.compress(data) if name.endswith(".gz") else data)
+    file = LedgerFile(name, size, lambda: Failing(data), is_local=False)
+    monkeypatch.setattr(verifier, "find_ledger", lambda _: LedgerFiles([file]))
+    with pytest.raises(oag.InputError, match=f"cannot read {name}: the endpoint is gone"):
+        forge.load()
+
+
+def test_a_file_that_is_cut_while_it_is_read_gives_no_verdict(forge, monkeypatch):
+    def find_and_cut(locations, find=verifier.find_ledger):
+        files = find(locations)
+        forge.write(run(1))
+        return files
+
+    monkeypatch.setattr(verifier, "find_ledger", find_and_cut)
+    with pytest.raises(oag.InputError, match="got shorter while it was read"):
+        forge.load(run(1) + run(2))
 
 
 ODD = [None, True, -1, 2**70, 0.5, "", "\0", "u", [], [[]], {}, {"a": None}]

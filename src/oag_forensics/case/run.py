@@ -4,14 +4,15 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from oag_forensics.database import Row
+from oag_forensics.errors import InputError
 from oag_forensics.files import StrPath, new_file
 from oag_forensics.investigate.context import Context, context_at
-from oag_forensics.investigate.differences import approved_against_ran, diff_runs
+from oag_forensics.investigate.differences import RunDiff, approved_against_ran, diff_runs
 from oag_forensics.investigate.notes import Note, add_note, read_notes
 from oag_forensics.investigate.record import RunRecord
 from oag_forensics.investigate.regression import regression_test
+from oag_forensics.investigate.relations import RELATED, last_good_run, related_worst_first
 from oag_forensics.investigate.replay import replay
-from oag_forensics.investigate.search import RELATED
 from oag_forensics.investigate.stages import Stages, StageSource
 from oag_forensics.investigate.workflows import replay_workflow
 from oag_forensics.runtime.runtime import Workflow
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 
     from oag_forensics.case.case import Case
     from oag_forensics.case.results import Diff, Replay, ReplayedWorkflow
+
+_MOST_RELATED = 50
 
 
 class RunContext(Context):
@@ -87,11 +90,13 @@ class RecordedRun:
             self._run, len(self._run.entries) - 1 if at is None else self._run.place_of(at)
         )
 
-    def diff(self, other: "RecordedRun | str") -> "Diff":
+    def diff(self, other: "RecordedRun | str | None" = None) -> "Diff":
+        """Against another run, or else the nearest one of its workflow that has no finding."""
         from oag_forensics.case.results import Diff
 
-        other = self._case.run(other) if isinstance(other, str) else other
-        return Diff(diff_runs(self._run, other._run))
+        if (diff := self._diff(other)) is None:
+            raise InputError("its workflow has no other completed run without a finding; name one")
+        return Diff(diff)
 
     def replay(self, stages: StageSource) -> "Replay":
         """Run its gates and safe tools again. `stages` are Python files, or gates and tools."""
@@ -125,20 +130,19 @@ class RecordedRun:
         path = self._case.inputs.output_path(self._case.inputs.notes_file)
         add_note(path, self.id, at, text, as_names(tags), author)
 
-    def report(self, to: StrPath, *, include_payloads: bool = False) -> None:
-        """Write the incident report, an `.html` file."""
-        from oag_forensics.reports.incident import write_incident
+    def report(
+        self,
+        to: StrPath,
+        *,
+        include_payloads: bool = False,
+        compared_with: "RecordedRun | str | None" = None,
+    ) -> None:
+        """Write the incident report, an `.html` file. It compares the run as `diff` does."""
+        from oag_forensics.reports.incident import Inquiry, write_incident
 
+        found = Inquiry(self._findings, self._notes(), self._related(), self._diff(compared_with))
         case = self._case
-        write_incident(
-            self._run,
-            case.integrity,
-            case.inputs,
-            self._findings,
-            self._notes(),
-            to,
-            include_payloads,
-        )
+        write_incident(self._run, case.integrity, case.inputs, found, to, include_payloads)
 
     def __repr__(self) -> str:
         return timeline.timeline_text(self._run, self._findings)
@@ -158,6 +162,21 @@ class RecordedRun:
     def _findings(self) -> list[Row]:
         query = f"from {self._case._exceptions} where run_id = ? order by sequence"
         return self._run.faults + self._case._database.rows(query, [self.id])
+
+    @cached_property
+    def _good_run(self) -> str | None:
+        return last_good_run(self._run, self._case._exceptions)
+
+    def _diff(self, other: "RecordedRun | str | None") -> RunDiff | None:
+        if (other := self._good_run if other is None else other) is None:
+            return None
+        return diff_runs(
+            self._run, (self._case.run(other) if isinstance(other, str) else other)._run
+        )
+
+    def _related(self) -> list[Row]:
+        query = related_worst_first(self._case._exceptions, _MOST_RELATED)
+        return self._case._tables.failures.rows(query, [self.id])
 
     def _notes(self) -> list[Note]:
         return [note for note in read_notes(self._case.inputs.notes_file) if note.run_id == self.id]

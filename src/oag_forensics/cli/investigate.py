@@ -48,7 +48,7 @@ def show(
         recorded = case.run(str(run))
         _show_run(case, recorded, at, diff, as_json)
         if output:
-            recorded.report(output, include_payloads=include_payloads)
+            recorded.report(output, include_payloads=include_payloads, compared_with=diff)
             tell(f"Wrote {output}.")
     raise exit_for(recorded.verdict)
 
@@ -70,7 +70,7 @@ def _show_run(
     case: "Case", recorded: "RecordedRun", at: int | None, other: str | None, as_json: bool
 ) -> None:
     from oag_forensics.investigate.differences import diff_runs
-    from oag_forensics.views.comparisons import diff_sheet
+    from oag_forensics.views.comparisons import diff_sheet, related_rows, relations_text
     from oag_forensics.views.timeline import context_data, timeline_rows
 
     run = recorded._run
@@ -82,8 +82,10 @@ def _show_run(
         data, text = vars(diff), diff_sheet(diff).text()
     else:
         events = timeline_rows(run, recorded._findings, range(len(run.entries)))
+        related, good = recorded._related(), recorded._good_run
         data = run.summary | {"findings": recorded._findings, "timeline": events}
-        text = "" if as_json else repr(recorded)
+        data |= {"related": related_rows(related), "good_run": good}
+        text = "" if as_json else f"{recorded!r}\n{relations_text(related, good)}"
     show_either(as_json, {"verdict": recorded.verdict} | data, text)
 
 

@@ -23,7 +23,7 @@ class Source:
 
     def open(self, keeps: "Keeps" = "lines", reuse: bool = False) -> "Case":
         from oag_forensics.case.case import Case
-        from oag_forensics.verify.pool import dask_client
+        from oag_forensics.verify.cluster import dask_client
         from oag_forensics.verify.verifier import Method
 
         with dask_client(self.cluster) as executor:

@@ -31,22 +31,6 @@ select run_id, sequence, type, string_agg(found_in, ', ' order by found_in) as f
 from hits join events using (record) group by run_id, sequence, type, record
 order by min(min(timestamp)) over (partition by run_id), run_id, sequence
 """
-RELATED = """
-with own as materialized (
-    select idempotency_key, operation_id, input_digest from events where run_id = $1
-),
-marks as (
-    select run_id, 'idempotency key' as related_by, idempotency_key as value from events
-    semi join own using (idempotency_key)
-    union select run_id, 'operation id', operation_id from events semi join own using (operation_id)
-    union select run_id, 'input digest', input_digest from events semi join own using (input_digest)
-    union select run_id, 'incident signature', signature from failures
-    semi join (from failures where run_id = $1) using (signature)
-)
-select run_id, related_by, value, workflow, tenant, started_at, outcome, verdict
-from marks join runs using (run_id) where run_id <> $1 and value <> ''
-order by related_by = 'input digest', related_by = 'incident signature', started_at, run_id, value
-"""
 
 
 def matches(tables: Tables, store: PayloadStore | None, text: str) -> tuple[str, dict[str, object]]:

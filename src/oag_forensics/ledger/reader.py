@@ -63,18 +63,29 @@ class FileReader(io.RawIOBase):
 
     @contextmanager
     def _reading_to_the_end(self) -> Iterator[None]:
+        with self._reporting_storage_errors():
+            self._stream = self.file.open()
         try:
-            with self.file.open() as self._stream:
+            with self._stream:
                 yield
                 while self.read(BLOCK_BYTES):  # the hash covers what a damaged stream left unread
                     pass
-        except OSError as error:
-            raise InputError(f"cannot read {self.file.name}: {error.strerror or error}") from None
         except LimitError as error:
             raise LimitError(f"{self.file.name}: {error}") from None
+        if self.size < self.file.size:  # what was read may end in a line that the file never had
+            raise InputError(f"{self.file.name} got shorter while it was read; try again")
+
+    @contextmanager
+    def _reporting_storage_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # each kind of storage has errors of its own
+            cause = getattr(error, "strerror", None) or error
+            raise InputError(f"cannot read {self.file.name}: {cause}") from None
 
     def read(self, size: int = -1) -> bytes:
-        data = self._stream.read(size)
+        with self._reporting_storage_errors():
+            data = self._stream.read(size)
         self._hash.update(data)
         self.size += len(data)
         return data
@@ -97,7 +108,8 @@ class FileReader(io.RawIOBase):
         if suffix not in _UNPACKERS:
             return iter(lambda: self.read(BLOCK_BYTES), b"")
         magic, unpacker = _UNPACKERS[suffix]
-        start, _ = self._stream.read(4), self._stream.seek(0)
+        with self._reporting_storage_errors():
+            start, _ = self._stream.read(4), self._stream.seek(0)
         if not start.startswith(magic):
             raise InputError(
                 f"{self.file.name} is named {suffix} but holds no such data; rename it"

@@ -3,6 +3,7 @@
 import glob
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar
@@ -53,7 +54,7 @@ class Desk(widgets.VBox):  # type: ignore[misc]
             description="Sample",
             options={"none: my own files": ""}
             | {f"{name} (synthetic)": path for name, path in samples.items()},
-            value="" if first else samples.get(sample, ""),
+            value=_sample_of(first, samples) if first else samples.get(sample, ""),
             style=_LABEL,
         )
         self._paths = {name: self._path_box(*texts) for name, texts in _FIELDS.items()}
@@ -180,6 +181,14 @@ def _samples() -> dict[str, Path]:
     own_copy = Path("sample_ledgers").resolve()
     folder = own_copy if own_copy.is_dir() else bundled("sample_ledgers")
     return {path.parent.name: path for path in sorted(folder.glob("*/case.toml"))}
+
+
+def _sample_of(inputs: Inputs, samples: dict[str, Path]) -> Path | str:
+    for path in samples.values():
+        with suppress(InputError):  # the user may have edited their copy
+            if Inputs.gather(path) == inputs:
+                return path
+    return ""
 
 
 def _with_progress_in(output: Any, work: Callable[[], Case]) -> Case:

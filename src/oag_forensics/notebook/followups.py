@@ -7,7 +7,7 @@ import ipywidgets as widgets
 
 from oag_forensics.errors import InputError
 from oag_forensics.investigate.differences import approved_against_ran
-from oag_forensics.investigate.search import RELATED
+from oag_forensics.investigate.relations import last_good_run, related_worst_first
 from oag_forensics.notebook.parts import (
     GRID_ROWS,
     Export,
@@ -23,19 +23,6 @@ from oag_forensics.views.comparisons import approvals_sheet
 
 if TYPE_CHECKING:
     from oag_forensics.notebook.investigation import InvestigationPanel
-
-# The nearest earlier run with no finding, and best of all one that met the same failure.
-_LAST_GOOD_RUN = """
-with alike as (
-    select run_id from failures semi join (from failures where run_id = $run) using (signature)
-)
-select run_id from runs anti join {} using (run_id)
-where workflow is not distinct from $workflow and outcome = 'completed' and verdict = 'intact'
-  and replay_of is null and run_id <> $run
-order by run_id in (from alike) desc, started_at < $started desc nulls last,
-         abs(epoch(started_at) - epoch($started::timestamptz))
-limit 1
-"""
 
 
 class Followup(widgets.VBox):  # type: ignore[misc]
@@ -77,14 +64,7 @@ class Relating(Followup):
 
     def _find(self) -> None:
         case = self._panel._case
-        query = f"""
-            select related.* exclude (workflow, verdict), exceptions, count(*) over () as _total
-            from ({RELATED}) related left join (
-                select run_id, string_agg(distinct code, ', ' order by code) as exceptions
-                from {case._exceptions} group by all
-            ) using (run_id)
-            order by related_by = 'input digest', exceptions is null, started_at limit {GRID_ROWS}
-        """
+        query = related_worst_first(case._exceptions, GRID_ROWS)
         with self._answer.showing_errors():
             frame = case._tables.failures.frame(query, [self._panel.run.id])
             total = int(frame["_total"].max()) if len(frame) else 0
@@ -107,14 +87,8 @@ class Comparing(Followup):
     def _show(self) -> None:
         case, run = self._panel._case, self._panel.run._run
         self._approvals.html = approvals_sheet(approved_against_ran(run)).html()
-        like = {
-            "workflow": run.summary["workflow"],
-            "run": run.id,
-            "started": run.summary["started_at"],
-        }
-        good = case._tables.failures.rows(_LAST_GOOD_RUN.format(case._exceptions), like)
         self._other.value = ""
-        self._other.value = good[0]["run_id"] if good else ""
+        self._other.value = last_good_run(run, case._exceptions) or ""
 
     def _show_diff(self) -> None:
         if other := self._other.value.strip():
@@ -162,7 +136,8 @@ class Replaying(Followup):
         with self._answer.showing_errors():
             path = unused_path("test_regression", ".py")
             self._panel.run.export_test(path, self._files(), must_fail=self._must_fail.value)
-            self._answer.say(f"Wrote {path}. Run it with pytest.")
+            fails = " It fails until that gate is fixed." * bool(self._must_fail.value)
+            self._answer.say(f"Wrote {path}. Run it with pytest.{fails}")
 
 
 class Noting(Followup):

@@ -2,34 +2,46 @@
 
 import json
 from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from oag_forensics.database import Row
 from oag_forensics.files import StrPath
 from oag_forensics.inputs import Inputs
 from oag_forensics.investigate.context import LARGEST_SHOWN
+from oag_forensics.investigate.differences import RunDiff
 from oag_forensics.investigate.notes import Note
 from oag_forensics.investigate.record import Payload, RunRecord, payload_of
-from oag_forensics.investigate.search import RELATED
 from oag_forensics.reports.output import checked_output, writing
 from oag_forensics.verify.integrity import Integrity
 from oag_forensics.version import __version__
+from oag_forensics.views.comparisons import cell_text, divergence_of
 from oag_forensics.views.html import render
 from oag_forensics.views.timeline import LANES, headline_of, payload_text, timeline_rows, wait_of
-from oag_forensics.words import printable, shortened
 
-_AT_EACH_END, _MOST_OF_A_CODE, _MOST_RELATED = 500, 200, 50
+_AT_EACH_END, _MOST_OF_A_CODE = 500, 200
+_RELATED_COLUMNS = ("run_id", "tenant", "related_by", "value", "outcome", "exceptions")
+
+
+class Inquiry(NamedTuple):
+    """What is known about the run, beside its own events."""
+
+    findings: list[Row]
+    notes: list[Note]
+    related: list[Row]
+    diff: RunDiff | None
 
 
 def write_incident(
     run: RunRecord,
     integrity: Integrity,
     inputs: Inputs,
-    findings: list[Row],
-    notes: list[Note],
+    inquiry: Inquiry,
     to: StrPath,
     include_payloads: bool,
 ) -> None:
     path, mask, total = checked_output(inputs, to, ".html"), run.tables.mask, len(run.entries)
+    findings, notes, related, diff = inquiry
     listed = _first_of_each_code(findings)
     marked = {note.sequence for note in notes} | {finding["sequence"] for finding in listed}
     places = [
@@ -37,8 +49,6 @@ def write_incident(
         for place, entry in enumerate(run.entries)
         if min(place, total - 1 - place) < _AT_EACH_END or entry.sequence in marked
     ]
-    first_related = f"select *, count(*) over () as total from ({RELATED}) limit {_MOST_RELATED}"
-    related = run.tables.failures.rows(first_related, [run.id])
     page = render(
         "incident.html",
         integrity=integrity,
@@ -53,18 +63,19 @@ def write_incident(
         total=total,
         lanes=LANES,
         wait_of=wait_of,
-        related=[
-            [
-                printable(shortened(row[name], 200))
-                for name in ("run_id", "related_by", "value", "outcome")
-            ]
-            for row in map(mask.row, related)
-        ],
-        more_related=related[0]["total"] - len(related) if related else 0,
+        related=[_cells(mask.row(row), _RELATED_COLUMNS) for row in related],
+        related_columns=[name.replace("_", " ") for name in _RELATED_COLUMNS],
+        more_related=related[0]["_total"] - len(related) if related else 0,
+        comparison=diff and mask(divergence_of(diff)),
+        versions=[_cells(mask.row(row), list(row)) for row in diff.versions] if diff else [],
         payloads=_payloads(run, places) if include_payloads else [],
     )
     with writing(path) as file:
         file.write(page.encode())
+
+
+def _cells(row: Row, columns: Sequence[str]) -> list[str]:
+    return [cell_text(row[name]) for name in columns]
 
 
 def _first_of_each_code(findings: list[Row]) -> list[Row]:

@@ -1,8 +1,9 @@
 """The workpaper, as one HTML file or as a workbook."""
 
+import io
 from collections.abc import Iterator, Sequence
 from itertools import chain, count, islice
-from typing import Any, BinaryIO
+from typing import Any
 
 import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
@@ -26,7 +27,7 @@ def write_workpaper(audit: AuditResults, to: StrPath) -> None:
         if path.suffix.lower() == ".html":
             file.write(workpaper_html(audit).encode())
         else:
-            _write_workbook(audit, file)
+            file.write(_workbook(audit))
 
 
 def workpaper_html(audit: AuditResults) -> str:
@@ -39,7 +40,8 @@ def workpaper_html(audit: AuditResults) -> str:
     )
 
 
-def _write_workbook(audit: AuditResults, file: BinaryIO) -> None:
+def _workbook(audit: AuditResults) -> bytes:
+    file = io.BytesIO()  # a zip that fails on a full disk complains again when it is collected
     book = xlsxwriter.Workbook(
         file, {"constant_memory": True, "tmpdir": str(audit.database.scratch)}
     )
@@ -65,6 +67,7 @@ def _write_workbook(audit: AuditResults, file: BinaryIO) -> None:
         book.close()
     except FileCreateError as error:
         raise error.args[0] from None
+    return file.getvalue()
 
 
 def _start_sheet(

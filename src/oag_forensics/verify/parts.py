@@ -2,12 +2,14 @@
 
 import io
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from arro3.core import Array, DataType, Table
 from arro3.io import write_parquet
 
 from oag_forensics.ledger.signed import Fields
+from oag_forensics.scratch import reporting_no_room
 from oag_forensics.verify.columns import TypedColumns
 
 _TEXT, _WHOLE, _BYTES = DataType.string(), DataType.int64(), DataType.binary()
@@ -72,3 +74,8 @@ class Part:
             column_compression=_BULKY,
         )
         return parquet.getvalue()
+
+
+def save_part(target: Path, parquet: bytes) -> None:
+    with reporting_no_room(target.parent):
+        target.write_bytes(parquet)

@@ -1,4 +1,4 @@
-"""Who checks a chunk: this process, a process for each core, or the user's executor.
+"""Checking chunks on this machine: in this process if they are few, or else in one for each core.
 
 loky starts fresh interpreters that do not import the caller's `__main__`, so workers start the
 same way from a notebook and from a script with no main guard, on every platform.
@@ -10,78 +10,62 @@ import pickle
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager
+from functools import partial
 from multiprocessing import resource_tracker
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-from oag_forensics.errors import ForensicsError, InputError
-from oag_forensics.scratch import no_room
+from oag_forensics.errors import ForensicsError
+from oag_forensics.scratch import reporting_no_room
 from oag_forensics.verify.chunks import Chunk
 from oag_forensics.verify.job import Job
+from oag_forensics.verify.parts import save_part
 from oag_forensics.verify.worker import check_chunk
 
 WITHOUT_WORKERS = 6 * 2**20  # bytes that are checked here sooner than workers would start
 
 
-class Workers:
+class LocalWorkers:
     """`backlog` is how many chunks may be under way before the oldest is waited for."""
 
-    def __init__(self, job: Job, executor: Any, ledger_bytes: int) -> None:
-        self._job, self._executor, self._pool = job, executor, None
-        self._targets: dict[Future[Any], Path] = {}
-        self._parcels: dict[int, Path] = {}
-        self._packed = 0
+    def __init__(self, job: Job, ledger_bytes: int) -> None:
+        self._job, self._pool, self.backlog = job, None, 0
         self._allowance = WITHOUT_WORKERS if ledger_bytes < WITHOUT_WORKERS else 0
-        self.backlog = 0 if executor is None else 4 * (os.cpu_count() or 1)
-        if hasattr(executor, "get_executor"):  # a Dask client
-            self.backlog = max(self.backlog, 3 * sum(executor.nthreads().values()))
-            self._executor = executor.get_executor(pure=False)
+        self._spare_parcels: list[Path] = []
 
-    def __enter__(self) -> Self:
-        return self
+    def submit(self, chunk: Chunk, target: Path) -> Callable[[], None]:
+        """Returns what waits until the part is at `target`."""
+        self._allowance -= chunk.size
+        if self._allowance >= 0:
+            return partial(_check_into, chunk, self._job, target)
+        pool, parcel = self._started_pool(), self._pack(chunk, target)
+        with _reporting_death(), _ctrl_c_held():
+            future = pool.submit(_check_parcel, parcel, self._job, target)
+        return partial(self._collect, future, parcel)
 
-    def __exit__(self, *_: object) -> None:
-        for future in self._targets:
-            future.cancel()
+    def close(self) -> None:
         if self._pool is not None:  # at once, so that none writes into a folder being removed
             self._pool.shutdown(kill_workers=True)
-        for parcel in self._parcels.values():
+        for parcel in self._spare_parcels:
             parcel.unlink(missing_ok=True)
 
-    def submit(self, chunk: Chunk, target: Path) -> Future[Any]:
-        future: Future[Any] = Future()
-        self._allowance -= chunk.size
-        if self._executor is not None:  # its workers may share no disk with us
-            future = self._executor.submit(check_chunk, chunk, self._job)
-            self._targets[future] = target
-        elif self._allowance >= 0:
-            _check_into(chunk, self._job, target)
-            future.set_result(None)
-        else:
-            pool, parcel = self._local_pool(), self._pack(chunk, target.parent)
-            with _reporting_death(), _ctrl_c_held():
-                future = pool.submit(_check_parcel, parcel, self._job, target)
-        return future
-
-    def wait_for(self, future: Future[Any]) -> None:
+    def _collect(self, future: Future[None], parcel: Path) -> None:
         with _reporting_death():
-            part = future.result()
-        if target := self._targets.pop(future, None):
-            _write(target, part)
+            future.result()
+        self._spare_parcels.append(parcel)
 
-    def _pack(self, chunk: Chunk, folder: Path) -> Path:
+    def _pack(self, chunk: Chunk, target: Path) -> Path:
         """A file is quicker than a pipe, and writing over one quicker than making a new one."""
-        # At most `backlog` others are under way, so the one that had this name is done.
-        slot, self._packed = self._packed % (self.backlog + 1), self._packed + 1
-        parcel = self._parcels[slot] = folder / f"{slot}.chunk"
-        with _reporting_no_room(folder), parcel.open("r+b" if parcel.exists() else "wb") as file:
+        is_reused = bool(self._spare_parcels)
+        parcel = self._spare_parcels.pop() if is_reused else target.with_suffix(".chunk")
+        with reporting_no_room(parcel.parent), parcel.open("r+b" if is_reused else "wb") as file:
             pickle.dump(chunk, file)
         return parcel
 
-    def _local_pool(self) -> Any:
+    def _started_pool(self) -> Any:
         if self._pool is None:
             import loky  # small ledgers never get here
 
@@ -95,38 +79,11 @@ class Workers:
 
 
 @contextmanager
-def dask_client(address: str | None) -> Iterator[Any]:
-    if address is None:
-        yield None
-        return
-    try:
-        from distributed import Client
-    except ImportError:
-        raise InputError(
-            'a cluster needs its extra: pip install "oag-forensics[distributed]"'
-        ) from None
-    try:
-        client = Client(address, timeout=10, set_as_default=False)  # type: ignore[no-untyped-call]
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot reach the cluster at {address}: {error}") from None
-    with client:
-        yield client
-
-
-@contextmanager
 def _reporting_death() -> Iterator[None]:
     try:
         yield
     except BrokenExecutor:
         raise ForensicsError("a worker process died, so there is no verdict; try again") from None
-
-
-@contextmanager
-def _reporting_no_room(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise no_room(folder, error) from None
 
 
 @contextmanager
@@ -149,12 +106,7 @@ def _check_parcel(parcel: Path, job: Job, target: Path) -> None:
 
 
 def _check_into(chunk: Chunk, job: Job, target: Path) -> None:
-    _write(target, check_chunk(chunk, job))
-
-
-def _write(target: Path, part: bytes) -> None:
-    with _reporting_no_room(target.parent):
-        target.write_bytes(part)
+    save_part(target, check_chunk(chunk, job))
 
 
 def _start_worker(parent: int) -> None:

@@ -3,7 +3,8 @@
 import json
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,9 @@ from oag_forensics.ledger.discovery import LedgerFile
 from oag_forensics.ledger.reader import FileReader
 from oag_forensics.verify.cache import PartCache
 from oag_forensics.verify.chunks import Chunker, FileRead
+from oag_forensics.verify.cluster import RemoteWorkers
 from oag_forensics.verify.job import Job
-from oag_forensics.verify.pool import Workers
+from oag_forensics.verify.pool import LocalWorkers
 
 Progress = Callable[[int, int], object]
 """Called with the bytes checked so far and the bytes in all."""
@@ -52,6 +54,11 @@ class Scan:
     def _part(self, number: int) -> Path:
         return self.folder / f"{number}.parquet"
 
+    def _workers(self, ledger_bytes: int) -> LocalWorkers | RemoteWorkers:
+        if self.executor is None:
+            return LocalWorkers(self.job, ledger_bytes)
+        return RemoteWorkers(self.job, self.executor)
+
     def _recall(self, cache: PartCache) -> Scanned | None:
         """A ledger whose every byte is as before need not even be cut into chunks."""
         if not all(file.is_local for file in self.files):  # that would download it twice
@@ -73,16 +80,16 @@ class Scan:
         cache, chunker, total = self._cache, Chunker(self.files), sum(f.size for f in self.files)
         keys: list[str] = []
         records = reused = 0  # counted apart from the workers, so that a lost one would show
-        pending: deque[tuple[Future[None], int, int]] = deque()
+        pending: deque[tuple[Callable[[], None], int, int]] = deque()
 
         def finish_oldest() -> None:
-            future, number, done = pending.popleft()
-            workers.wait_for(future)
+            wait, number, done = pending.popleft()
+            wait()
             if cache:
                 cache.keep(keys[number], self._part(number))
             self.progress(min(done, total), total)
 
-        with Workers(self.job, self.executor, total) as workers:
+        with closing(self._workers(total)) as workers:
             for number, (chunk, done) in enumerate(chunker.chunks()):
                 records += chunk.records
                 keys.append(cache.key_of(chunk) if cache else "")

@@ -30,7 +30,7 @@ class Sheet:
     def _cells(self) -> Iterator[tuple[str, list[str], list[list[str]], int]]:
         for title, rows in self.tables.items():
             if rows:
-                cells = [[_cell(value) for value in row.values()] for row in rows[:_MOST_ROWS]]
+                cells = [[cell_text(value) for value in row.values()] for row in rows[:_MOST_ROWS]]
                 yield (
                     title,
                     [name.replace("_", " ") for name in rows[0]],
@@ -52,7 +52,7 @@ class Sheet:
         )
 
 
-def _cell(value: Any) -> str:
+def cell_text(value: Any) -> str:
     if isinstance(value, dict | list | bool):
         value = json.dumps(value, ensure_ascii=False, default=str)
     return "" if value is None else printable(shortened(str(value), 600))
@@ -63,16 +63,37 @@ def _typed(row: Row, *names: str) -> Row:
     return row | {name: json.dumps(row[name], ensure_ascii=False, default=str) for name in names}
 
 
-def diff_sheet(diff: RunDiff) -> Sheet:
+def divergence_of(diff: RunDiff) -> str:
     first = diff.first_divergence
-    sentence = f"{diff.run_id} (this) against {diff.other_id} (other). " + (
-        f"They first part at event {first['sequence']}: {first['this']}, against {first['other']}."
+    return f"{diff.run_id} (this) against {diff.other_id} (other). " + (
+        f"Their steps first part at event {first['sequence']}:"
+        f" {first['this']}, against {first['other']}."
         if first
         else "They take the same steps."
     )
+
+
+def diff_sheet(diff: RunDiff) -> Sheet:
     title = "Payloads" + (", of the first events only" if diff.is_partial else "")
     payloads = [_typed(row, "this", "other") for row in diff.payloads]
-    return Sheet("compared", sentence, {"Versions that differ": diff.versions, title: payloads})
+    return Sheet(
+        "compared", divergence_of(diff), {"Versions that differ": diff.versions, title: payloads}
+    )
+
+
+def related_rows(related: list[Row]) -> list[Row]:
+    names = ("run_id", "tenant", "related_by", "outcome", "exceptions")
+    return [{name: row[name] for name in names} for row in related]
+
+
+def relations_text(related: list[Row], good_run: str | None) -> str:
+    table = [[cell_text(value) for value in row.values()] for row in related_rows(related)]
+    lines = [*section("Related runs", (f"  {line}" for line in aligned(table) if table))]
+    if related and (more := related[0]["_total"] - len(related)):
+        lines.append(f"  … and {more:,} more")
+    if good_run:
+        lines += ["", f"To compare it with a run that has no finding, add --diff {good_run}"]
+    return as_text(lines)
 
 
 def approvals_sheet(rows: list[Row]) -> Sheet:
