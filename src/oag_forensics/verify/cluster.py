@@ -58,6 +58,7 @@ class RemoteWorkers:
 
 @contextmanager
 def dask_client(address: str | None) -> Iterator[Any]:
+    """For the command line, which has the process to itself."""
     if address is None:
         yield None
         return
@@ -66,6 +67,8 @@ def dask_client(address: str | None) -> Iterator[Any]:
     except ImportError:
         extra = 'pip install "oag-forensics[distributed]"'
         raise InputError(f"a cluster needs its extra: {extra}") from None
+    # It would log a traceback for each failure that we report in a line.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     try:
         client = Client(address, timeout=10, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
