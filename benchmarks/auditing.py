@@ -1,10 +1,12 @@
 """Whole-process `audit`, beside `verify`."""
 
+from statistics import median_low
+
 from timing import measured, report
 
 
 def measure(subject):
-    seconds, one, _ = measured("audit", subject.case)
+    seconds, one, _ = median_low(measured("audit", subject.case) for _ in range(subject.rounds))
     report(
         "`audit`, whole process",
         f"{seconds:.1f} s, {one:,.0f} MB",

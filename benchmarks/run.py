@@ -26,11 +26,13 @@ PARTS = (
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=1_000_000)
+    parser.add_argument("--rounds", type=int, default=5, help="of verify and of audit")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["OAG_CACHE_DIR"] = str(Path(scratch, "cache"))
-        subject = Subject(Path(scratch), ledgers.write_case(Path(scratch), arguments.events))
+        events = ledgers.write_case(Path(scratch), arguments.events)
+        subject = Subject(Path(scratch), events, arguments.rounds)
         print(f"{subject.events:,} events, {loky.cpu_count()} cores\n")
         print("| What | Figure | Ratio |\n| --- | --- | --- |")
         # The other parts' ratios rest on the time that verifying takes.

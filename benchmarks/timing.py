@@ -21,6 +21,7 @@ class Subject:
 
     folder: Path
     events: int
+    rounds: int
     verify_seconds: float = 0
 
     @property

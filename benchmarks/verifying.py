@@ -5,7 +5,8 @@ import hashlib
 import json
 import multiprocessing
 import time
-from itertools import islice
+from itertools import islice, pairwise
+from statistics import mean, median
 
 import loky
 import rfc8785
@@ -66,12 +67,23 @@ def plain_rate(subject):
 
 
 def measure(subject):
-    before = libsodium_rate(subject)
-    subject.verify_seconds, one, together = measured("verify", subject.case)
-    bare = (before + libsodium_rate(subject)) / 2
+    # In turns, since a machine's speed drifts by more than the gap that is measured.
+    bares, rounds = [libsodium_rate(subject)], []
+    for _ in range(subject.rounds):
+        rounds.append(measured("verify", subject.case))
+        bares.append(libsodium_rate(subject))
+    seconds, ones, togethers = zip(*rounds, strict=True)
+    shares = [
+        subject.events / s / mean(pair) for s, pair in zip(seconds, pairwise(bares), strict=True)
+    ]
+    subject.verify_seconds, one, together = median(seconds), max(ones), max(togethers)
     ours, plain = subject.events / subject.verify_seconds, plain_rate(subject)
-    report("bare libsodium, all cores", f"{bare:,.0f} events/s")
-    report("`verify`, whole process", f"{ours:,.0f} events/s", f"{ours / bare:.0%} of libsodium")
+    report("bare libsodium, all cores", f"{median(bares):,.0f} events/s")
+    report(
+        "`verify`, whole process",
+        f"{ours:,.0f} events/s",
+        f"{median(shares):.1%} of libsodium ({min(shares):.1%} to {max(shares):.1%})",
+    )
     report(
         "json + rfc8785 + cryptography, one core",
         f"{plain:,.0f} events/s",
