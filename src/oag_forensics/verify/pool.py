@@ -32,7 +32,8 @@ class LocalWorkers:
     """`backlog` is how many chunks may be under way before the oldest is waited for."""
 
     def __init__(self, job: Job, ledger_bytes: int) -> None:
-        self._job, self._pool, self.backlog = job, None, 0
+        self._job, self.backlog = job, 0
+        self._pool: Any = None
         self._allowance = WITHOUT_WORKERS if ledger_bytes < WITHOUT_WORKERS else 0
         self._spare_parcels: list[Path] = []
 
@@ -42,7 +43,7 @@ class LocalWorkers:
         if self._allowance >= 0:
             return partial(_check_into, chunk, self._job, target)
         pool, parcel = self._started_pool(), self._pack(chunk, target)
-        with _reporting_death(), _ctrl_c_held():
+        with _reporting_death():
             future = pool.submit(_check_parcel, parcel, self._job, target)
         return partial(self._collect, future, parcel)
 
@@ -75,6 +76,8 @@ class LocalWorkers:
                 cores, initializer=_start_worker, initargs=(os.getpid(),)
             )
             self.backlog = 3 * cores
+            with _ctrl_c_held():
+                self._pool.submit(int)  # the first task starts every worker
         return self._pool
 
 
