@@ -117,10 +117,8 @@ def measure(subject):
         for name, step in interfaces.steps(folder, FIRST_RUN):
             seconds[name][shape] = timed(lambda step=step: refusing(step))
         shutil.rmtree(folder)
+    print("\n| What | Small | Usual | Slowest | On |\n| --- | ---: | ---: | ---: | --- |")
     for name, by_shape in seconds.items():
-        worst, usually = max(by_shape, key=by_shape.get), by_shape["the usual"]
-        report(
-            name,
-            f"{by_shape['small']:.2f} s, {usually:.2f} s, {by_shape[worst]:.2f} s",
-            f"{worst}: {by_shape[worst] / usually:.1f} times the usual",
-        )
+        worst = max(by_shape, key=by_shape.get)
+        figures = " | ".join(f"{by_shape[shape]:.2f}" for shape in ("small", "the usual", worst))
+        report(name, figures, worst)
