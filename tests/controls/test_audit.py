@@ -319,5 +319,5 @@ def test_the_headline_says_what_the_audit_did_not_cover(forge, case_of):
     (strict := forge.folder / "strict.toml").write_text(POLICY.replace("peer_review", "two_person"))
     both = forge.load(policy=[forge.folder / "policy.toml", strict], seals=forge.seal(events))
     assert f"No run was tested against {strict}:" in headline(both)
-    assert "no seal" not in headline(both)
+    assert "seals cover 1 of 1 run, as of 12 Jul 2026." in headline(both)
     assert "With no policy, missing approvals" in headline(forge.load())

@@ -234,3 +234,26 @@ def test_a_run_with_no_good_one_beside_it_needs_one_named(forge):
         run.diff()
     run.report(forge.folder / "r.html")
     assert "Compared with" not in (forge.folder / "r.html").read_text("utf-8")
+
+
+def test_relations_keep_to_the_tenant_and_say_what_is_broken(forge):
+    def story(run_id, tenant, *steps):
+        start = {"type": "run.started", "tenant": tenant, "input_digest": "sha256:1"}
+        return chain(run_id, [start, *steps])
+
+    end = {"type": "run.completed"}
+    tampered = story("tampered", "acme", end)
+    tampered[1] |= {"actor": "eve"}
+    case = forge.load(story("open", "acme") + story("other", "globex", end) + tampered)
+    run = case.run("open")
+    with pytest.raises(oag.InputError, match="name one"):
+        run.diff()
+    assert [(row["run_id"], row["verdict"]) for row in run._related()] == [
+        ("tampered", "broken"),
+        ("other", "intact"),
+    ]
+    assert "which is broken). Their steps first part after this run's last" in repr(
+        run.diff("tampered")
+    )
+    with pytest.raises(oag.InputError, match="a run in this ledger"):
+        run.report(forge.folder / "r.html", compared_with=run)

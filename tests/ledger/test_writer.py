@@ -324,6 +324,8 @@ def test_a_count_that_the_caller_keeps_is_left_to_the_caller(forge):
     assert write_a_run(forge, "a", writer_id="w", first_run_number=7) == ("w", 7)
     assert write_a_run(forge, "a")[0].startswith("writer-")
     assert write_a_run(forge, "b", writer_id="w", first_run_number=8) == ("w", 8)
+    assert write_a_run(forge, "c", writer_id="w", first_run_number=9) == ("w", 9)
+    assert write_a_run(forge, "b", writer_id="w", first_run_number=10) == ("w", 10)
     assert found(forge.load()) == []
 
 

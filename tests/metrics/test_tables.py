@@ -1,12 +1,14 @@
 import json
 import os
 import random
+from datetime import date
 from decimal import Decimal
 
 import altair as alt
 import pytest
 
 import oag_forensics as oag
+from oag_forensics.metrics.story import _worst_spell
 from oag_forensics.views import charts
 from oag_forensics.views.dashboard import Dashboard
 from oag_forensics.words import dollars, duration, percent
@@ -274,3 +276,8 @@ def test_each_shape_of_chart_is_valid_vega_lite():
         3,
         2,
     ]
+
+
+def test_a_bad_spell_does_not_reach_over_days_with_no_calls():
+    counts = {date(2026, 1, 4): [20, 40], date(2026, 1, 5): [9, 20], date(2026, 1, 28): [1, 1]}
+    assert _worst_spell(counts, "day") == [date(2026, 1, 4), date(2026, 1, 5)]

@@ -91,11 +91,11 @@ class RecordedRun:
         )
 
     def diff(self, other: "RecordedRun | str | None" = None) -> "Diff":
-        """Against another run, or else the nearest one of its workflow that has no finding."""
+        """Against another run, or else the nearest good one of its workflow and tenant."""
         from oag_forensics.case.results import Diff
 
         if (diff := self._diff(other)) is None:
-            raise InputError("its workflow has no other completed run without a finding; name one")
+            raise InputError("its workflow and tenant have no other good run; name one")
         return Diff(diff)
 
     def replay(self, stages: StageSource) -> "Replay":
@@ -135,11 +135,13 @@ class RecordedRun:
         to: StrPath,
         *,
         include_payloads: bool = False,
-        compared_with: "RecordedRun | str | None" = None,
+        compared_with: str | None = None,
     ) -> None:
         """Write the incident report, an `.html` file. It compares the run as `diff` does."""
         from oag_forensics.reports.incident import Inquiry, write_incident
 
+        if not isinstance(compared_with, str | None):  # another case's secrets would not be masked
+            raise InputError("`compared_with` takes the id of a run in this ledger")
         found = Inquiry(self._findings, self._notes(), self._related(), self._diff(compared_with))
         case = self._case
         write_incident(self._run, case.integrity, case.inputs, found, to, include_payloads)

@@ -4,13 +4,12 @@ from collections.abc import Iterator
 
 from oag_forensics.controls.audit import AuditResults
 from oag_forensics.verify.findings import Verdict
+from oag_forensics.verify.integrity import Integrity
 from oag_forensics.words import counted, day
 
 
 def headline(audit: AuditResults) -> str:
-    ledger = f"The ledger is {audit.integrity.verdict}."
-    if audit.integrity.verdict is Verdict.INTACT and audit.integrity.sealed_at is None:
-        ledger = "The ledger is intact, but no seal shows that it is complete."
+    ledger = _ledger(audit.integrity)
     if not audit.audited_runs:
         return f"No trusted run is in scope: nothing was tested. {ledger}"
     results = audit.results
@@ -28,6 +27,15 @@ def headline(audit: AuditResults) -> str:
         f"{counted(audit.exceptions, 'exception')} in {counted(audit.audited_runs, 'run')}."
         f" Controls: {tally}. {' '.join([ledger, *_bounds(audit)])}"
     )
+
+
+def _ledger(integrity: Integrity) -> str:
+    if integrity.verdict is not Verdict.INTACT:
+        return f"The ledger is {integrity.verdict}."
+    if integrity.sealed_at is None:
+        return "The ledger is intact, but no seal shows that it is complete."
+    covered = f"{integrity.sealed_runs:,} of {counted(integrity.run_count, 'run')}"
+    return f"The ledger is intact; seals cover {covered}, as of {day(integrity.sealed_at)}."
 
 
 def _bounds(audit: AuditResults) -> Iterator[str]:

@@ -81,6 +81,7 @@ class RunDiff:
     first_divergence: Row | None
     payloads: list[Row]
     is_partial: bool
+    other_verdict: str
 
 
 def diff_runs(run: RunRecord, other: RunRecord) -> RunDiff:
@@ -110,7 +111,15 @@ def diff_runs(run: RunRecord, other: RunRecord) -> RunDiff:
         for found in _payload_differences((run, other), digests)
     ]
     divergence = _first_divergence(run.entries, other.entries)
-    return RunDiff(run.id, other.id, versions, divergence, payloads, len(compared) > MOST_EVENTS)
+    return RunDiff(
+        run.id,
+        other.id,
+        versions,
+        divergence,
+        payloads,
+        len(compared) > MOST_EVENTS,
+        other.summary["verdict"],
+    )
 
 
 def approved_against_ran(run: RunRecord) -> list[Row]:
@@ -165,7 +174,7 @@ def _numbered(entries: list[Entry]) -> Iterator[tuple[tuple[str, int], Entry]]:
 
 def _first_divergence(ours: list[Entry], theirs: list[Entry]) -> Row | None:
     for entry, twin in zip_longest(ours, theirs):
-        this, other = (_step(each) if each else "(the run has ended)" for each in (entry, twin))
+        this, other = (_step(each) if each else "(no further event)" for each in (entry, twin))
         if this != other:
             return {"sequence": entry and entry.sequence, "this": this, "other": other}
     return None

@@ -18,14 +18,14 @@ select run_id, related_by, value, workflow, tenant, started_at, outcome, verdict
 from marks join runs using (run_id) where run_id <> $1 and value <> ''
 order by related_by = 'input digest', related_by = 'incident signature', started_at, run_id, value
 """
-# The nearest earlier run with no finding, and best of all one that met the same failure.
+# The tenant's nearest earlier run with no finding; best of all, one that met the same failure.
 _LAST_GOOD_RUN = """
 with alike as (
     select run_id from failures semi join (from failures where run_id = $run) using (signature)
 )
 select run_id from runs anti join {} using (run_id)
 where workflow is not distinct from $workflow and outcome = 'completed' and verdict = 'intact'
-  and replay_of is null and run_id <> $run
+  and tenant is not distinct from $tenant and replay_of is null and run_id <> $run
 order by run_id in (from alike) desc, started_at < $started desc nulls last,
          abs(epoch(started_at) - epoch($started::timestamptz))
 limit 1
@@ -35,12 +35,14 @@ limit 1
 def related_worst_first(exceptions: str, most: int) -> str:
     """The query for the first related runs, with their exceptions. `_total` counts them all."""
     return f"""
-        select related.* exclude (workflow, verdict), exceptions, count(*) over () as _total
+        select related.* exclude (workflow), exceptions, count(*) over () as _total
         from ({RELATED}) related left join (
             select run_id, string_agg(distinct code, ', ' order by code) as exceptions
             from {exceptions} group by all
         ) using (run_id)
-        order by related_by = 'input digest', exceptions is null, started_at, run_id limit {most}
+        order by related_by = 'input digest', related_by = 'incident signature',
+                 verdict = 'intact', exceptions is null, started_at, run_id
+        limit {most}
     """
 
 
@@ -48,6 +50,7 @@ def last_good_run(run: RunRecord, exceptions: str) -> str | None:
     """`exceptions` is the table of the controls' exceptions."""
     like = {
         "workflow": run.summary["workflow"],
+        "tenant": run.summary["tenant"],
         "run": run.id,
         "started": run.summary["started_at"],
     }

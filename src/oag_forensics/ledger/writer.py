@@ -180,7 +180,9 @@ class Writer:
                 [line] = self._journal.lines_at([offset])
                 verified(line, self.keyring, "the last run")
                 if self._last_damage < offset:
-                    return {"writer_id": writer_id, "run_number": number + 1}
+                    # The caller's count may have gone on in another file meanwhile.
+                    least = (writer_id == self._name and self._first_run_number) or 0
+                    return {"writer_id": writer_id, "run_number": max(number + 1, least)}
         # A name alone may have counted already, in a file that we cannot see.
         return {"writer_id": self._prefix + uuid.uuid4().hex, "run_number": 1}
 

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
-from itertools import groupby
 from typing import Any
 
 from oag_forensics.database import Row
@@ -18,6 +17,7 @@ from oag_forensics.words import counted, day, dollars, duration, percent
 _MOST_OF_A_KIND = 2
 _STANDS_OUT = 3  # times the usual figure
 _NEARLY = 0.75
+_MOST_DAYS = {"day": 1, "week": 7, "month": 31, "quarter": 92, "year": 366}
 _NOTABLE_CHANGE = 0.1
 
 
@@ -230,7 +230,7 @@ def _bad_spells(rows: list[Row], bucket: Bucket, subject: str, unit: str) -> _Sc
             counts = periods[row[subject]][row["period"]]
             counts[:] = counts[0] + row["failures"], counts[1] + row[unit]
     for name, counts_in in periods.items():
-        spell = _worst_spell(counts_in)
+        spell = _worst_spell(counts_in, bucket)
         failures, tries = (sum(counts_in[start][n] for start in spell) for n in (0, 1))
         other_failures, other_tries = (
             sum(c[n] for c in counts_in.values()) - own for n, own in enumerate((failures, tries))
@@ -247,7 +247,7 @@ def _bad_spells(rows: list[Row], bucket: Bucket, subject: str, unit: str) -> _Sc
             )
 
 
-def _worst_spell(counts_in: dict[date, list[int]]) -> list[date]:
+def _worst_spell(counts_in: dict[date, list[int]], bucket: Bucket) -> list[date]:
     """The period with the most failures, and those around it that were nearly as bad."""
     worst = max(counts_in, key=lambda start: counts_in[start][0])
 
@@ -255,8 +255,13 @@ def _worst_spell(counts_in: dict[date, list[int]]) -> list[date]:
         failures, tries = counts_in[start]
         return failures / tries
 
-    spells = groupby(sorted(counts_in), lambda start: rate(start) >= _NEARLY * rate(worst))
-    return next(spell for _, starts in spells if worst in (spell := list(starts)))
+    spells: list[list[date]] = []
+    for start in sorted(each for each in counts_in if rate(each) >= _NEARLY * rate(worst)):
+        if spells and (start - spells[-1][-1]).days <= _MOST_DAYS[bucket]:
+            spells[-1].append(start)
+        else:
+            spells.append([start])
+    return next(spell for spell in spells if worst in spell)
 
 
 def _spell_name(spell: list[date], bucket: Bucket) -> str:

@@ -20,7 +20,7 @@ from oag_forensics.views.html import render
 from oag_forensics.views.timeline import LANES, headline_of, payload_text, timeline_rows, wait_of
 
 _AT_EACH_END, _MOST_OF_A_CODE = 500, 200
-_RELATED_COLUMNS = ("run_id", "tenant", "related_by", "value", "outcome", "exceptions")
+_RELATED_COLUMNS = ("run_id", "tenant", "related_by", "value", "outcome", "verdict", "exceptions")
 
 
 class Inquiry(NamedTuple):

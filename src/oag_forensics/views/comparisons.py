@@ -64,13 +64,16 @@ def _typed(row: Row, *names: str) -> Row:
 
 
 def divergence_of(diff: RunDiff) -> str:
-    first = diff.first_divergence
-    return f"{diff.run_id} (this) against {diff.other_id} (other). " + (
-        f"Their steps first part at event {first['sequence']}:"
-        f" {first['this']}, against {first['other']}."
-        if first
-        else "They take the same steps."
+    other = "other" if diff.other_verdict == "intact" else f"other, which is {diff.other_verdict}"
+    runs = f"{diff.run_id} (this) against {diff.other_id} ({other})."
+    if (first := diff.first_divergence) is None:
+        return f"{runs} They take the same steps."
+    at = (
+        "after this run's last event"
+        if first["sequence"] is None
+        else f"at event {first['sequence']}"
     )
+    return f"{runs} Their steps first part {at}: {first['this']}, against {first['other']}."
 
 
 def diff_sheet(diff: RunDiff) -> Sheet:
@@ -82,7 +85,7 @@ def diff_sheet(diff: RunDiff) -> Sheet:
 
 
 def related_rows(related: list[Row]) -> list[Row]:
-    names = ("run_id", "tenant", "related_by", "outcome", "exceptions")
+    names = ("run_id", "tenant", "related_by", "outcome", "verdict", "exceptions")
     return [{name: row[name] for name in names} for row in related]
 
 
