@@ -73,3 +73,7 @@ def _two_units(whole: int, rest: int, larger: str, smaller: str) -> str:
 
 def day(moment: datetime) -> str:
     return f"{moment.day} {moment:%b %Y}"
+
+
+def days(first: datetime, last: datetime) -> str:
+    return day(first) if first.date() == last.date() else f"{day(first)} to {day(last)}"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from oag_forensics.controls.audit import AuditResults
 from oag_forensics.verify.findings import Verdict
 from oag_forensics.verify.integrity import Integrity
-from oag_forensics.words import counted, day
+from oag_forensics.words import counted, day, days
 
 
 def headline(audit: AuditResults) -> str:
@@ -41,8 +41,7 @@ def _ledger(integrity: Integrity) -> str:
 def _bounds(audit: AuditResults) -> Iterator[str]:
     """What a reader of the headline alone would otherwise assume."""
     if audit.dates:
-        first, last = map(day, audit.dates)
-        yield f"The runs date from {first}{f' to {last}' * (last != first)}."
+        yield f"The runs date from {days(*audit.dates)}."
     if not audit.tables.policies:
         yield "With no policy, missing approvals and permissions were not tested."
     elif unused := [audit.mask(path) for path, runs in audit.policy_uses if not runs]:

@@ -12,7 +12,7 @@ from oag_forensics.metrics.comparison import CHEAPEST, DEARER, FEWEST_RUNS
 from oag_forensics.metrics.definitions import COMPARISONS
 from oag_forensics.metrics.measuring import Bucket, Measures
 from oag_forensics.tables.scope import Period
-from oag_forensics.words import counted, day, dollars, duration, percent
+from oag_forensics.words import counted, day, days, dollars, duration, percent
 
 _MOST_OF_A_KIND = 2
 _STANDS_OUT = 3  # times the usual figure
@@ -91,8 +91,7 @@ def whole_period(measures: Measures) -> Period | None:
 def dates_of(period: Period) -> str:
     assert period.start
     assert period.end
-    first, last = day(period.start), day(max(period.start, period.end - timedelta(microseconds=1)))
-    return first if first == last else f"{first} to {last}"
+    return days(period.start, max(period.start, period.end - timedelta(microseconds=1)))
 
 
 def change_in(measures: Measures) -> Change | None:

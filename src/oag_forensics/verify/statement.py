@@ -39,9 +39,8 @@ def _headline(result: Integrity) -> str:
         size += ": " + ", ".join(f"{n:,} {verdict}" for verdict, n in result.runs.items() if n)
     is_unchecked = result.verdict is Verdict.UNPROVEN and not result.verified_events
     meaning = "No signature could be checked." if is_unchecked else _MEANING[result.verdict]
-    if [code for code in result.finding_counts if VERDICT_OF[code] is Verdict.BROKEN] == [
-        "bad_seal"
-    ]:
+    breaking = {code for code in result.finding_counts if VERDICT_OF[code] is Verdict.BROKEN}
+    if breaking == {"bad_seal"}:
         meaning = "A seal is not what a valid sealer key signed. No other check found a change."
     return " ".join([meaning, f"{size}.", *result.caveats])
 

@@ -12,7 +12,7 @@ from oag_forensics.tables.masking import Mask
 from oag_forensics.tables.scope import Period
 from oag_forensics.views.cards import Card, Cards
 from oag_forensics.views.measures import left_out
-from oag_forensics.words import day, printable, shortened
+from oag_forensics.words import days, printable, shortened
 
 _NO_COST = "No cost is recorded and none could be estimated, or nothing was accepted."
 _NO_WAITS = "No approval with a timed request is recorded."
@@ -66,8 +66,7 @@ def _period_line(measures: Measures, period: Period | None) -> str:
     if period is None:
         return "No run with a date is in this selection"
     assert measures.span
-    first, last = map(day, measures.span)
-    chosen, covered = dates_of(period), first if first == last else f"{first} to {last}"
+    chosen, covered = dates_of(period), days(*measures.span)
     return chosen if chosen == covered else f"{chosen}; its runs date from {covered}"
 
 
