@@ -12,6 +12,7 @@ from pydantic import Field, PrivateAttr, StrictBool, model_validator
 from oag_forensics.files import Moment, Settings, StrPath, parse_toml, read_text
 from oag_forensics.ledger.canonical import digest_of
 from oag_forensics.ledger.credentials import redact
+from oag_forensics.ledger.people import is_same_person, person_key
 from oag_forensics.words import did_you_mean
 
 Limit = Annotated[int, Field(strict=True, ge=0, le=10**10)]
@@ -118,10 +119,24 @@ class Policy(Settings):
 
     def may_approve(self, actor: str, tool: str, moment: datetime) -> bool:
         rule = self.tools[tool]
-        return actor in rule.owners or self._holds(actor, rule.approvers, moment)
+        if any(is_same_person(actor, owner) for owner in rule.owners):
+            # An owner needs no grant. But one who has grants, none of them in force, has left.
+            grants = self.grants_of(actor)
+            return not grants or any(grant.holds_at(moment) for grant in grants)
+        return self._holds(actor, rule.approvers, moment)
+
+    def grants_of(self, actor: str) -> list[Grant]:
+        return self._grants_by_person.get(person_key(actor), [])
+
+    @cached_property
+    def _grants_by_person(self) -> dict[str, list[Grant]]:
+        grouped: dict[str, list[Grant]] = {}
+        for grant in self.grants:
+            grouped.setdefault(person_key(grant.actor), []).append(grant)
+        return grouped
 
     def _holds(self, actor: str, roles: Iterable[str], moment: datetime) -> bool:
-        held = (g.roles for g in self.grants if g.actor == actor and g.holds_at(moment))
+        held = (grant.roles for grant in self.grants_of(actor) if grant.holds_at(moment))
         return not set().union(*held).isdisjoint(roles)
 
     @model_validator(mode="after")

@@ -14,6 +14,7 @@ from pydantic import Field, PlainSerializer, PlainValidator, model_validator
 from oag_forensics.errors import InputError
 from oag_forensics.files import Moment, Settings, StrPath, parse_toml, read_text
 from oag_forensics.ledger.keys import PublicKey
+from oag_forensics.ledger.people import is_same_person
 from oag_forensics.ledger.signed import Fields
 from oag_forensics.ledger.times import parse_time
 from oag_forensics.words import utc
@@ -65,7 +66,7 @@ class TrustedKey(Settings):
         if self.role == "approver":
             if fields["type"] not in DECISIONS:
                 return f"is an approver's and may not sign {fields['type']}"
-            if fields["actor"] != self.actor:
+            if not is_same_person(fields["actor"], self.actor or ""):
                 return f"belongs to {self.actor} and may not sign for {fields['actor']}"
         if self.not_before or self.not_after:
             return self._date_objection(

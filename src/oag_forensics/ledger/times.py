@@ -1,7 +1,7 @@
 """RFC 3339 times, read to the microsecond."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 # The `as_time` SQL macro and the JSON Schema use this pattern too.
 TIME_PATTERN = (
@@ -9,6 +9,8 @@ TIME_PATTERN = (
     r"([Zz]|[+-]([01][0-9]|2[0-3]):[0-5][0-9])"
 )
 _TIME = re.compile(TIME_PATTERN)
+CLOCK_ALLOWANCE = timedelta(minutes=5)
+"""How far two honest clocks may differ, or one clock may be set back."""
 
 
 def parse_time(value: object) -> datetime | None:
