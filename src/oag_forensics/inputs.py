@@ -29,6 +29,7 @@ class Inputs(Settings):
     profile: str | None = Field(None, min_length=1)
     extract: bool = False
     notes: str | None = Field(None, min_length=1)
+    waive: dict[str, str] = Field(default_factory=dict)
 
     @classmethod
     def gather(
@@ -63,6 +64,7 @@ class Inputs(Settings):
             extract=base.extract or extract,
             profile=_only(profile, "profile", base.profile),
             notes=base.notes,
+            waive=base.waive,
         )
 
     @classmethod

@@ -3,8 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from hashlib import sha256
 from itertools import islice
 from pathlib import Path
@@ -19,10 +20,16 @@ _ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d{2,3}", re.IGNORECASE)
 _AS_TEXT = re.compile(r"""="(.*)"|'(.*)""")  # how a spreadsheet is told that digits are text
 
 
+_Rows = Iterator[tuple[int, list[str]]]
+
+
 @dataclass(frozen=True)
 class Sheet:
     digest: str
+    width: int  # the number of columns in the header
     rows: list[tuple[int, tuple[str, ...]]]  # the line, and the wanted cells
+    skipped_lines: list[int]  # rows labelled as a total, and repeats of the header
+    whole_rows: Callable[[], _Rows]  # reads all the cells of the rows below the header again
 
 
 def read_columns(path: StrPath, what: str, wanted: Sequence[Sequence[str]]) -> Sheet:
@@ -40,29 +47,32 @@ def read_columns(path: StrPath, what: str, wanted: Sequence[Sequence[str]]) -> S
         ]
         if not headers:
             raise ValueError(f"no row names the columns {' and '.join(repr(c[0]) for c in wanted)}")
-        header, rows = max(headers, key=lambda found: len(found[0]))
-        return Sheet(f"sha256:{sha256(data).hexdigest()}", list(_cells(header, rows, names)))
+        header, whole_rows = max(headers, key=lambda found: len(found[0]))
+        rows, skipped = [], []
+        for line, cells in _cells(header, whole_rows(), names):
+            if _plain(cells[0]) in names[0] | _TOTALS:
+                skipped.append(line)
+            else:
+                rows.append((line, cells))
     except (ValueError, csv.Error) as error:
         raise InputError(f"the {what} {path}: {error}") from None
-
-
-_Rows = Iterator[tuple[int, list[str]]]
+    return Sheet(f"sha256:{sha256(data).hexdigest()}", len(header), rows, skipped, whole_rows)
 
 
 def _find_header(
     text: str, separator: str, names: list[set[str]]
-) -> tuple[list[str], _Rows] | None:
-    def rows(strict: bool) -> _Rows:
+) -> tuple[list[str], Callable[[], _Rows]] | None:
+    def rows(strict: bool, start: int = 0) -> _Rows:
         lines = io.StringIO(text, newline="")
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-        return ((reader.line_num, row) for row in reader)
+        return islice(((reader.line_num, row) for row in reader), start, None)
 
     try:
         for place, (_, row) in enumerate(islice(rows(strict=False), _ROWS_ABOVE_HEADER)):
             header = [_plain(cell) for cell in row]
             if all(choices.intersection(header) for choices in names):
                 # Strict, since an unclosed quote would swallow the rows after it.
-                return header, islice(rows(strict=True), place + 1, None)
+                return header, partial(rows, strict=True, start=place + 1)
     except csv.Error:
         pass
     return None
@@ -82,8 +92,7 @@ def _cells(
             raise ValueError(
                 f"line {line}: a spreadsheet rounded an id to {rounded}; keep it as text"
             )
-        if _plain(cells[0]) not in names[0] | _TOTALS:  # else a sum, or the header on a new page
-            yield line, cells
+        yield line, cells
 
 
 def _unwrapped(cell: str) -> str:

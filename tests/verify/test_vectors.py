@@ -19,3 +19,16 @@ def test_conformance_vector(folder, cli, monkeypatch):
     if all("run_id" in wanted for wanted in expected["findings"]):
         named = {finding["run_id"] for finding in result["findings"]}
         assert named == {wanted["run_id"] for wanted in expected["findings"]}
+
+
+UNCLEAN = sorted([*(VECTORS / "unclean").iterdir(), *(VECTORS / "receipts").iterdir()])
+
+
+@pytest.mark.parametrize("folder", UNCLEAN, ids=lambda folder: folder.name)
+def test_exit_status_vector(folder, cli, monkeypatch):
+    expected = json.loads((folder / "expected.json").read_text())
+    monkeypatch.chdir(folder)
+    done = cli(*expected["arguments"], "--json")
+    assert done.returncode in expected["exit"]
+    if "finding" in expected:
+        assert expected["finding"] in {f["code"] for f in json.loads(done.stdout)["findings"]}

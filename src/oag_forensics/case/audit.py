@@ -16,7 +16,7 @@ class Audit:
     def __init__(self, results: AuditResults) -> None:
         self._results = results
         self.conclusion = results.conclusion
-        """`no exceptions`, `exceptions`, or `incomplete` if the ledger is not intact."""
+        """`exceptions`, `no exceptions`, or `incomplete` if evidence is lacking and not waived."""
         self.audited_runs, self.excluded_runs = results.audited_runs, results.excluded_runs
 
     @property
@@ -30,6 +30,11 @@ class Audit:
     def findings(self) -> "pd.DataFrame":
         """The exceptions. `evidence` lists the events of the run that show each."""
         return self._frame("findings")
+
+    @property
+    def untested(self) -> "pd.DataFrame":
+        """The items that a control could not test. `lacks` says what is missing for each."""
+        return self._frame("untested")
 
     @property
     def blocked(self) -> "pd.DataFrame":

@@ -1,5 +1,6 @@
 """`load` and `Case`: the one door to the evidence."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -120,21 +121,24 @@ class Case:
         workflow: Names = None,
         runs: Names = None,
         controls: OneOrMore | None = None,
-        reconcile: StrPath | None = None,
+        reconcile: OneOrMore | None = None,
         column: str = "operation_id",
         tools: Names = None,
+        waive: Mapping[str, str] | None = None,
         confidence: float = 0.95,
         tolerable_rate: float = 0.05,
         seed: str | int = 1,
     ) -> "Audit":
         """Test every control over the trusted runs in scope.
 
-        `controls` are SQL files of your own. `reconcile` is a CSV export of the outside system,
-        with operation ids in `column`, and `tools` are those that it covers. The last three
-        arguments size and draw the sample.
+        `controls` are SQL files of your own. `reconcile` names CSV exports of the outside system,
+        with operation ids in `column`, and `tools` are those that they cover. `waive` maps a
+        control's code to your reason for accepting its lack of evidence, and adds to the case
+        file's waivers. The last three arguments size and draw the sample.
         """
         from oag_forensics.case.audit import Audit
-        from oag_forensics.controls.audit import AuditPlan, AuditResults
+        from oag_forensics.controls.audit import AuditResults
+        from oag_forensics.controls.plan import AuditPlan
         from oag_forensics.controls.sampling import SamplePlan
 
         plan = AuditPlan(
@@ -142,9 +146,10 @@ class Case:
             workflows=as_names(workflow),
             runs=as_names(runs),
             controls=as_paths(controls),
-            export=next(iter(as_paths(reconcile)), None),
+            exports=list(dict.fromkeys(as_paths(reconcile))),
             export_column=column,
             export_tools=as_names(tools),
+            waivers={**self.inputs.waive, **(waive or {})},
             sample=SamplePlan(confidence, tolerable_rate, str(seed)),
         )
         fresh = self._fresh
@@ -250,7 +255,8 @@ class Case:
 
     @cached_property
     def _whole_audit(self) -> "AuditResults":
-        from oag_forensics.controls.audit import AuditPlan, AuditResults
+        from oag_forensics.controls.audit import AuditResults
+        from oag_forensics.controls.plan import AuditPlan
 
         return AuditResults(self._tables, self.integrity, self.inputs, AuditPlan())
 

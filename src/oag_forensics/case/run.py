@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 from oag_forensics.database import Row
 from oag_forensics.errors import InputError
 from oag_forensics.files import StrPath, new_file
+from oag_forensics.investigate.approvals import COLUMNS, approved_against_ran
 from oag_forensics.investigate.context import Context, context_at
-from oag_forensics.investigate.differences import RunDiff, approved_against_ran, diff_runs
+from oag_forensics.investigate.differences import RunDiff, diff_runs
 from oag_forensics.investigate.notes import Note, add_note, read_notes
 from oag_forensics.investigate.record import RunRecord
 from oag_forensics.investigate.regression import regression_test
@@ -68,17 +69,12 @@ class RecordedRun:
 
     @property
     def approved_against_ran(self) -> "pd.DataFrame":
-        """For each approved action that ran, the fields that differ; `same` if there are none."""
-        return _frame(
-            approved_against_ran(self._run),
-            "tool",
-            "approval",
-            "ran_at",
-            "same",
-            "field",
-            "approved",
-            "ran",
-        )
+        """The actions that had or needed an approval, against the audit and that approval.
+
+        `result` is `same`, `diverged` or `unproven`. An action that is not the same has a row for
+        each field that differs, and for each thing that the audit found or could not test.
+        """
+        return _frame(self._approved_against_ran(), *COLUMNS)
 
     @property
     def notes(self) -> "pd.DataFrame":
@@ -175,6 +171,9 @@ class RecordedRun:
         return diff_runs(
             self._run, (self._case.run(other) if isinstance(other, str) else other)._run
         )
+
+    def _approved_against_ran(self) -> list[Row]:
+        return approved_against_ran(self._run, self._case._whole_audit.schema)
 
     def _related(self) -> list[Row]:
         query = related_worst_first(self._case._exceptions, _MOST_RELATED)

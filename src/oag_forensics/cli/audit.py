@@ -26,7 +26,8 @@ def audit(
         typer.Option(metavar="FILE.sql", help="A control of your own. Repeatable."),
     ] = None,
     reconcile: Annotated[
-        str | None, typer.Option(metavar="FILE.csv", help="The outside system's export.")
+        list[str] | None,
+        typer.Option(metavar="FILE.csv", help="An export of the outside system. Repeatable."),
     ] = None,
     column: Annotated[
         str, typer.Option(help="The export's column of operation ids.")
@@ -34,17 +35,27 @@ def audit(
     tool: Annotated[
         list[str] | None, typer.Option(help="A tool that the export covers. Repeatable.")
     ] = None,
+    waive: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="CODE=REASON", help="Accept a control's lack of evidence. Repeatable."
+        ),
+    ] = None,
     confidence: Annotated[float, typer.Option(help="For the sample's size.")] = 0.95,
     tolerable_rate: Annotated[float, typer.Option(help="For the sample's size.")] = 0.05,
     seed: Annotated[str, typer.Option(help="For drawing the sample.")] = "1",
     as_json: AsJson = False,
 ) -> None:
     """Test the controls, and write the workpaper."""
+    from oag_forensics.controls.plan import AuditPlan
+    from oag_forensics.controls.waivers import parse_waivers
     from oag_forensics.reports.output import checked_output
     from oag_forensics.tables.scope import Period
     from oag_forensics.views.audit import audit_data
 
-    Period.of(since, until)  # mistakes should show before the long wait
+    # Mistakes should show before the long wait.
+    waivers = source.inputs.waive | parse_waivers(waive or ())
+    AuditPlan(Period.of(since, until), controls=control or (), waivers=waivers).read_controls()
     if output:
         checked_output(source.inputs, output, ".xlsx", ".html")
     with source.open(keeps="bodies") as case:
@@ -57,6 +68,7 @@ def audit(
             reconcile=reconcile,
             column=column,
             tools=tool,
+            waive=waivers,
             confidence=confidence,
             tolerable_rate=tolerable_rate,
             seed=seed,
@@ -66,7 +78,7 @@ def audit(
         show_either(as_json, audit_data(result._results), repr(result))
     if output:
         tell(f"Wrote {output}.")
-    if result._results.exceptions or case.verdict == "broken":
+    if result._results.exceptions or result._results.verdict_in_scope == "broken":
         raise typer.Exit(Exit.BROKEN)
     raise typer.Exit(Exit.UNPROVEN if result.conclusion == "incomplete" else Exit.OK)
 

@@ -2,30 +2,30 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from dataclasses import replace
+from typing import Literal
 
-from oag_forensics.controls.reconciliation import Reconciliation, load_export
-from oag_forensics.controls.rules import FAMILIES, Control, built_in, read_controls
-from oag_forensics.controls.sampling import SamplePlan
+from oag_forensics.controls.plan import AuditPlan
+from oag_forensics.controls.reconciliation import Reconciliation, load_exports
+from oag_forensics.controls.rules import Control
+from oag_forensics.controls.runner import ControlResult, run_control
 from oag_forensics.controls.scoping import Scope, choose_scope
-from oag_forensics.controls.testing import Tested, run_control
-from oag_forensics.database import Row, script
-from oag_forensics.errors import InputError
+from oag_forensics.database import Database, Row, literal, script
 from oag_forensics.inputs import Inputs
+from oag_forensics.ledger.events import MODELS
+from oag_forensics.ledger.times import CLOCK_ALLOWANCE
 from oag_forensics.tables import Tables
-from oag_forensics.tables.masking import Mask
-from oag_forensics.tables.scope import Period
 from oag_forensics.verify.findings import Verdict
 from oag_forensics.verify.integrity import Integrity
-from oag_forensics.words import counted
 
 QUICK_SECONDS = 10
 _FINDINGS = """
 create table {results}.findings (code text, run_id text, sequence bigint, file text, line bigint,
                                  message text, expected text, happened text, evidence bigint[]);
+create table {results}.untested (code text, run_id text, sequence bigint, file text, line bigint,
+                                 expected text, lacks text);
 """
 _SAMPLE = """
 create table {results}.sample as
@@ -42,46 +42,6 @@ order by timestamp, run_id, sequence
 """
 
 
-@dataclass(frozen=True)
-class AuditPlan:
-    period: Period = field(default_factory=Period)
-    workflows: Sequence[str] = ()
-    runs: Sequence[str] = ()
-    controls: Sequence[str] = ()
-    export: str | None = None
-    export_column: str = "operation_id"
-    export_tools: Sequence[str] = ()
-    sample: SamplePlan = field(default_factory=SamplePlan)
-
-    def masked(self, mask: Mask) -> Self:
-        """For showing: the names in it are the ledger's."""
-        names = ("workflows", "runs", "controls", "export", "export_tools")
-        return replace(self, **{name: mask(getattr(self, name)) for name in names})
-
-    @property
-    def scope(self) -> str:
-        runs = counted(len(self.runs), "chosen run") if self.runs else None
-        return "; ".join(
-            filter(None, (str(self.period), ", ".join(self.workflows) or "all workflows", runs))
-        )
-
-    @property
-    def arguments(self) -> list[str]:
-        lists = {"--workflow": self.workflows, "--run": self.runs, "--control": self.controls}
-        if self.export:
-            lists |= {"--reconcile": [self.export], "--column": [self.export_column]}
-            lists |= {"--tool": self.export_tools}
-        lists |= {
-            "--confidence": [str(self.sample.confidence)],
-            "--tolerable-rate": [str(self.sample.tolerable_rate)],
-            "--seed": [self.sample.seed],
-        }
-        named = [
-            part for flag, values in lists.items() for value in values for part in (flag, value)
-        ]
-        return self.period.arguments + named
-
-
 class AuditResults:
     """Its lists are tables in `self.schema`, which lasts as long as it does. `rows` masks them."""
 
@@ -90,21 +50,21 @@ class AuditResults:
     ) -> None:
         self.tables, self.integrity, self.inputs, self.plan = tables, integrity, inputs, plan
         self.reconciliation: Reconciliation | None = None
-        controls = _controls(plan)
+        controls = plan.read_controls()
         # The search for credentials fills the time in which the script leaves a core idle.
         with ThreadPoolExecutor(1) as aside:
             mask = aside.submit(lambda: tables.mask)
             self.database = tables.trusted
-            tables.once("controls", lambda database: database.run(script(__package__, "0_base")))
+            tables.once("controls", self._create_base_tables)
             self.mask = mask.result()
         with self.database.exclusive():
             self.schema = tables.schema_for(self, "audit")
             self.database.run(_FINDINGS.format(results=self.schema))
             scope = choose_scope(self.database, self.schema, plan.period, plan.workflows, plan.runs)
             self._count_runs()
-            if plan.export:
-                self.reconciliation = load_export(
-                    self.database, plan.export, plan.export_column, plan.export_tools
+            if plan.exports:
+                self.reconciliation = load_exports(
+                    self.database, plan.exports, plan.export_column, plan.export_tools
                 )
             self.tested = [self._test(control, scope) for control in controls]
             self._make_lists(scope)
@@ -115,13 +75,16 @@ class AuditResults:
 
     @property
     def is_complete(self) -> bool:
-        return self.integrity.verdict is Verdict.INTACT and self.audited_runs > 0
+        """Whether the record in scope is whole, and every control had its evidence or a waiver."""
+        is_whole = self.verdict_in_scope is Verdict.INTACT and not self.excluded_runs
+        has_gaps = any(each.gap and not each.waiver for each in self.tested)
+        return is_whole and self.audited_runs > 0 and not has_gaps
 
     @property
     def conclusion(self) -> Literal["incomplete", "exceptions", "no exceptions"]:
-        if not self.is_complete:
-            return "incomplete"
-        return "exceptions" if self.exceptions else "no exceptions"
+        if self.exceptions:
+            return "exceptions"
+        return "no exceptions" if self.is_complete else "incomplete"
 
     @property
     def results(self) -> Counter[str]:
@@ -146,16 +109,31 @@ class AuditResults:
         return size
 
     def query(self, table: str) -> str:
-        order = "" if table in ("findings", "sample") else "order by timestamp, run_id, sequence"
+        is_in_order = table in ("findings", "untested", "sample")
+        order = "" if is_in_order else "order by timestamp, run_id, sequence"
         return f"from {self.schema}.{table} {order}"
 
     def rows(self, table: str) -> Iterator[Row]:
         for row in self.database.stream(self.query(table)):
             yield self.mask.row(row)
 
+    def _create_base_tables(self, database: Database) -> None:
+        allowance = f"to_seconds({CLOCK_ALLOWANCE.total_seconds()})"
+        latest = literal(self.integrity.checked_at + CLOCK_ALLOWANCE)
+        database.run(f"create or replace macro clock_allowance() as {allowance}")
+        database.run(f"create or replace macro latest_credible_time() as {latest}::timestamptz")
+        database.create("known_types", {"type": "text"}, [{"type": name} for name in MODELS])
+        database.run(script(__package__, "0_base"))
+
     def _count_runs(self) -> None:
         database, runs = self.database, f"{self.schema}.runs"
         tested = f"trusted_runs semi join {runs} using (run_id)"
+        verdicts = database.rows(f"select distinct verdict from {self.schema}.integrity")
+        self.verdict_in_scope = max(
+            (Verdict(row["verdict"]) for row in verdicts),
+            key=list(Verdict).index,
+            default=Verdict.INTACT,
+        )
         self.audited_runs: int = database.value(f"select count(*) from {runs} where trusted")
         self.excluded_runs: int = database.value(f"select count(*) from {runs} where not trusted")
         self.runs_naming_other_policy: int = database.value(
@@ -175,26 +153,26 @@ class AuditResults:
         )
         self.dates = (span["first"], span["last"] or span["first"]) if span["first"] else None
 
-    def _test(self, control: Control, scope: Scope) -> Tested:
+    def _test(self, control: Control, scope: Scope) -> ControlResult:
         if control.needs_policy and not self.tables.policies:
-            return Tested(control, 0, 0, 0, lacks_policy=True)
-        return run_control(self.database, control, scope, f"{self.schema}.findings")
+            found = ControlResult(control, not_run_because="It needs a policy, and none was given.")
+        else:
+            found = run_control(self.database, control, scope, self.schema)
+        if not self.audited_runs and found.result == "not applicable":
+            found = ControlResult(control, not_run_because="No trusted run is in scope.")
+        waiver = self.plan.waivers.get(control.code) if found.gap else None
+        reasons = [(self.mask(lacks), items) for lacks, items in found.reasons]
+        return replace(found, waiver=waiver and self.mask(waiver), reasons=reasons)
 
     def _make_lists(self, scope: Scope) -> None:
         lists, in_scope = script(__package__, "lists"), scope.holds("sequence")
         self.database.run(
             lists.format(results=self.schema, in_scope=in_scope, quick_seconds=QUICK_SECONDS)
         )
+        [counts] = self.database.rows(f"from {self.schema}.approvals")
+        self.approvals: int = counts["approvals"]
+        self.approvals_signed_by_runtime: int = counts["signed_by_runtime"]
         sample = self.plan.sample
         self.database.run(
             _SAMPLE.format(results=self.schema), {"seed": sample.seed, "size": sample.size}
         )
-
-
-def _controls(plan: AuditPlan) -> list[Control]:
-    own = [control for path in plan.controls for control in read_controls(path)]
-    controls = built_in(*FAMILIES, *(["reconciliation"] if plan.export else [])) + own
-    [(code, uses)] = Counter(control.code for control in controls).most_common(1)
-    if uses > 1:
-        raise InputError(f"two controls are called {code}")
-    return controls

@@ -1,14 +1,21 @@
-"""Matching the operation ids of an outside system's export with the ledger's."""
+"""Matching the operation ids of an outside system's exports with the ledger's."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from oag_forensics.database import Database, script
-from oag_forensics.files import StrPath
+from oag_forensics.controls.export_rows import export_rows
+from oag_forensics.database import Database, Row, script
 from oag_forensics.spreadsheets import read_columns
 from oag_forensics.tables.scope import Names, known_names
 
-_COLUMNS = {"file": "text", "line": "bigint", "written": "text", "operation_id": "text"}
+_COLUMNS = {
+    "export": "integer",
+    "file": "text",
+    "line": "bigint",
+    "written": "text",
+    "operation_id": "text",
+}
 _NAMELESS = "a tool with no name"
 _OPERATIONS = "select distinct operation_id from claims where operation_id <> '' and not doubtful"
 # A bank's export says nothing about deployments. So unless the user names the tools, they are
@@ -32,48 +39,60 @@ _LISTED = "select tool from mutating_tools where is_reconciled = ? order by tool
 
 
 @dataclass(frozen=True)
-class Reconciliation:
+class Export:
     file: str
     digest: str
-    column: str
     rows: int
+    lines_set_aside: list[int]  # totals, footers and repeats of the header
+
+
+@dataclass(frozen=True)
+class Reconciliation:
+    exports: list[Export]
+    column: str
     tools: list[str]
     other_tools: list[str]
 
 
-def load_export(database: Database, path: StrPath, column: str, tools: Names) -> Reconciliation:
+def load_exports(
+    database: Database, paths: Sequence[str], column: str, tools: Names
+) -> Reconciliation:
     """Fill `outside_effects`, `claims` and `mutating_tools`."""
-    sheet = read_columns(path, "export", [[column]])
     named = known_names(database, tools, "tool", "tool", "events")
     database.create("named_tools", {"tool": "text"}, [{"tool": tool} for tool in named])
     database.run(script(__package__, "claims"))
-    recorded = defaultdict(list)
-    for row in database.stream(_OPERATIONS):
-        recorded[_loosely(row["operation_id"])].append(row["operation_id"])
-    listed = {written for _, (written,) in sheet.rows}
-
-    def match(written: str) -> str | None:
-        alike = recorded.get(_loosely(written), [])
-        if written in alike:
-            return written
-        return alike[0] if len(alike) == 1 and alike[0] not in listed else None
-
-    rows = [
-        {
-            "file": str(path),
-            "line": line,
-            "written": written or None,
-            "operation_id": match(written),
-        }
-        for line, (written,) in sheet.rows
-    ]
+    recorded = {row["operation_id"] for row in database.stream(_OPERATIONS)}
+    exports: list[Export] = []
+    rows: list[Row] = []
+    for place, path in enumerate(paths):
+        sheet = read_columns(path, "export", [[column]])
+        read = export_rows(sheet, recorded)
+        exports.append(Export(path, sheet.digest, len(read.rows), read.set_aside))
+        rows += (
+            {"export": place, "file": path, "line": line, "written": written}
+            for line, written in read.rows
+        )
+    _match(rows, recorded)
     database.create("outside_effects", _COLUMNS, rows)
     database.run(_TOOLS)
     covered, others = (
         [row["tool"] or _NAMELESS for row in database.rows(_LISTED, [is_reconciled])]
         for is_reconciled in (True, False)
     )
-    return Reconciliation(str(path), sheet.digest, column, len(rows), covered, others)
+    return Reconciliation(exports, column, covered, others)
+
+
+def _match(rows: list[Row], recorded: set[str]) -> None:
+    """Give each row the ledger's spelling of its operation id, if only one id can be meant."""
+    unlisted = defaultdict(list)
+    listed = {row["written"] for row in rows}
+    for operation_id in recorded:
+        unlisted[_loosely(operation_id)].append(None if operation_id in listed else operation_id)
+    for row in rows:
+        if row["written"] is None or row["written"] in recorded:
+            row["operation_id"] = row["written"]
+        elif len(alike := unlisted.get(_loosely(row["written"]), [])) == 1:
+            row["operation_id"] = alike[0]
 
 
 def _loosely(operation_id: str) -> str:

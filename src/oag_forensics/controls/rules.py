@@ -15,11 +15,12 @@ from oag_forensics.files import StrPath, read_text
 FAMILIES = ("1_approvals", "2_permissions", "3_workflow", "4_effects", "5_models", "6_record")
 OWN = "own"  # the family of a user's controls
 _HEADER = re.compile(
-    r"^[ \t]*--[ \t]*(control|objective|population|needs):[ \t]*(.*?)[ \t]*$\n?", re.M | re.I
+    r"^[ \t]*--[ \t]*(control|objective|population|unit|needs):[ \t]*(.*?)[ \t]*$\n?", re.M | re.I
 )
 # A control starts with its headers, in any order.
 _START = re.compile(
-    r"^(?:[ \t]*--[ \t]*(?:objective|population|needs):.*\n\s*)*[ \t]*--[ \t]*control:", re.M | re.I
+    r"^(?:[ \t]*--[ \t]*(?:objective|population|unit|needs):.*\n\s*)*[ \t]*--[ \t]*control:",
+    re.M | re.I,
 )
 
 
@@ -29,6 +30,7 @@ class Control:
     family: str
     objective: str
     population: str
+    unit: str  # what one item is called
     sql: str
     needs_policy: bool
 
@@ -70,6 +72,7 @@ def _parse(text: str, family: str, default_code: str) -> list[Control]:
             family=family,
             objective=said.get("objective", "No objective is stated."),
             population=said.get("population", "The rows of the query."),
+            unit=said.get("unit") or "item",
             sql=sql,
             needs_policy=said.get("needs") == "policy",
         )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from oag_forensics.database import Database, literal
+from oag_forensics.database import Database, literal, script
 from oag_forensics.tables.scope import Period, known_names
 
 # A run whose workflow or dates cannot be read may belong to the scope, so it is not dropped.
@@ -14,18 +14,17 @@ where (len($workflows::text[]) = 0 or list_contains($workflows::text[], workflow
        or workflow is null or not trusted)
   and (len($runs::text[]) = 0 or list_contains($runs::text[], run_id))
 """
-# An event with no timestamp may be inside the period, and so may one that claims to be older than
-# its run.
+# An event is outside the period only if its run's other events agree. It is too late for the period
+# if it and all that follow it are, and too early if it and all before it are. An event with no
+# timestamp, or one in the future, may belong to any period.
 _OUTSIDE = """
 create table {outside} as
-select run_id, sequence from events join (select run_id, started_at from runs) using (run_id)
-where timestamp >= {end} or (timestamp < {start} and started_at < {start})
-"""
-_DROP_RUNS_OUTSIDE = """
-delete from {runs} where trusted and run_id in (
-    select run_id from {outside} join runs using (run_id) group by run_id, events
-    having count(*) = events
-)
+select run_id, sequence,
+       min(timestamp) over (in_order rows between current row and unbounded following) >= {end}
+           as is_later
+from events where {has_period} and timestamp <= latest_credible_time()
+window in_order as (partition by run_id order by sequence)
+qualify is_later or max(timestamp) over (in_order rows unbounded preceding) < {start}
 """
 _OTHER_RUNS = "(select run_id from runs except select run_id from {runs} where trusted)"
 
@@ -58,8 +57,8 @@ class Scope:
 def choose_scope(
     database: Database, schema: str, period: Period, workflows: Sequence[str], chosen: Sequence[str]
 ) -> Scope:
-    """Fill the schema's `runs`, and `disclosed_runs`, which a finding may name."""
-    runs, outside = f"{schema}.runs", f"{schema}.outside" if period else None
+    """Fill the schema's `runs` and `integrity`, and `disclosed_runs`, which a finding may name."""
+    runs, outside = f"{schema}.runs", f"{schema}.outside"
     names = {
         "workflows": known_names(database, workflows, "workflow", "workflow", "runs"),
         "runs": known_names(database, chosen, "run", "run_id", "runs"),
@@ -67,9 +66,11 @@ def choose_scope(
     database.run(_RUNS.format(runs=runs), names)
     disclosed = runs if chosen else "runs"
     database.run(f"create or replace view disclosed_runs as select run_id from {disclosed}")
-    if outside:
-        start, end = literal(period.start or "-infinity"), literal(period.end or "infinity")
-        database.run(_OUTSIDE.format(outside=outside, start=start, end=end))
-        database.run(_DROP_RUNS_OUTSIDE.format(runs=runs, outside=outside))
+    start, end = literal(period.start or "-infinity"), literal(period.end or "infinity")
+    database.run(_OUTSIDE.format(outside=outside, start=start, end=end, has_period=bool(period)))
+    database.run(
+        script(__package__, "scope").format(results=schema, end=end, runs_are_chosen=bool(chosen))
+    )
     others = _OTHER_RUNS.format(runs=runs)
-    return Scope(outside, others if database.value(f"select exists {others}") else None)
+    has_others = database.value(f"select exists {others}")
+    return Scope(outside if period else None, others if has_others else None)

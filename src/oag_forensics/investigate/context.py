@@ -35,15 +35,12 @@ class ActionState:
     doubt: bool = False  # an attempt may have taken effect
     last_event: int = 0
 
-    def take(self, entry: Entry) -> None:
+    def take(self, entry: Entry, attempts: int) -> None:
         self.tool, self.last_event = entry.get("tool") or self.tool, entry.sequence
         self.doubt |= entry.type == "tool.failed" and bool(entry.get("outcome_unknown"))
-        if entry.type in RAN:
-            # A result with no start before it is an attempt too, unless it names an earlier one.
-            is_new = entry.type == "tool.started" or not (
-                self.status == "started" or entry.get("attempt")
-            )
-            self.attempts = max(self.attempts + is_new, entry.get("attempt") or 0)
+        # A new attempt that begins while one is open leaves that one unanswered.
+        self.doubt |= self.status == "started" and attempts > self.attempts
+        self.attempts = attempts
         if entry.type == "approval.granted":
             self.approvers.append(entry.fields["actor"])
         for name, seen in (
@@ -105,10 +102,11 @@ def context_at(run: RunRecord, place: int) -> Context:
             for part, digest in islice(entry.digests(), 10)
         },
     )
-    actions: dict[object, ActionState] = defaultdict(ActionState)
+    actions: dict[str, ActionState] = defaultdict(ActionState)
     for earlier in run.entries[: place + 1]:
         if earlier.type in _STAGE_OF:
-            actions[earlier.action].take(earlier)
+            action = actions[earlier.action]
+            action.take(earlier, run.attempts.get(earlier.record, action.attempts))
         if earlier.type != "tool.started":
             _take(context, earlier)
     context.actions = list(actions.values())

@@ -1,4 +1,4 @@
-"""Differences, field by field: between payloads, between runs, and between approved and ran."""
+"""Differences, field by field: between payloads, and between runs."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from oag_forensics.database import Row
 from oag_forensics.investigate.context import LARGEST_SHOWN
-from oag_forensics.investigate.record import RAN, Entry, RunRecord, payload_of
+from oag_forensics.investigate.record import Entry, RunRecord, payload_of
 from oag_forensics.ledger.canonical import digest_of
 
 ABSENT = "(absent)"
@@ -58,7 +58,7 @@ def _shown(value: Any) -> Any:
     return ABSENT if value is _NOTHING else value
 
 
-def _payload_differences(
+def payload_differences(
     runs: tuple[RunRecord, RunRecord], digests: tuple[Any, Any]
 ) -> list[Difference]:
     if digests[0] == digests[1]:
@@ -108,7 +108,7 @@ def diff_runs(run: RunRecord, other: RunRecord) -> RunDiff:
         }
         | {"field": found.field, "this": found.expected, "other": found.actual}
         for digests, (entry, twin, part) in islice(compared.items(), MOST_EVENTS)
-        for found in _payload_differences((run, other), digests)
+        for found in payload_differences((run, other), digests)
     ]
     divergence = _first_divergence(run.entries, other.entries)
     return RunDiff(
@@ -120,43 +120,6 @@ def diff_runs(run: RunRecord, other: RunRecord) -> RunDiff:
         len(compared) > MOST_EVENTS,
         other.summary["verdict"],
     )
-
-
-def approved_against_ran(run: RunRecord) -> list[Row]:
-    """A row for each field in which what ran differs from its approval, or one that says "same"."""
-    granted = [entry for entry in run.entries if entry.type == "approval.granted"]
-    # With no action_id, an approval of another input stands in an action of its own.
-    unnamed = {entry.get("tool"): entry for entry in granted if not entry.get("action_id")}
-    rows: list[Row] = []
-    for events in run.actions.values():
-        approvals = [entry for entry in events if entry.type == "approval.granted"]
-        approved = {_what(entry): entry for entry in approvals}
-        executions = [entry for entry in events if entry.type in RAN]
-        executions = [entry for entry in executions if entry.get("input_digest")] or executions
-        for what, execution in {_what(entry): entry for entry in reversed(executions)}.items():
-            latest = approvals[-1] if approvals else unnamed.get(what[0])
-            if approval := approved.get(what, latest):
-                rows += _against(run, approval, execution)
-    return rows
-
-
-def _against(run: RunRecord, approval: Entry, execution: Entry) -> list[Row]:
-    (tool, digest), (ran_tool, ran_digest) = _what(approval), _what(execution)
-    if digest and ran_digest:
-        found = _payload_differences((run, run), (digest, ran_digest))
-    else:
-        found = [Difference("(no digest to compare)", digest, ran_digest)]
-    if ran_tool not in (tool, None):
-        found.append(Difference("(tool)", tool, ran_tool))
-    place = {"tool": tool, "approval": approval.sequence, "ran_at": execution.sequence}
-    return [
-        place | {"same": not found, "field": name, "approved": before, "ran": after}
-        for name, before, after in found or [Difference("", None, None)]
-    ]
-
-
-def _what(entry: Entry) -> tuple[str | None, str | None]:
-    return entry.get("tool"), entry.get("input_digest")
 
 
 def _step(entry: Entry) -> str:

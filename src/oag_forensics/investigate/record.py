@@ -20,7 +20,12 @@ from oag_forensics.tables.scope import known_names
 
 RAN = ("tool.started", "tool.completed", "tool.failed")
 _EVENTS = """
-select record, status, invalid_fields, body from events where run_id = ? order by sequence, record
+select record, status, invalid_fields, body, action_of(action_id, tool, input_digest) as action
+from events where run_id = ? order by sequence, record
+"""
+_ATTEMPTS = """
+with ran as (from all_action_events where run_id = ? and is_execution(type))
+select record, attempt_reached from with_attempts(ran)
 """
 
 
@@ -29,11 +34,15 @@ class BrokenRunError(ForensicsError):
 
 
 class Entry(NamedTuple):
-    """`fields` holds only what can be read: a known field of the wrong type is left out."""
+    """`fields` holds only what can be read: a known field of the wrong type is left out.
+
+    On a tool's or an approval's event, `action` identifies its action as the audit does.
+    """
 
     record: int
     status: str
     fields: Fields
+    action: str
 
     @property
     def sequence(self) -> int:
@@ -48,10 +57,6 @@ class Entry(NamedTuple):
     def get(self, name: str) -> Any:
         """A known field of this type of event. On other types the name could hold anything."""
         return self.fields.get(name) if name in _FIELDS_OF.get(self.type, _COMMON) else None
-
-    @property
-    def action(self) -> object:
-        return self.get("action_id") or (self.get("tool"), self.get("input_digest"))
 
     @property
     def subject(self) -> str | None:
@@ -130,7 +135,13 @@ class RunRecord:
         return next(reversed(named or self.tables.policies), None)
 
     @cached_property
-    def actions(self) -> dict[object, list[Entry]]:
+    def attempts(self) -> dict[int, int]:
+        """For the record of each execution, the attempt that its action had reached by then."""
+        rows = self.tables.events.stream(_ATTEMPTS, [self.id])
+        return {row["record"]: row["attempt_reached"] for row in rows}
+
+    @cached_property
+    def actions(self) -> dict[str, list[Entry]]:
         grouped = defaultdict(list)
         for entry in self.entries:
             if entry.type.startswith(("tool.", "approval.")) and entry.type in MODELS:
@@ -155,4 +166,4 @@ def _entry(row: Row) -> Entry:
     for name in (row["invalid_fields"] or "").split(", "):
         if name in FIELD_KINDS:
             del fields[name]
-    return Entry(row["record"], row["status"], fields)
+    return Entry(row["record"], row["status"], fields, row["action"])

@@ -28,6 +28,7 @@ where run_id = $1 and (sequence = $2 or type = 'approval.granted')
 """
 _LISTS = {
     "findings": ("Exceptions", "There are no exceptions."),
+    "untested": ("Untested", "Every item could be tested."),
     "quick_approvals": ("Quick approvals", f"No approval came within {QUICK_SECONDS} seconds."),
     "blocked": ("Blocked attempts", "No guard had to stop anything."),
     "sample": ("Sample", "No action is in the population."),
@@ -43,7 +44,7 @@ class ControlsPanel(Panel):
         self._until = labelled(widgets.DatePicker(description="To"))
         self._workflow = choice("Workflow", case._tables.events, "workflow", "runs")
         self._export = labelled(
-            widgets.Text(description="Reconcile with", placeholder="export.csv")
+            widgets.Text(description="Reconcile with", placeholder="july.csv; august.csv")
         )
         self._column = labelled(widgets.Text("operation_id", description="its column"), "16em")
         self._own = labelled(widgets.Text(description="Own control", placeholder="control.sql"))
@@ -86,7 +87,7 @@ class ControlsPanel(Panel):
                 until=self._until.value,
                 workflow=self._workflow.value,
                 controls=self.desk.path(self._own.value),
-                reconcile=self.desk.path(self._export.value),
+                reconcile=list(filter(None, map(self.desk.path, self._export.value.split(";")))),
                 column=self._column.value,
                 confidence=self._confidence.value / 100,
                 tolerable_rate=self._rate.value / 100,
@@ -96,7 +97,7 @@ class ControlsPanel(Panel):
             self._tabs.titles = [
                 f"{title} ({results.size_of(t):,})" for t, (title, _) in _LISTS.items()
             ]
-            for table in list(_LISTS)[1:]:
+            for table in list(_LISTS)[2:]:
                 self._list(table, results.query(table))
             self._control: str | None = None
             self._choose_control(None)
@@ -112,6 +113,11 @@ class ControlsPanel(Panel):
             from {results.schema}.findings where $1 is null or code = $1
         """
         self._list("findings", exceptions, [self._control])
+        untested = f"""
+            select code, run_id, sequence, expected, lacks, if(run_id is null, line, null) as line
+            from {results.schema}.untested where $1 is null or code = $1
+        """
+        self._list("untested", untested, [self._control])
 
     def _list(self, table: str, query: str, parameters: list[object] | None = None) -> None:
         results = self._audit._results

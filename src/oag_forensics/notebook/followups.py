@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import ipywidgets as widgets
 
 from oag_forensics.errors import InputError
-from oag_forensics.investigate.differences import approved_against_ran
 from oag_forensics.investigate.relations import last_good_run, related_worst_first
 from oag_forensics.notebook.parts import (
     GRID_ROWS,
@@ -86,7 +85,7 @@ class Comparing(Followup):
 
     def _show(self) -> None:
         case, run = self._panel._case, self._panel.run._run
-        self._approvals.html = approvals_sheet(approved_against_ran(run)).html()
+        self._approvals.html = approvals_sheet(self._panel.run._approved_against_ran()).html()
         self._other.value = ""
         self._other.value = last_good_run(run, case._exceptions) or ""
 

@@ -7,8 +7,9 @@ from datetime import datetime
 
 from oag_forensics.controls.audit import QUICK_SECONDS, AuditResults
 from oag_forensics.controls.rules import OWN, Control
-from oag_forensics.controls.statement import headline, not_tested
+from oag_forensics.controls.statement import headline, lead, not_tested
 from oag_forensics.database import script
+from oag_forensics.tables.sources import RECORDS_MACRO
 from oag_forensics.verify.statement import Statement
 from oag_forensics.version import __version__
 from oag_forensics.words import counted, printable, utc
@@ -108,6 +109,19 @@ def sections_of(audit: AuditResults) -> list[Section]:
             "Disposition",
         ),
         fixed("Not tested", "", ["Subject", "Gap"], _gaps(audit)),
+        listed(
+            "Untested items",
+            "The items that a control applies to, but lacks the evidence to test.",
+            audit.query("untested"),
+            {
+                "code": "Control",
+                **event,
+                "expected": "Expected",
+                "lacks": "What is lacking",
+                **place,
+            },
+            "Disposition",
+        ),
         fixed(
             "Evidence",
             "Digests are SHA-256.",
@@ -147,7 +161,8 @@ def sections_of(audit: AuditResults) -> list[Section]:
         fixed(
             "Rules",
             "The procedure, in DuckDB SQL. A row's `passed` is true, false, or null if it cannot be"
-            " tested. Rows that share an `item` count once.",
+            " tested. Rows that share an `item` count once. A row is left out if `applies` is"
+            " false, and is untestable if it `assumes` a record that the source of its run lacks.",
             ["Control", "SQL"],
             _rules(audit),
             is_code=True,
@@ -172,7 +187,11 @@ def _wording(audit: AuditResults, control: Control, text: str) -> str:
 
 def _summary(audit: AuditResults) -> Iterator[tuple[str, object]]:
     integrity, statement = audit.integrity, Statement.of(audit.integrity)
+    yield from (("Check this first", hint) for hint in [lead(audit)] if hint)
     yield "Result of testing", f"{audit.conclusion.capitalize()}. {headline(audit)}"
+    for each in audit.tested:
+        if each.waiver:
+            yield f"Waived: {each.control.code}", f"{each.gap} Reason for the waiver: {each.waiver}"
     yield "Scope", f"{audit.scope}. Times are UTC."
     yield "Runs", f"{audit.audited_runs:,} tested, {audit.excluded_runs:,} left out as not trusted"
     yield "Ledger", f"{integrity.verdict.capitalize()}. {statement.headline}"
@@ -200,14 +219,18 @@ def _evidence(audit: AuditResults) -> Iterator[tuple[str, object, str, str]]:
     for (path, runs), policy in zip(audit.policy_uses, audit.tables.policies, strict=True):
         detail = f"{counted(runs, 'run')} tested against it; the text, with LF line ends"
         yield "policy", path, detail, policy.digest
-    if export := audit.reconciliation:
-        detail = f"{counted(export.rows, 'row')}, against {', '.join(export.tools) or 'no tool'}"
-        yield "export", export.file, detail, export.digest
+    if audit.reconciliation:
+        tools = ", ".join(audit.reconciliation.tools) or "no tool"
+        for export in audit.reconciliation.exports:
+            detail = f"{counted(export.rows, 'row')}, against {tools}"
+            yield "export", export.file, detail, export.digest
 
 
 def _rules(audit: AuditResults) -> Iterator[tuple[str, str]]:
     yield from ((t.control.code, _wording(audit, t.control, t.control.sql)) for t in audit.tested)
+    yield "What each source records", RECORDS_MACRO
+    yield "Shared tables: actions and attempts", script("oag_forensics.tables", "actions")
     yield "Shared tables: runs and deliveries", script("oag_forensics.tables", "trusted")
-    yield "Shared tables: actions and approvals", script("oag_forensics.controls", "0_base")
+    yield "Shared tables: executions and approvals", script("oag_forensics.controls", "0_base")
     if audit.reconciliation:
         yield "Shared tables: reconciliation", script("oag_forensics.controls", "claims")

@@ -9,7 +9,7 @@ import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 
 from oag_forensics.controls.audit import AuditResults
-from oag_forensics.controls.statement import headline
+from oag_forensics.controls.statement import headline, lead
 from oag_forensics.files import StrPath
 from oag_forensics.reports.output import checked_output, writing
 from oag_forensics.reports.sections import Cell, Section, sections_of
@@ -35,6 +35,7 @@ def workpaper_html(audit: AuditResults) -> str:
         "workpaper.html",
         audit=audit,
         headline=headline(audit),
+        lead=lead(audit),
         sections=sections_of(audit),
         first_rows=lambda section: list(islice(section.rows(), PAGE_ROWS)),
     )

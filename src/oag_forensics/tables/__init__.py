@@ -10,7 +10,9 @@ from oag_forensics.policy import Policy
 from oag_forensics.tables.credentials import find_all
 from oag_forensics.tables.failures import create_failures
 from oag_forensics.tables.masking import Mask
+from oag_forensics.tables.people import create_people
 from oag_forensics.tables.policies import create_policies
+from oag_forensics.tables.sources import RECORDS_MACRO
 from oag_forensics.verify.columns import select_list
 
 
@@ -25,17 +27,23 @@ class Tables:
 
     @property
     def events(self) -> Database:
-        """`events` and `runs`."""
-        sql = script(__package__, "events").format(fields=select_list())
-        return self.once("events", lambda database: database.run(sql))
+        """`events` and `runs`, and the definitions of a source, an action and an attempt."""
+
+        def build(database: Database) -> None:
+            database.run(script(__package__, "events").format(fields=select_list()))
+            database.run(RECORDS_MACRO)
+            database.run(script(__package__, "actions"))
+
+        return self.once("events", build)
 
     @property
     def trusted(self) -> Database:
-        """The policies as tables, `trusted_runs`, `deliveries` and the actions' events."""
+        """The policies as tables, `trusted_runs`, `deliveries`, `people` and actions' events."""
 
         def build(_: Database) -> None:
             create_policies(self.events, self.policies)
             self.database.run(script(__package__, "trusted"))
+            create_people(self.database)
 
         return self.once("trusted", build)
 

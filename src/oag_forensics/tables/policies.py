@@ -1,14 +1,15 @@
 """The policies as tables. `policy` is a policy's place in the list that the user gave."""
 
 from oag_forensics.database import Database, Row
+from oag_forensics.ledger.people import person_key
 from oag_forensics.policy import Policy
 
 _NAMES = "text[]"
 _COLUMNS = {
     "policies": {"digest": "text", "personal_approval_keys": "boolean"},
-    "policy_roles": {
-        "actor": "text",
-        "role": "text",
+    "policy_grants": {
+        "person_key": "text",
+        "roles": _NAMES,
         "not_before": "timestamptz",
         "not_after": "timestamptz",
     },
@@ -19,6 +20,7 @@ _COLUMNS = {
         "mutates": "boolean",
         "callers": _NAMES,
         "owners": _NAMES,
+        "owner_keys": _NAMES,
         "approvers": _NAMES,
     },
     "policy_artifacts": {"artifact_type": "text", "gates": _NAMES},
@@ -53,11 +55,13 @@ def _rows(policy: Policy) -> dict[str, list[Row]]:
         "policies": [
             {"digest": policy.digest, "personal_approval_keys": policy.personal_approval_keys}
         ],
-        "policy_roles": [
-            grant.model_dump() | {"role": role} for grant in policy.grants for role in grant.roles
+        "policy_grants": [
+            grant.model_dump() | {"person_key": person_key(grant.actor)} for grant in policy.grants
         ],
         "policy_tools": [
-            rule.model_dump() | {"tool": name, "approvals_needed": rule.approvals_needed}
+            rule.model_dump()
+            | {"tool": name, "approvals_needed": rule.approvals_needed}
+            | {"owner_keys": [person_key(owner) for owner in rule.owners]}
             for name, rule in policy.tools.items()
         ],
         "policy_artifacts": [

@@ -6,14 +6,16 @@ from dataclasses import asdict
 import orjson
 
 from oag_forensics.controls.audit import QUICK_SECONDS, AuditResults
-from oag_forensics.controls.statement import headline, not_tested
+from oag_forensics.controls.statement import headline, lead, not_tested
 from oag_forensics.database import Row
 from oag_forensics.views.chain import fields_of
 from oag_forensics.views.html import render
 from oag_forensics.views.integrity import ALL_FINDINGS
-from oag_forensics.views.text import as_text, finding_lines, first_findings, section
-from oag_forensics.words import counted
+from oag_forensics.views.text import as_text, finding_lines, first_findings, place_of, section
+from oag_forensics.words import counted, printable
 
+LISTS = ("findings", "untested", "blocked", "quick_approvals", "sample")
+_UNTESTED_SHOWN = 3
 _MOST_SIDE_BY_SIDE = 4
 _ALWAYS_DIFFER = ("run_id", "sequence", "type", "previous_digest", "step")
 _SHOULD_AGREE = (
@@ -36,6 +38,7 @@ def control_rows(audit: AuditResults) -> list[Row]:
             "untestable": each.untestable,
             "exceptions": each.exceptions,
             "note": each.gap,
+            "waived": each.waiver,
             **{
                 name: getattr(each.control, name)
                 for name in ("family", "objective", "population", "sql")
@@ -49,30 +52,38 @@ def audit_data(audit: AuditResults) -> dict[str, object]:
     integrity_findings = audit.database.stream(ALL_FINDINGS)
     return {
         "verdict": audit.integrity.verdict,
+        "verdict_in_scope": audit.verdict_in_scope,
+        "hint": lead(audit),
         "conclusion": audit.conclusion,
+        "headline": headline(audit),
         "scope": audit.scope,
         "audited_runs": audit.audited_runs,
         "excluded_runs": audit.excluded_runs,
         "runs_naming_other_policy": audit.runs_naming_other_policy,
+        "approvals": audit.approvals,
+        "approvals_signed_by_runtime": audit.approvals_signed_by_runtime,
+        "waivers": {each.control.code: each.waiver for each in audit.tested if each.waiver},
         "not_tested": list(not_tested(audit)),
         "controls": control_rows(audit),
         "reconciliation": audit.reconciliation and audit.mask.row(asdict(audit.reconciliation)),
         "command": audit.command,
-        **{name: audit.rows(name) for name in ("findings", "blocked", "quick_approvals", "sample")},
+        **{name: audit.rows(name) for name in LISTS},
         "integrity_findings": map(audit.mask.row, integrity_findings),
     }
 
 
 def audit_text(audit: AuditResults) -> str:
-    return as_text(_lines(audit))
+    # The headline names every waiver, so it is not shortened as other lines are.
+    return (
+        printable(f"{audit.conclusion.upper()}  {headline(audit)}") + f"\n{as_text(_lines(audit))}"
+    )
 
 
 def _lines(audit: AuditResults) -> Iterator[str]:
-    yield f"{audit.conclusion.upper()}  {headline(audit)}"
+    yield from filter(None, [lead(audit)])
     yield f"Scope: {audit.scope}."
-    for title, table in (("Integrity", "findings"), ("Exceptions", f"{audit.schema}.findings")):
-        findings = list(map(audit.mask.row, first_findings(audit.database, table)))
-        yield from section(title, finding_lines(findings))
+    for title, table in (("Integrity", "integrity"), ("Exceptions", "findings")):
+        yield from section(title, finding_lines(_first_rows(audit, table)))
     yield from section(
         f"{'Controls':28}{'result':15}{'tested':>10}{'untestable':>12}{'exceptions':>12}",
         (
@@ -81,6 +92,7 @@ def _lines(audit: AuditResults) -> Iterator[str]:
             for each in audit.tested
         ),
     )
+    yield from section("Evidence that is lacking", _gap_lines(audit))
     yield from section("Not tested", (f"  - {sentence}" for sentence in not_tested(audit)))
     yield ""
     yield (
@@ -90,11 +102,33 @@ def _lines(audit: AuditResults) -> Iterator[str]:
     )
 
 
+def _first_rows(audit: AuditResults, table: str) -> list[Row]:
+    return list(map(audit.mask.row, first_findings(audit.database, f"{audit.schema}.{table}")))
+
+
+def _gap_lines(audit: AuditResults) -> Iterator[str]:
+    first = _first_rows(audit, "untested")
+    for each in audit.tested:
+        if each.gap:
+            yield f"  {each.control.code}: {each.gap}"
+        if each.waiver:
+            yield f"      Waived: {each.waiver}"
+            continue
+        items = [row for row in first if row["code"] == each.control.code][:_UNTESTED_SHOWN]
+        for item in items:
+            yield "      " + "  ".join(
+                filter(None, (place_of(item), item["expected"] and f"Expected {item['expected']}."))
+            )
+        if more := each.untestable - len(items):
+            yield f"      … and {more:,} more; the workpaper and --json list them all"
+
+
 def audit_html(audit: AuditResults, chosen: str | None = None) -> str:
     return render(
         "audit.html",
         audit=audit,
         headline=headline(audit),
+        lead=lead(audit),
         not_tested=list(not_tested(audit)),
         controls=control_rows(audit),
         chosen=chosen,

@@ -86,7 +86,7 @@ def diff_sheet(diff: RunDiff) -> Sheet:
 
 def related_rows(related: list[Row]) -> list[Row]:
     names = ("run_id", "tenant", "related_by", "outcome", "verdict", "exceptions")
-    return [{name: row[name] for name in names} for row in related]
+    return [_only(row, *names) for row in related]
 
 
 def relations_text(related: list[Row], good_run: str | None) -> str:
@@ -101,12 +101,23 @@ def relations_text(related: list[Row], good_run: str | None) -> str:
 
 def approvals_sheet(rows: list[Row]) -> Sheet:
     if not rows:
-        return Sheet("unproven", "No action of this run was both approved and run.")
-    changed = [_typed(row, "approved", "ran") for row in rows if not row["same"]]
-    if not changed:
+        return Sheet("unproven", "No action of this run both ran and is known to need an approval.")
+    if all(row["same"] for row in rows):
         return Sheet("same", "What ran is what was approved.")
-    shown = [{name: value for name, value in row.items() if name != "same"} for row in changed]
-    return Sheet("diverged", "What ran is not what was approved.", {"Differences": shown})
+    place = ("tool", "approval", "ran_at")
+    changed = [_typed(row, "approved", "ran") for row in rows if row["field"]]
+    audited = [row for row in rows if not (row["same"] or row["field"])]
+    tables = {
+        "Differences": [_only(row, *place, "field", "approved", "ran") for row in changed],
+        "From the audit": [_only(row, *place, "why") for row in audited],
+    }
+    if any(row["result"] == "diverged" for row in rows):
+        return Sheet("diverged", "An action did not run once and as approved.", tables)
+    return Sheet("unproven", "The evidence does not show that what ran was approved.", tables)
+
+
+def _only(row: Row, *names: str) -> Row:
+    return {name: row[name] for name in names}
 
 
 def stage_rows(results: ReplayResults) -> list[Row]:

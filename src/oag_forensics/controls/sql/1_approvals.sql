@@ -1,8 +1,10 @@
 -- control: approval_missing
 -- objective: A gated action ran only after an approval.
 -- population: Gated actions that ran.
+-- unit: action
 -- needs: policy
-select run_id, sequence, item, doubtful, approvals is not null or if(is_foreign, null, false) as passed,
+select run_id, sequence, item, doubtful, approvals is not null as passed,
+       if(passed, null, 'approvals') as assumes,
        format('an approval ({}) before {} ran', gate, tool) as expected,
        'it ran with none' as happened
 from gated;
@@ -10,76 +12,96 @@ from gated;
 -- control: approval_mismatch
 -- objective: What ran is the very tool and input that was approved.
 -- population: Approved actions that ran.
-select run_id, sequence, item, doubtful, despite(mismatched, approved) as passed,
-       format('an approval of {} with input {}', named(ran.tool), named(ran.input_digest)) as expected,
-       format('{} approved {} with input {}', approver, named(given.tool), named(given.input_digest))
+-- unit: action
+select run_id, sequence, item, doubtful, is_approved as applies, assumes,
+       despite(mismatched, approved) as passed, 'a `timestamp` is missing' as lacks,
+       format('an approval of {} with input {}', named(tool), named(input_digest)) as expected,
+       format('{} approved {} with input {}', approver, named(approved_tool), named(approved_input))
            as happened,
        [approval] as evidence
-from gated ran join approval_checks given using (record);
+from gated_approvals;
 
 -- control: approval_expired
 -- objective: Each attempt began before the approval, and its request, ran out.
--- population: Approved actions that ran.
-select run_id, sequence, item, doubtful, despite(expired, approved) as passed,
-       format('{} to begin by {}', named(ran.tool), utc(expires_at)) as expected,
+-- population: Approved actions that ran, where the approval or its request has an expiry.
+-- unit: action
+select run_id, sequence, item, doubtful, is_approved and has_expiry as applies, assumes,
+       despite(expired, approved) as passed,
+       'a `timestamp` is missing, or `expires_at` cannot be read' as lacks,
+       format('{} to begin by {}', named(tool),
+              if(isfinite(expires_at), utc(expires_at), 'the expiry of its approval')) as expected,
        if(began_at > expires_at, format('an attempt began at {}', utc(began_at)),
           'the approval itself came later') as happened,
        [approval] as evidence
-from gated ran join approval_checks using (record);
+from gated_approvals;
 
 -- control: self_approval
 -- objective: Nobody approved their own run or action.
 -- population: Approved actions that ran.
-select run_id, sequence, item, doubtful, despite(is_own, approved) as passed,
-       format('someone else to approve {}', named(ran.tool)) as expected,
+-- unit: action
+select run_id, sequence, item, doubtful, is_approved as applies, assumes,
+       despite(is_own, approved) as passed, 'a `timestamp` is missing' as lacks,
+       format('someone else to approve {}', named(tool)) as expected,
        format('{} approved their own action', approver) as happened,
        [approval] as evidence
-from gated ran join approval_checks using (record);
+from gated_approvals;
 
 -- control: approver_not_authorized
--- objective: The approver was an owner, or held an approver's role, when deciding.
+-- objective: The approver was a current owner, or held an approver's role, when deciding.
 -- population: Approved actions that ran.
+-- unit: action
 -- needs: policy
-select run_id, sequence, item, doubtful, 
+select run_id, sequence, item, doubtful, is_approved as applies, assumes,
        -- An approval of another tool is a mismatch, whoever gave it.
-       despite(unauthorized and given.tool is not distinct from ran.tool, approved) as passed,
+       despite(unauthorized and approved_tool is not distinct from ran.tool, approved) as passed,
+       'a `timestamp` is missing' as lacks,
        format('{} to approve {}', if(gate = 'owner', 'an owner', 'a holder of an approver role'),
               ran.tool) as expected,
-       format('{} approved, and was none then', approver) as happened,
+       format('{} approved, but {}', approver,
+              if(may_approve is null, 'the policy does not let them', 'had no grant in force at that time'))
+           as happened,
        [approval] as evidence
-from gated ran join approval_checks given using (record);
+from gated_approvals ran
+left join entitled on entitled.policy = ran.policy and entitled.tool = ran.tool
+    and entitled.actor = approver;
 
 -- control: approval_not_personal
 -- objective: The approver signed with their own key.
 -- population: Approved actions that ran, under a policy that wants personal keys.
+-- unit: action
 -- needs: policy
-select run_id, sequence, item, doubtful, despite(impersonal, approved) as passed,
-       format('the approval to be signed with the key of {}', approver) as expected,
+select run_id, sequence, item, doubtful, is_approved as applies, assumes,
+       despite(impersonal, approved) as passed, 'a `timestamp` is missing' as lacks,
+       format('the approval to be signed with the key of {}', coalesce(approver, 'the approver'))
+           as expected,
        'a runtime key signed it' as happened,
        [approval] as evidence
-from gated join approval_checks using (record)
-join trusted_runs using (run_id) join policies using (policy)
+from gated_approvals join policies using (policy)
 where personal_approval_keys;
 
 -- control: second_approver_missing
 -- objective: Two different people approved each two-person action.
 -- population: Two-person actions that ran with at least one valid approval.
+-- unit: action
 -- needs: policy
-select run_id, sequence, item, doubtful, approved as passed,
+select run_id, sequence, item, doubtful, approvers > 0 as applies,
+       if(applies, null, 'approvals') as assumes,
+       approved as passed, 'a `timestamp` is missing' as lacks,
        format('two valid approvers of {}', tool) as expected,
        'there was one' as happened,
        approvals as evidence
-from gated where gate = 'two_person' and approvers > 0;
+from gated where gate = 'two_person';
 
 -- control: rejected_action_ran
--- objective: An action that was rejected did not run afterwards.
+-- objective: No attempt of an action began after the action was rejected.
 -- population: Actions that ran.
-select run_id, ran.sequence, item, doubtful,
-       if(is_foreign, null, rejected is null or ran.sequence < rejected) as passed,
-       format('{} not to run after its rejection', named(tool)) as expected,
+-- unit: action
+select run_id, sequence, item, doubtful, 'approvals' as assumes,
+       case when surely < sequence then false when possibly < sequence then null else true end
+           as passed,
+       'an earlier rejection does not say which action it is about' as lacks,
+       format('{} not to run after a rejection', named(tool)) as expected,
        'it ran' as happened,
-       [rejected] as evidence
-from executions ran left join (
-    select run_id, action, min(sequence) as rejected from decisions
-    where type in ('approval.rejected', 'tool.rejected') group by all
-) using (run_id, action);
+       [coalesce(surely, possibly)] as evidence
+from executions left join rejections using (item)
+where begins;

@@ -1,14 +1,20 @@
 -- control: tool_not_allowed
 -- objective: Each tool that ran is in the policy, the run's registry and the current state.
 -- population: Actions that ran.
+-- unit: action
 select run_id, sequence, item, doubtful,
        if(ran.policy is null, null, gate is not null) as in_policy,
        list_contains(registry, tool) as in_registry,
        if(initial is null or ran.state is null, null,
           coalesce(list_contains(offered.tools, tool), false)) as in_state,
        in_policy and in_registry and in_state as passed,
-       'a tool that is allowed' as expected,
-       format('{} is not in {}', named(tool), case when not in_policy then 'the policy'
+       if(in_policy is false or in_registry is false, null, 'states') as assumes,
+       case when in_policy is null then 'no policy was given'
+            when in_registry is null then 'the run lists no `tools` at its start'
+            when initial is null then 'the run names no workflow of the policy'
+            else 'a change of state has no `to_state`' end as lacks,
+       format('{} to be allowed', named(tool)) as expected,
+       format('it is not in {}', case when not in_policy then 'the policy'
               when not in_registry then 'the run''s registry'
               else 'the state ' || ran.state end) as happened
 from executions ran
@@ -17,21 +23,26 @@ left join policy_states offered using (policy, workflow, state);
 
 -- control: actor_not_permitted
 -- objective: The actor held a role that may call the tool when each attempt began.
--- population: Actions that ran, of tools that the policy knows.
+-- population: Actions that ran, of tools whose callers the policy restricts.
+-- unit: action
 -- needs: policy
-select run_id, sequence, item, doubtful, 
-       callers is null or if(is_foreign and actor = 'not recorded', null, held(may_call, began_at))
-           as passed,
+select run_id, sequence, item, doubtful, held(may_call, began_at) as passed,
+       if(actor = 'not recorded', 'actors', null) as assumes, 'a `timestamp` is missing' as lacks,
        format('{} to be run by a holder of: {}', tool, listed(callers)) as expected,
        format('{} held no such role then', actor) as happened
 from executions left join entitled using (policy, tool, actor)
-where gate is not null;
+where callers is not null;
 
 -- control: tenant_crossed
 -- objective: Each action stayed within the run's tenant.
--- population: Actions that ran.
+-- population: Actions that ran, unless no run or action in the ledger names a tenant.
+-- unit: action
 select run_id, sequence, item, doubtful, ran.tenant = nullif(run.tenant, '') as passed,
-       format('{} to act for the tenant {}', named(tool), run.tenant) as expected,
+       exists (from runs where tenant <> '') or exists (from executions where tenant is not null)
+           as applies,
+       if(passed is null, 'tenants', null) as assumes,
+       'the run or the action has no `tenant`' as lacks,
+       format('{} to act for the tenant {}', named(tool), coalesce(run.tenant, 'of its run')) as expected,
        format('it acted for {}', ran.tenant) as happened,
        [start_sequence] as evidence
 from executions ran join trusted_runs run using (run_id)

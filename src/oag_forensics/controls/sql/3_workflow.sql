@@ -1,19 +1,22 @@
 -- control: unknown_workflow
 -- objective: Each run belongs to a workflow of the policy.
 -- population: Runs.
+-- unit: run
 -- needs: policy
-select run_id, start_sequence as sequence, initial is not null or if(workflow is null or is_foreign, null, false) as passed,
+select run_id, start_sequence as sequence, if(workflow is null, null, initial is not null) as passed,
+       if(passed, null, 'workflows') as assumes, 'no `workflow` is named' as lacks,
        'a workflow of the policy' as expected,
        format('the run says {}', workflow) as happened
 from trusted_runs;
 
 -- control: invalid_transition
--- objective: States changed only as the workflow allows, and runs completed in a final state.
+-- objective: States changed only as the workflow allows, and runs completed in a final state that was done.
 -- population: Changes of state, and completions.
+-- unit: step
 -- needs: policy
 with wanted as (
     select run_id, sequence, unnest(done_when) as gate
-    from moves join policy_states using (policy, workflow, state) where type = 'state.changed'
+    from moves join policy_states using (policy, workflow, state)
 ),
 unmet as (
     select wanted.run_id, wanted.sequence, list(wanted.gate order by wanted.gate) as gates
@@ -26,8 +29,10 @@ unmet as (
 ),
 judged as (
     select move.*, case
-        when type = 'run.completed' then
-            if(origin.final, null, format('it completed in {}, which is not final', move.state))
+        when type = 'run.completed' and not coalesce(origin.final, false)
+            then format('it completed in {}, which is not final', move.state)
+        when type = 'run.completed'
+            then 'it completed although ' || array_to_string(unmet.gates, ', ') || ' had not passed'
         when from_state <> move.state then format('it claims to leave {}', from_state)
         when not coalesce(if(transition is null, list_contains(map_values(origin.transitions), to_state),
                              origin.transitions[transition] = coalesce(to_state, origin.transitions[transition])),
@@ -43,12 +48,18 @@ judged as (
         and target.workflow = move.workflow and target.state = move.to_state
     left join unmet using (run_id, sequence)
 )
-select run_id, sequence,
+select run_id, sequence, true as applies, 'states' as assumes,
        case when initial is null or state is null then null
             when problem is not null then false
             when type = 'run.completed' or to_state is not null then true end as passed,
-       format('a step that the workflow allows from {}', state) as expected, problem as happened
-from judged join (select run_id, initial from trusted_runs) using (run_id);
+       if(initial is null, 'the run names no workflow of the policy',
+          'a change of state has no `to_state`') as lacks,
+       format('a step that the workflow allows from {}', coalesce(state, 'its state')) as expected,
+       problem as happened
+from judged join (select run_id, initial from trusted_runs) using (run_id)
+union all by name
+select run_id, last_sequence as sequence, false as applies, 'states' as assumes
+from trusted_runs anti join moves using (run_id);
 
 -- control: limit_exceeded
 -- objective: Each run kept to its limits on tool calls, attempts and time.
@@ -56,38 +67,51 @@ from judged join (select run_id, initial from trusted_runs) using (run_id);
 -- needs: policy
 with numbered as (
     select item, row_number() over (partition by run_id order by sequence) as call_number
-    from executions where attempts = 1 and begins
+    from executions where record = item
+),
+clocks as (
+    -- A clock that was set back makes a run no longer, and a start dated ahead buys no time.
+    select run_id, max_seconds, initial,
+           coalesce(least(started_at, earliest_at + clock_allowance()), earliest_at) as began_at
+    from trusted_runs where initial is null or max_seconds is not null
 ),
 timed as (
     select run_id, max(sequence) as last_timed, count(timestamp) = count(*) as is_dated,
-           min(sequence) filter (epoch(timestamp) - epoch(earliest_at) > max_seconds) as late
-    from events join (select run_id, earliest_at, max_seconds from trusted_runs
-                      where initial is null or max_seconds is not null) using (run_id)
+           min(sequence) filter (epoch(timestamp) - epoch(began_at) > max_seconds) as late
+    from events join clocks using (run_id)
     where type not in ('run.failed', 'run.abandoned') group by run_id
 )
 select run_id, sequence, item, doubtful,
-       case when initial is null then null
-            when call_number > max_tool_calls or greatest(attempts, attempt) > max_attempts then false
-            -- A trace may show each retry as a call of its own.
-            when not (executions.is_foreign and max_attempts is not null) then true end as passed,
-       if(call_number > max_tool_calls, format('at most {} tool calls', max_tool_calls),
-          format('at most {} attempts', max_attempts)) as expected,
+       if(initial is null, null,
+          not coalesce(call_number > max_tool_calls or attempt_reached > max_attempts, false)) as passed,
+       if(passed and max_attempts is not null, 'retries', null) as assumes,
+       'the run names no workflow of the policy' as lacks,
+       case when call_number > max_tool_calls then format('at most {} tool calls', max_tool_calls)
+            when not passed then format('at most {} attempts', max_attempts)
+            else format('{} to keep to the limits', named(tool)) end as expected,
        if(call_number > max_tool_calls, format('{} was call {}', named(tool), call_number),
-          format('{} reached attempt {}', named(tool), greatest(attempts, attempt))) as happened
+          format('{} reached attempt {}', named(tool), attempt_reached)) as happened
 from executions join numbered using (item) join trusted_runs using (run_id)
 where initial is null or max_tool_calls is not null or max_attempts is not null
-union all
-select run_id, coalesce(late, last_timed), -1, false,
-       case when late is not null then false when is_dated and initial is not null then true end,
-       format('the run to last at most {:.10g} s', max_seconds),
-       format('it started at {} and went on past that', utc(earliest_at))
-from timed join trusted_runs using (run_id);
+union all by name
+select run_id, coalesce(late, last_timed) as sequence, -1 as item,
+       case when late is not null then false when is_dated and initial is not null then true end
+           as passed,
+       if(initial is null, 'the run names no workflow of the policy', 'a `timestamp` is missing')
+           as lacks,
+       format('the run to last at most {:.10g} s', max_seconds) as expected,
+       format('it started at {} and went on past that', utc(began_at)) as happened
+from timed join clocks using (run_id);
 
 -- control: gate_bypassed
 -- objective: Each artifact passed its gates, on that very digest, before it was delivered.
 -- population: Deliveries.
--- The outcome of an imported run was supplied at import, and shows nothing about its gates.
-select run_id, sequence, if(is_foreign and artifact_type = 'outcome' and accepted, null, accepted) as passed,
+-- unit: artifact
+select run_id, sequence, true as applies, if(accepted and policy is null, null, accepted) as passed,
+       'no policy says which gates are required' as lacks,
        format('the {} to pass its gates before delivery', coalesce(artifact_type, 'artifact')) as expected,
        problem as happened, verdicts as evidence
-from deliveries;
+from deliveries where not (is_grade and accepted)
+union all by name
+select run_id, last_sequence as sequence, false as applies, 'deliveries' as assumes
+from trusted_runs where policy is null or policy in (select policy from policy_artifacts);

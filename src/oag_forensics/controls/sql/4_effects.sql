@@ -1,8 +1,11 @@
 -- control: idempotency_key_missing
 -- objective: Each mutation carried one idempotency key through all its attempts.
 -- population: Mutations that ran.
+-- unit: action
 select run_id, sequence, item, doubtful,
-       coalesce(idempotency_key = first_key, if(is_foreign, null, false)) or not mutates as passed,
+       coalesce(idempotency_key = first_key, false) or not mutates as passed,
+       if(idempotency_key is null, 'idempotency keys', null) as assumes,
+       'no policy says whether the tool mutates' as lacks,
        format('{} to carry {}', named(tool), coalesce('the key ' || first_key, 'a key')) as expected,
        format('it carried {}', named(idempotency_key)) as happened,
        [min(sequence) over (partition by item)] as evidence
@@ -12,6 +15,7 @@ where mutates is not false and (begins or idempotency_key is not null);
 -- control: duplicate_effect
 -- objective: No action, and no idempotency key across runs, took effect twice.
 -- population: Actions that name an operation, and mutations that completed.
+-- unit: action
 with effects as (
     select ran.* replace (coalesce(ran.tenant, run.tenant) as tenant,
                           coalesce(idempotency_key, first_key) as idempotency_key)
@@ -35,8 +39,9 @@ compared as (
 select run_id, sequence, item, doubtful,
        case when operation_id <> first_operation or operation_id <> earlier.operation then false
             when completions > 1 and unnamed_completions > 0 then not mutates
-            when may_repeat or (operation_id is null and is_foreign) then null
-            else true end as passed,
+            when not may_repeat then true end as passed,
+       if(passed and operation_id is null, 'operation ids', null) as assumes,
+       'a completion that may be a repeat has no `operation_id`' as lacks,
        format('{} to take effect once', named(tool)) as expected,
        case when operation_id <> first_operation
                 then format('it made the operations {} and {}', first_operation, operation_id)
@@ -50,18 +55,33 @@ from compared;
 -- control: outcome_unknown
 -- objective: No run ended without knowing whether a mutation took effect.
 -- population: Mutations that ran in closed runs.
-with actions as (
+-- unit: action
+with attempts as (
     select run_id, item, any_value(tool) as tool, bool_or(mutates) as mutates,
-           bool_or(is_foreign or invalid_fields like '%outcome_unknown%') as is_unreadable,
-           bool_or(doubtful) as doubtful, max(completions) > 0 as completed, max(sequence) as last_sequence,
-           coalesce(min(sequence) filter (type = 'tool.failed' and outcome_unknown),
-                    if(arg_max(type, sequence) = 'tool.started', max(sequence), null)) as unanswered
-    from executions where mutates is not false group by run_id, item
+           bool_or(doubtful) as doubtful, max(sequence) as last_sequence,
+           bool_or(invalid_fields like '%outcome_unknown%') as is_unreadable,
+           max(sequence) filter (type = 'tool.completed') as completed,
+           coalesce(max(sequence) filter (type = 'tool.failed' and outcome_unknown),
+                    if(2 * count_if(type = 'tool.started') > count(*) or arg_max(type, sequence) = 'tool.started',
+                       max(sequence) filter (type = 'tool.started'), null)) as unanswered
+    from executions where mutates is not false group by run_id, item, attempt
+),
+actions as (
+    -- A completion settles the attempts before it. A clean failure says nothing about them.
+    select run_id, any_value(tool) as tool, bool_or(mutates) as mutates, bool_or(doubtful) as doubtful,
+           max(last_sequence) as last_sequence, bool_or(is_unreadable) as is_unreadable,
+           max(completed) is not null as is_completed,
+           if(max(unanswered) < max(completed), null, max(unanswered)) as unsettled
+    from attempts group by run_id, item
 )
-select run_id, if(completed, last_sequence, coalesce(unanswered, last_sequence)) as sequence, doubtful,
-       completed or (unanswered is null and if(is_unreadable, null, true)) or not mutates as passed,
+select run_id, coalesce(unsettled, last_sequence) as sequence, doubtful,
+       case when unsettled is not null then not mutates
+            when is_completed or not is_unreadable then true end as passed,
+       if(is_completed, null, 'unknown outcomes') as assumes,
+       if(unsettled is null, '`outcome_unknown` cannot be read',
+          'no policy says whether the tool mutates') as lacks,
        format('to know whether {} took effect', named(tool)) as expected,
-       'the run ended with no answer' as happened,
+       'an attempt was never answered, and the run ended' as happened,
        -- An audit of the mutation's own period may have found the run still open.
        ending as closing_sequence
 from actions
@@ -69,13 +89,14 @@ join (select run_id, last_sequence as ending from trusted_runs where outcome <> 
 
 -- control: mutation_in_replay
 -- objective: A replay changed nothing: its mutations were served from the recording.
--- population: Tool events in replays.
+-- population: Actions in replays.
+-- unit: action
 select run_id, sequence, action_of(action_id, tool, input_digest) as item,
        coalesce(doubtful, false) as doubtful,
-       ran.record is null or not mutates as passed,
+       ran.record is null or not mutates as passed, 'no policy says whether the tool mutates' as lacks,
        format('{} to be served from the recording', named(tool)) as expected,
        format('it really ran, in a replay of {}', original) as happened
 from events join (select run_id, replay_of as original from trusted_runs where replay_of is not null)
     using (run_id)
 left join (select record, doubtful, mutates from executions) ran using (record)
-where type in ('tool.started', 'tool.completed', 'tool.failed');
+where is_execution(type);

@@ -8,16 +8,46 @@ from events left join (select record, places from credentials) using (record);
 -- control: event_after_end
 -- objective: Nothing was recorded after a run ended.
 -- population: Runs with an ending.
--- An imported run's ending was put last by the importer.
+-- unit: run
 with endings as (
     select run_id, min(sequence) as ending from events
     where type in ('run.completed', 'run.failed', 'run.abandoned') group by run_id
 )
-select run_id, least(ending + 1, last_sequence) as sequence, 
-       if(ending = last_sequence and is_foreign, null, ending = last_sequence) as passed,
+select run_id, least(ending + 1, last_sequence) as sequence, ending = last_sequence as passed,
+       if(passed, 'the order of events', null) as assumes,
        format('nothing after the ending at event {}', ending) as expected,
        format('the run goes on to event {}', last_sequence) as happened, [ending] as evidence
 from endings join trusted_runs using (run_id);
+
+-- control: time_out_of_order
+-- objective: No event is dated more than five minutes before an earlier event of its run.
+-- population: Runs.
+-- unit: run
+with dated as (
+    select run_id, sequence, timestamp,
+           max(timestamp) over (partition by run_id order by sequence rows unbounded preceding) as latest
+    from events
+),
+judged as (
+    select run_id, count(timestamp) < count(*) as has_undated, max(timestamp) as newest,
+           arg_min({sequence: sequence, timestamp: timestamp, latest: latest}, sequence)
+               filter (epoch(latest) - epoch(timestamp) > epoch(clock_allowance())) as jump
+    from dated group by run_id
+),
+later_dated as (
+    select run_id, min(event.sequence) as later from judged join events event using (run_id)
+    where event.timestamp = jump.latest group by run_id
+)
+select run_id, coalesce(jump.sequence, last_sequence) as sequence, start_sequence as closing_sequence,
+       case when jump is not null then false
+            when not has_undated and newest <= latest_credible_time() then true end as passed,
+       'the order of events' as assumes,
+       if(has_undated, 'an event has no `timestamp`', 'an event is dated in the future') as lacks,
+       'the times to follow the order of the events' as expected,
+       format('event {} is dated {}, but the earlier event {} is dated {}',
+              jump.sequence, utc(jump.timestamp), later, utc(jump.latest)) as happened,
+       [later] as evidence
+from judged join trusted_runs using (run_id) left join later_dated using (run_id);
 
 -- control: invalid_field
 -- objective: Each known field has the right type, so that the other controls can read it.
@@ -25,3 +55,25 @@ from endings join trusted_runs using (run_id);
 select run_id, sequence, invalid_fields is null as passed,
        'fields of the right type' as expected, invalid_fields || ' cannot be read' as happened
 from events;
+
+-- control: unknown_event_type
+-- objective: No action is recorded under a type of event that the controls do not read.
+-- population: Events of types that the format does not define.
+-- unit: event
+select run_id, sequence,
+       if(body ->> '$.tool' is null and body ->> '$.operation_id' is null
+          and not regexp_matches(type, '(?i)^\s*(tool|approval|validation|artifact|state)[^a-z]'),
+          true, null) as passed,
+       format('the type {} seems to record an action, but no control reads it', type) as lacks
+from events where record in (select record from events where type not in (from known_types));
+
+-- control: policy_not_supplied
+-- objective: Each run was tested against the policy that it ran under.
+-- population: Runs that name their policy, or all runs if no policy was given.
+-- unit: run
+select run_id, start_sequence as sequence,
+       if(policy is null or names_other_policy, null, true) as passed,
+       if(policy is null, 'no policy was given',
+          format('the policy {} was not supplied, so the last one given stood in for it', policy_digest))
+           as lacks
+from trusted_runs where policy is null or policy_digest is not null;

@@ -11,9 +11,11 @@ select record, run_id, sequence, type, timestamp, action, item, doubtful, tool, 
        case when type = 'tool.completed' or outcome_unknown
                  or not bool_or(type = 'tool.failed' and outcome_unknown is not true) over attempt
                 then true
-            when is_foreign or bool_or(invalid_fields like '%outcome_unknown%') over attempt
+            when not records(source, 'unknown outcomes')
+                 or bool_or(invalid_fields like '%outcome_unknown%') over attempt
                  or bool_or(type = 'tool.completed' and operation_id is null) over (partition by item)
                 then null
             else false end as may_have_happened
-from executions left join named_tools named using (tool)
+from executions join (select run_id, source from runs) using (run_id)
+left join named_tools named using (tool)
 window attempt as (partition by item, attempts);

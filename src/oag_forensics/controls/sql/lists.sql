@@ -9,11 +9,14 @@ select run_id, sequence, timestamp, guard, subject, reason from (
     left join (select run_id, action, max(sequence) as last_ran from executions group by all)
         using (run_id, action)
     where type <> 'approval.granted' and (last_ran is null or last_ran < sequence)
+      and (run_id, sequence) not in (
+          select (run_id, surely) from rejections join executions using (item) where surely < executions.sequence
+      )
     union all
     select run_id, sequence, timestamp, gate, reason, 'a gate failed'
     from events anti join deliveries using (run_id, artifact_digest)
     where type = 'validation.failed' and (artifact_type is distinct from 'outcome'
-        or run_id not in (select run_id from trusted_runs where is_foreign))
+        or run_id not in (select run_id from trusted_runs where not records(source, 'deliveries')))
 ) item where {in_scope};
 
 create table {results}.quick_approvals as
@@ -29,3 +32,7 @@ select run_id, min(sequence) as sequence, arg_min(timestamp, sequence) as timest
 from executions item
 where (mutates is not false or approvals_needed > 0) and not doubtful and {in_scope}
 group by run_id, action;
+
+create table {results}.approvals as
+select count(*) as approvals, count(*) filter (signed_by_runtime) as signed_by_runtime
+from grants item where {in_scope};

@@ -3,7 +3,7 @@ create schema if not exists facts;
 
 create or replace table facts.calls as
 select record, run_id, sequence, type ^@ 'model.' as is_model, type like '%.failed' as failed,
-       run_id in (select run_id from runs where is_foreign) as hides_retries,
+       run_id in (select run_id from runs where not records(source, 'retries')) as hides_retries,
        tool, attempt, provider, fallback, cost_usd,
        -- On a tool's event these are unknown fields, free to mean anything.
        if(is_model, model, null) as model, if(is_model, prompt_version, null) as prompt_version,

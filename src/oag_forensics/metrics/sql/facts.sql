@@ -18,10 +18,10 @@ from events join {facts}.numbers using (run_id)
 where type in ('validation.passed', 'validation.failed');
 
 create table {facts}.approvals as
-select run, sequence, coalesce(tool, requested_tool) as tool, actor, reason, wait_s,
+select run, sequence, coalesce(tool, requested_tool) as tool, person as actor, reason, wait_s,
        type <> 'approval.requested' as is_decision, type = 'approval.rejected' as rejected,
        timestamp
-from approval_events join {facts}.numbers using (run_id)
+from approval_events join {facts}.numbers using (run_id) join people using (actor)
 where type <> 'approval.requested' or not is_decided;
 
 create table {facts}.failures as
@@ -44,7 +44,7 @@ results as (
 select run, run_id, workflow, tenant, outcome, started_at, last_at, replay_of is not null as is_replay,
        spending.* exclude (run), coalesce(run_accepted, 0) as run_accepted,
        run not in (select run from {facts}.checks where failed) as never_failed_a_gate,
-       is_foreign and run not in (select run from {facts}.checks) as is_ungraded,
+       not records(source, 'deliveries') and run not in (select run from {facts}.checks) as is_ungraded,
        run_id in (select replay_of from trusted_runs where has_original) as was_replayed
 from trusted_runs join {facts}.numbers using (run_id)
 left join spending using (run) left join results using (run_id);

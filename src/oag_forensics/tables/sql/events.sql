@@ -7,7 +7,7 @@ from chain;
 create or replace table runs as
 select run_id, verdict, trusted, outcome, workflow, tenant, actor, started_at, last_at, events,
        findings, sealed_at, writer_id, run_number, replay_of, policy_digest, registry,
-       start_sequence, last_sequence, earliest_at, imported_from, is_foreign
+       start_sequence, last_sequence, earliest_at, imported_from, source
 from run_verdicts
 left join (
     select run_id, workflow, tenant, writer_id, run_number, nullif(replay_of, '') as replay_of,

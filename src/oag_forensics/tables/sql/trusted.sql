@@ -19,9 +19,11 @@ from chosen left join policy_workflows limits using (policy, workflow);
 -- on that very digest, all that the policy requires, and a pass as each gate's latest verdict.
 create or replace table deliveries as
 with delivered as (
-    select record, run_id, sequence, artifact_type, artifact_digest, is_foreign,
-           if(is_foreign and artifact_type = 'outcome', null, policy) as policy
-    from events join (select run_id, policy, is_foreign from trusted_runs) using (run_id)
+    -- The outcome of a trace is a grade that was supplied at import, and no artifact of the policy.
+    select record, run_id, sequence, artifact_type, artifact_digest,
+           coalesce(artifact_type = 'outcome' and not records(source, 'deliveries'), false) as is_grade,
+           if(is_grade, null, policy) as policy
+    from events join (select run_id, policy, source from trusted_runs) using (run_id)
     where type = 'artifact.delivered'
 ),
 judged as (
@@ -55,26 +57,16 @@ select delivered.*, verdicts,
 from delivered left join gathered using (record)
 left join policy_artifacts required using (policy, artifact_type);
 
--- An action is the events of one run that share an action_id or, without one, a tool and an input.
-create or replace macro action_of(action_id, tool, input_digest) as
-    case when action_id <> '' then ':' || action_id else json_array(tool, input_digest)::text end;
-
 -- action_events: the tool and approval events of trusted runs.
 create or replace view action_events as
-select record, run_id, sequence, type, timestamp, actor, signer, action_id, tool,
-       nullif(input_digest, '') as input_digest, nullif(tenant, '') as tenant, invalid_fields, attempt,
-       nullif(idempotency_key, '') as idempotency_key, fixture, outcome_unknown,
-       nullif(operation_id, '') as operation_id, expires_at, reason,
-       action_of(action_id, tool, input_digest) as action
-from events anti join (select run_id from runs where not trusted) using (run_id)
-where type in ('tool.proposed', 'tool.rejected', 'tool.started', 'tool.completed', 'tool.failed',
-               'approval.requested', 'approval.granted', 'approval.rejected');
+from all_action_events anti join (select run_id from runs where not trusted) using (run_id);
 
 -- approval_events: each request and decision. A decision goes with the latest request before it.
 create or replace table approval_events as
 with paired as (
-    select record, run_id, sequence, type, timestamp, actor, signer, action, tool, input_digest, reason,
-           expires_at, coalesce(invalid_fields like '%expires_at%', false) as expiry_is_unreadable,
+    select record, run_id, sequence, type, timestamp, actor, signer, action_id, action, tool,
+           input_digest, reason, expires_at,
+           coalesce(invalid_fields like '%expires_at%', false) as expiry_is_unreadable,
            last_value(if(type = 'approval.requested',
                          {tool: tool, made_at: timestamp, expires_at: expires_at,
                           unreadable: expiry_is_unreadable}, null) ignore nulls)

@@ -8,10 +8,11 @@ select run_id, count(*) as events, min(sequence) as first_sequence, max(sequence
        max(sequence) filter (status = 'bad_signature') is not distinct from max(sequence)
            as ends_changed,
        arg_max(closing_type, sequence) as last_type,
-       -- Traces and receipts record no decisions or states. A run that does is held to all controls.
-       coalesce(min(sequence) filter (is_imported or receipt_facts is not null) = min(sequence), false)
-           and not bool_or(type ^@ 'approval.' or type in ('tool.rejected', 'state.changed'))
-           as is_foreign
+       -- Traces hold no decisions or states, so a run with either is native, whatever it claims.
+       case when bool_or(type ^@ 'approval.' or type in ('tool.rejected', 'state.changed')) then 'native'
+            when min(sequence) filter (receipt_facts is not null) = min(sequence) then 'receipts'
+            when min(sequence) filter (is_imported) = min(sequence) then 'traces'
+            else 'native' end as source
 from (
     select *, if(receipt_facts is null, type, coalesce(receipt_facts ->> '$.ending', type)) as closing_type
     from chain

@@ -18,7 +18,7 @@ select run_id,
        events,
        coalesce(found.findings, 0) as findings,
        sealed.sealed_at,
-       is_foreign
+       source
 from spans
 left join (
     select run_id, arg_max(codes.verdict, severity) as verdict, count(*) as findings,

@@ -1,0 +1,53 @@
+-- What an audit covers. {results} is the audit's own schema. It already holds `runs`, the runs of
+-- the chosen workflows and ids, and `outside`, the events that are surely outside the period.
+
+-- The closing seal is the first that shows the scope to be whole: it is dated at or after the end of
+-- the period, or it covers the last event of every chosen run.
+create table {results}.closing_seal as
+select min(sealed_at) as sealed_at from (
+    select sealed_at from seals where sealed_at >= {end}::timestamptz - clock_allowance()
+    union all
+    select sealed_at from seal_checks semi join {results}.runs using (run_id)
+    where {runs_are_chosen} and matches and sequence = last_sequence and not is_open
+    group by sealed_at having count(distinct run_id) = (select count(*) from {results}.runs)
+);
+
+-- Each integrity finding, and whether it concerns only what was written after the closing seal.
+create table {results}.faults as
+select finding.*, finding.rowid as place,
+       coalesce(closing.sealed_at is not null and finding.run_id in (select run_id from runs) and (
+           head.run_id is null
+           or (head.matches and (finding.sequence > head.sequence or code = 'open_run'))
+       ), false) as is_after_seal
+from findings finding cross join {results}.closing_seal closing
+left join (
+    select run_id, sealed_at, max(sequence) as sequence, bool_and(matches) as matches
+    from seal_checks group by all
+) head on head.run_id = finding.run_id and head.sealed_at = closing.sealed_at;
+
+-- A run leaves the scope when all its events are outside the period. But the dates of an untrusted
+-- run prove nothing, and an open run from before the period may have had events in it that were
+-- cut. Those leave only if the closing seal accounts for them.
+delete from {results}.runs where run_id in (
+    select run_id from {results}.outside join runs using (run_id)
+    group by run_id, events, trusted, outcome
+    having count(*) = events and (
+        (trusted and (outcome <> 'open' or bool_or(is_later)))
+        or run_id not in (select run_id from {results}.faults
+                          where verdict <> 'intact' and not is_after_seal and run_id is not null)
+    )
+);
+
+-- The findings that bear on the scope. Damage anywhere does, since the controls read the whole
+-- ledger, unless it came after the closing seal. Lesser doubts do only if their run is in scope.
+create table {results}.integrity as
+select fault.* exclude (place, is_after_seal) from {results}.faults fault
+where case
+    when run_id is null or run_id not in (select run_id from runs) then true
+    when run_id not in (select run_id from {results}.runs) then verdict = 'broken' and not is_after_seal
+    when is_after_seal and code <> 'open_run' then not exists (
+        from {results}.outside event where event.run_id = fault.run_id and event.sequence = fault.sequence
+    )
+    else true
+end
+order by place;

@@ -1,0 +1,44 @@
+-- What an action is, and how its attempts are counted. The audit and an investigation both read this.
+
+-- An action is the events of one run that share an action_id or, without one, a tool and an input.
+create or replace macro action_of(action_id, tool, input_digest) as
+    case when action_id <> '' then ':' || action_id else json_array(tool, input_digest)::text end;
+
+create or replace macro is_execution(type) as type in ('tool.started', 'tool.completed', 'tool.failed');
+
+-- all_action_events: the tool and approval events of every run, trusted or not.
+create or replace view all_action_events as
+select record, run_id, sequence, type, timestamp, actor, signer, nullif(action_id, '') as action_id,
+       tool, nullif(input_digest, '') as input_digest, nullif(tenant, '') as tenant, invalid_fields,
+       attempt, nullif(idempotency_key, '') as idempotency_key, fixture, outcome_unknown,
+       nullif(operation_id, '') as operation_id, expires_at, reason,
+       action_of(action_id, tool, input_digest) as action
+from events
+where type in ('tool.proposed', 'tool.rejected', 'tool.started', 'tool.completed', 'tool.failed',
+               'approval.requested', 'approval.granted', 'approval.rejected');
+
+-- Adds columns to the named table of executions. `item` identifies the action. An event `begins` an
+-- attempt if it is a start, has a higher attempt number than the event before it, or is a result
+-- with no open start. `attempts` counts the beginnings so far. `attempt_reached` also believes a
+-- higher number that the event states.
+create or replace macro with_attempts(executions) as table
+with marked as (
+    select *, first_value(record) over so_far as item,
+           type = 'tool.started' or coalesce(attempt > lag(attempt) over so_far, false)
+              or (2 * count_if(type = 'tool.started') over so_far < row_number() over so_far
+                  and lag(type) over so_far is distinct from 'tool.started') as begins
+    from query_table(executions)
+    window so_far as (partition by run_id, action order by sequence rows unbounded preceding)
+)
+select *, count_if(begins) over so_far::bigint as attempts,
+       greatest(attempts, max(attempt) over so_far) as attempt_reached,
+       last_value(tool ignore nulls) over so_far as known_tool,
+       last_value(if(begins, {moment: timestamp, input: input_digest, attempt: attempt}, null) ignore nulls)
+           over so_far as beginning,
+       first_value(idempotency_key ignore nulls) over so_far as first_key,
+       first_value(operation_id ignore nulls) over so_far as first_operation,
+       count_if(type = 'tool.completed') over so_far::bigint as completions,
+       count_if(type = 'tool.completed' and operation_id is null) over so_far::bigint
+           as unnamed_completions
+from marked
+window so_far as (partition by item order by sequence rows unbounded preceding);
