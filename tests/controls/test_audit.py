@@ -17,7 +17,8 @@ DAY = 86_400
 
 
 def test_a_period_keeps_an_approval_from_before_it(case_of):
-    approved = story(granted(timestamp=at(5)), completed(timestamp=at(DAY)))
+    ending = {"type": "run.completed", "timestamp": at(DAY)}
+    approved = chain("r", [START, granted(), completed(timestamp=at(DAY)), ending])
     before, after = (
         story(completed(idempotency_key=n), run_id=n, at=t) for n, t in (("b", 9), ("a", 2 * DAY))
     )

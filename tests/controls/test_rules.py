@@ -97,7 +97,7 @@ STORIES = {
         [("rejected_action_ran", 3)],
     ),
     "an attempt dated before its late approval": (
-        [asked(expires_at=at(100)), granted(timestamp=at(5000)), completed()],
+        [asked(expires_at=at(100)), granted(timestamp=at(200)), completed()],
         [("approval_expired", 3)],
     ),
     "a fresh approval after one that expired": (
@@ -164,6 +164,76 @@ STORIES = {
         [granted(), completed(outcome_unknown=True, **FAILED), completed(**FAILED)],
         [("outcome_unknown", 2)],
     ),
+    "a late answer to an earlier attempt is no further attempt": (
+        [
+            granted(),
+            *(
+                step
+                for n in (1, 2)
+                for step in (started(attempt=n), completed(attempt=n, **FAILED))
+            ),
+            started(attempt=3),
+            completed(attempt=3),
+            completed(attempt=1),
+        ],
+        [],
+    ),
+    "an unanswered attempt before a clean failure": (
+        [granted(), started(), started(), completed(**FAILED)],
+        [("outcome_unknown", 2)],
+    ),
+    "an unanswered attempt before a clean failure that has no start": (
+        [granted(), started(attempt=1), completed(attempt=2, **FAILED)],
+        [("outcome_unknown", 2)],
+    ),
+    "an unanswered attempt that claims the number of the next": (
+        [granted(), started(attempt=1), started(attempt=1), completed(attempt=1, **FAILED)],
+        [("outcome_unknown", 3)],
+    ),
+    "an unanswered attempt after the completion": (
+        [granted(), started(), completed(), started()],
+        [("outcome_unknown", 4)],
+    ),
+    "an unanswered attempt that a completion settles": (
+        [granted(), started(), started(), completed()],
+        [],
+    ),
+    "overlapping attempts that both fail cleanly": (
+        [
+            granted(),
+            *(started(attempt=n) for n in (1, 2)),
+            *(completed(attempt=n, **FAILED) for n in (1, 2)),
+        ],
+        [],
+    ),
+    "a rejection that comes while the attempt is under way": (
+        [granted(), started(), granted(type="approval.rejected"), completed()],
+        [],
+    ),
+    "a rejection by id of an action that runs without its id": (
+        [granted(type="approval.rejected"), *(s(action_id=ABSENT) for s in (granted, completed))],
+        [("rejected_action_ran", 3)],
+    ),
+    "a rejection with no id, of another input": (
+        [
+            granted(),
+            granted(type="approval.rejected", action_id=ABSENT, input_digest="x"),
+            completed(),
+        ],
+        [],
+    ),
+    "a clock set back by less than five minutes": (
+        [granted(timestamp=at(290)), completed()],
+        [],
+    ),
+    "an approval dated after its payment": (
+        [granted(timestamp=at(310)), completed()],
+        [("time_out_of_order", 2)],
+    ),
+    "a clock that slips back in small steps": (
+        [{"type": "note", "timestamp": at(seconds)} for seconds in (600, 400, 200)],
+        [("time_out_of_order", 3)],
+    ),
     "leaving a state whose gate failed last": (
         [
             {
@@ -195,7 +265,9 @@ STORIES = {
 @pytest.mark.parametrize("name", STORIES)
 def test_each_story_gives_exactly_its_exceptions(case_of, name):
     steps, expected = STORIES[name]
-    assert exceptions(case_of(story(*steps)).audit()) == expected
+    audit = case_of(story(*steps)).audit()
+    assert exceptions(audit) == expected
+    assert audit.conclusion == ("exceptions" if expected else "no exceptions")
 
 
 @pytest.mark.parametrize(
@@ -204,12 +276,20 @@ def test_each_story_gives_exactly_its_exceptions(case_of, name):
         ("approval_expired", [granted(expires_at=at(9)), completed(timestamp=ABSENT)], {}),
         ("actor_not_permitted", [granted(), completed(timestamp=ABSENT)], {}),
         ("tenant_crossed", [granted(), completed()], {"tenant": ABSENT}),
-        ("tenant_crossed", [granted(), completed(tenant="")], {"tenant": ""}),
+        ("tenant_crossed", [granted(), completed(tenant="")], {}),
         ("tool_not_allowed", [granted(), completed()], {"workflow": ABSENT}),
         ("tool_not_allowed", [granted(), completed()], {"tools": ABSENT}),
         ("approval_missing", [completed(fixture=True)], {"replay_of": "absent"}),
         ("approval_missing", [completed(fixture=True)], {"replay_of": "r"}),
         ("mutation_in_replay", [completed(fixture=True)], {"replay_of": "absent"}),
+        ("time_out_of_order", [{"type": "note", "timestamp": ABSENT}], {}),
+        ("unknown_workflow", [], {"workflow": ABSENT}),
+        ("policy_not_supplied", [], {"policy_digest": "sha256:other"}),
+        (
+            "rejected_action_ran",
+            [{"type": "tool.rejected", "tool": "pay"}, granted(), completed()],
+            {},
+        ),
     ],
 )
 def test_what_cannot_be_tested_is_neither_passed_nor_an_exception(case_of, code, steps, start):
@@ -238,7 +318,10 @@ def test_runs_that_replay_each_other_excuse_nothing(case_of):
 
 def test_a_start_dated_in_the_future_buys_no_time(case_of):
     events = story({"type": "note", "timestamp": at(300_000)}, timestamp=at(400_000))
-    assert [code for code, _ in exceptions(case_of(events).audit())] == ["limit_exceeded"]
+    assert [code for code, _ in exceptions(case_of(events).audit())] == [
+        "limit_exceeded",
+        "time_out_of_order",
+    ]
 
 
 def test_one_untestable_item_makes_a_control_partly_tested(case_of):
@@ -332,7 +415,11 @@ def test_whatever_the_runtime_permits_raises_no_exception(forge):
             outcome = world.runtime.resume(workflow, outcome.run_id)
     audit = forge.load(policy=policies).audit()
     assert (audit.excluded_runs, set(audit.findings.code) - {"outcome_unknown"}) == (0, set())
-    assert set(audit.controls.query("tested == 0").code) <= {"mutation_in_replay"}
+    assert set(audit.controls.query("tested == 0").code) == {
+        "mutation_in_replay",
+        "unknown_event_type",
+    }
+    assert list(audit.untested.lacks.unique()) in ([], ["an event is dated in the future"])
 
 
 @pytest.mark.parametrize("claims_at", [0, 1])

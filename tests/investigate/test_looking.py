@@ -116,7 +116,8 @@ def test_a_diff_shows_versions_divergence_and_fields(incident):
 def test_what_was_approved_against_what_ran(incident):
     [row] = incident.run(INPUT_CHANGED).approved_against_ran.itertuples()
     assert (row.same, row.field, row.ran) == (False, "account", "ACC-9999")
-    assert list(incident.run(PAID_TWICE).approved_against_ran.same) == [True]
+    paid_twice = incident.run(PAID_TWICE).approved_against_ran
+    assert (paid_twice.same.any(), "duplicate_effect" in paid_twice.why.iloc[-1]) == (False, True)
 
 
 def test_field_differences_tell_types_and_absence_apart():
@@ -176,7 +177,8 @@ def test_what_ran_is_held_against_its_own_approval(forge):
         pair("tool.started", "fourth"),
     ]
     compared = forge.load(chain("r", steps)).run("r").approved_against_ran
-    assert list(zip(compared.approval, compared.same, strict=True)) == [(1, True), (3, False)]
+    changed = compared[compared.field != ""]
+    assert (set(compared.approval), list(changed.approval)) == ({1, 3}, [3])
 
 
 def test_only_the_last_note_may_be_cut_short(tmp_path):

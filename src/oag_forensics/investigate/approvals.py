@@ -98,6 +98,8 @@ def _rows(run: RunRecord, pairs: list[_Pair], objections: list[Row]) -> list[Row
         for pair in pairs
         for difference in _differences(run, *pair)
     ]
+    if rows:  # they show a mismatch in more detail than the audit does
+        objections = [each for each in objections if each.get("code") != "approval_mismatch"]
     rows += [_row(pairs[-1], each["result"], each["why"]) for each in objections]
     return rows or [_row(pair, "same", "") for pair in pairs]
 

@@ -76,7 +76,7 @@ actions as (
 )
 select run_id, coalesce(unsettled, last_sequence) as sequence, doubtful,
        case when unsettled is not null then not mutates
-            when is_completed or not is_unreadable then true end as passed,
+            when is_completed or is_unreadable is not true then true end as passed,
        if(is_completed, null, 'unknown outcomes') as assumes,
        if(unsettled is null, '`outcome_unknown` cannot be read',
           'no policy says whether the tool mutates') as lacks,

@@ -18,20 +18,23 @@ where type in ('tool.proposed', 'tool.rejected', 'tool.started', 'tool.completed
                'approval.requested', 'approval.granted', 'approval.rejected');
 
 -- Adds columns to the named table of executions. `item` identifies the action. An event `begins` an
--- attempt if it is a start, has a higher attempt number than the event before it, or is a result
--- with no open start. `attempts` counts the beginnings so far. `attempt_reached` also believes a
--- higher number that the event states.
+-- attempt if it is a start, has a higher attempt number than those before it, or is a result
+-- with no open start. A late answer to an earlier attempt begins none. `attempts` counts the
+-- beginnings so far. `attempt_reached` also believes a higher number that an event states.
 create or replace macro with_attempts(executions) as table
 with marked as (
     select *, first_value(record) over so_far as item,
-           type = 'tool.started' or coalesce(attempt > lag(attempt) over so_far, false)
-              or (2 * count_if(type = 'tool.started') over so_far < row_number() over so_far
-                  and lag(type) over so_far is distinct from 'tool.started') as begins
+           count_if(type = 'tool.started') over so_far as starts,
+           max(attempt) over (so_far rows between unbounded preceding and 1 preceding) as highest_before,
+           case when type = 'tool.started' or attempt > highest_before then true
+                when attempt < highest_before and attempt <= starts then false
+                else 2 * starts < row_number() over so_far
+                     and lag(type) over so_far is distinct from 'tool.started' end as begins
     from query_table(executions)
-    window so_far as (partition by run_id, action order by sequence rows unbounded preceding)
+    window so_far as (partition by run_id, action order by sequence)
 )
-select *, count_if(begins) over so_far::bigint as attempts,
-       greatest(attempts, max(attempt) over so_far) as attempt_reached,
+select * exclude (starts, highest_before), count_if(begins) over so_far::bigint as attempts,
+       greatest(attempts, attempt, highest_before) as attempt_reached,
        last_value(tool ignore nulls) over so_far as known_tool,
        last_value(if(begins, {moment: timestamp, input: input_digest, attempt: attempt}, null) ignore nulls)
            over so_far as beginning,

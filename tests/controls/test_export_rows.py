@@ -1,0 +1,72 @@
+"""Totals, footers, rows with no id, and several exports."""
+
+import pytest
+
+from tests.controls.conftest import completed, granted, story
+
+
+@pytest.fixture
+def reconcile(case_of, tmp_path):
+    steps = [
+        step
+        for name in ("op_1", "op_2")
+        for step in (
+            granted(action_id=name),
+            completed(action_id=name, operation_id=name, idempotency_key=name),
+        )
+    ]
+    case = case_of(story(*steps))
+
+    def audit(*texts):
+        paths = [tmp_path / f"{number}.csv" for number in range(len(texts))]
+        for path, text in zip(paths, texts, strict=True):
+            path.write_text(text, "utf-8")
+        return case.audit(reconcile=paths)
+
+    return audit
+
+
+PLAIN = "operation_id,amount\nop_1,900\nop_2,1100.50\n"
+GERMAN = "Datum;operation_id;Betrag\n1.7.;op_1;900,00 €\n2.7.;op_2;1.100,50 €\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "conclusion"),
+    [
+        (PLAIN + "Total EUR,2000.50\n\nReport generated 1 Oct 2026", "no exceptions"),
+        (PLAIN + 'Summe:,"2,000.50"', "no exceptions"),
+        (PLAIN + "合計,2000.5\n-----", "no exceptions"),
+        (GERMAN + "Summe;;2.000,50 €\nSeite 1 von 1;;", "no exceptions"),
+        (PLAIN + "Summe,7000", "incomplete"),
+        (PLAIN + "manual payment,7000", "incomplete"),
+        (PLAIN + ",2000.50", "incomplete"),
+        (PLAIN.replace("op_2", "Summe,900\nop_2"), "incomplete"),
+        (GERMAN + "3.7.;;7.000,00 €", "incomplete"),
+        ("payee,operation_id\nAl,op_1\nBo,op_2\nCy,", "incomplete"),
+        ("operation_id\nop_1\nop_2\nSumme", "incomplete"),
+        (PLAIN + "op_3,2000.50", "exceptions"),
+        (PLAIN + "op_ghost,5", "exceptions"),
+        (PLAIN + "4711", "exceptions"),
+    ],
+)
+def test_a_row_is_set_aside_only_where_the_file_shows_that_it_is_no_operation(
+    reconcile, text, conclusion
+):
+    assert reconcile(text).conclusion == conclusion
+
+
+def test_the_result_names_the_lines_that_were_set_aside(reconcile):
+    audit = reconcile(PLAIN + "Total,2000.50\nPrinted today")
+    assert "that are totals, footers or headers: 4, 5." in repr(audit)
+
+
+def test_every_export_is_read(reconcile):
+    july, august = "operation_id\nop_1\n", "operation_id\nop_2\n"
+    assert reconcile(july, august).conclusion == "no exceptions"
+    [found] = reconcile(july + "op_9", august).findings.itertuples()
+    assert (found.code, found.file[-5:], found.line) == ("effect_without_record", "0.csv", 3)
+
+
+def test_exports_that_overlap_are_neither_clean_nor_accused(reconcile):
+    audit = reconcile(PLAIN, "operation_id\nop_2\n")
+    assert (audit.conclusion, "they may overlap" in repr(audit)) == ("incomplete", True)

@@ -1,0 +1,58 @@
+"""Compare and the context say what the audit says."""
+
+import pytest
+
+from oag_forensics.views.comparisons import approvals_sheet
+from tests.controls.conftest import case_of, completed, granted, started, story  # noqa: F401
+from tests.controls.test_rules import FAILED, STORIES
+from tests.forge import at
+
+NOT_AS_APPROVED = {
+    "paid twice": [granted(), completed(), completed(operation_id="2")],
+    "unapproved": [completed()],
+    "unapproved, beside an approved one": [
+        granted(),
+        completed(),
+        completed(action_id="b", idempotency_key="b"),
+    ],
+    "rejected": [granted(), granted(type="approval.rejected"), completed()],
+    "before its approval": [started(), granted(), completed()],
+    "dated before its approval": [granted(timestamp=at(9000)), completed()],
+    "approved by the requester": [granted("gus"), completed()],
+    "a tool that the policy lacks": [granted(), completed(), completed(action_id="b", tool="wire")],
+}
+
+
+def compared(case):
+    return approvals_sheet(case.run("r")._approved_against_ran()).word
+
+
+@pytest.mark.parametrize("name", NOT_AS_APPROVED)
+def test_compare_does_not_say_same_where_the_audit_objects(case_of, name):  # noqa: F811
+    assert compared(case_of(story(*NOT_AS_APPROVED[name]))) == "diverged"
+
+
+def test_compare_says_same_only_with_the_evidence(case_of, forge):  # noqa: F811
+    events = story(granted(), completed(), completed(action_id="b", tool="lookup"))
+    assert compared(case_of(events)) == "same"
+    assert compared(forge.load()) == "unproven"
+    assert compared(forge.load(keys=None, policy=forge.folder / "policy.toml")) == "unproven"
+    assert (
+        compared(case_of(story(granted(), completed(), {"type": "x", "tool": "pay"}))) == "unproven"
+    )
+
+
+def test_the_context_counts_attempts_as_the_audit_does(case_of):  # noqa: F811
+    case = case_of([e for name, (steps, _) in STORIES.items() for e in story(*steps, run_id=name)])
+    case.audit()
+    counted = case.sql(
+        "select run_id, max(attempt_reached) as attempts from executions group by all"
+    )
+    for run_id, attempts in counted.itertuples(index=False):
+        assert max(action.attempts for action in case.run(run_id).context().actions) == attempts
+    assert case.run("attempts that all claim to be the first").context().actions[0].attempts == 4
+
+
+def test_the_context_does_not_take_a_clean_failure_for_an_earlier_answer(case_of):  # noqa: F811
+    case = case_of(story(granted(), started(), started(), completed(**FAILED)))
+    assert case.run("r").context().actions[0].status == "unknown"
