@@ -5,7 +5,14 @@ import re
 
 import pytest
 
-from oag_forensics.ledger.credentials import HINT_PATTERN, find_credentials, redact
+from oag_forensics.ledger.credentials import (
+    HINT_PATTERN,
+    find_credentials,
+    redact,
+    redact_certain,
+    shorten_redacted,
+)
+from oag_forensics.words import shortened
 
 BODY = "a1B2c3D4" * 5
 SECRETS = [
@@ -28,6 +35,8 @@ SECRETS = [
     ("password:{}", "hunter2hunter2"),
     ("Server=x;Pwd={};", "swordfish"),
     ("VAULT_TOKEN={}", BODY),
+    ("ACME_TOKEN={}", BODY),
+    ("Endpoint=x;AccountKey={};", BODY),
 ]
 HARMLESS = [
     "sha256:" + "ab12" * 16,
@@ -51,7 +60,7 @@ def test_a_credential_is_found_and_redacted(around, secret):
     value = {"error": [around.format(secret)]}
     assert secret in {found for _, _, found in find_credentials(value)}
     assert re.search(HINT_PATTERN, json.dumps(value, separators=(",", ":")))
-    assert redact(value) == {"error": [around.format("[REDACTED]")]}
+    assert redact(value) == redact_certain(value) == {"error": [around.format("[REDACTED]")]}
     assert not list(find_credentials(redact(value)))
 
 
@@ -72,13 +81,77 @@ def test_ordinary_text_is_left_alone(text):
         {"Authorization": "Basic dXNl"},
         [["Authorization", "Basic dXNl"]],
         {"name": "DB_PASSWORD", "value": "abc"},
+        {"api_key": "abc"},
+        {"X-Api-Key": "abc"},
+        {"aws_secret_access_key": "abc"},
+        {"access_token": BODY},
+        {"warehouse_password": "Tr0ub4dor"},
+        {"acme_secret": BODY},
+        {"http.request.header.authorization": "Bearer abc"},
     ],
-    ids=range(9),
+    ids=range(16),
 )
 def test_a_fields_name_gives_a_secret_away(value):
     [(_, _, secret)] = find_credentials(value)
-    assert secret not in json.dumps(redact(value))
+    assert secret not in json.dumps([redact(value), redact_certain(value)])
     assert re.search(HINT_PATTERN, json.dumps(value))
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"favourite_cookie": "oatmeal"},
+        {"cookie": "oatmeal"},
+        {"trade_secret": "more butter"},
+        {"is_secret": 1},
+        {"forgot_password": "yes"},
+        {"has_api_key": "no"},
+        {"account_key": "ACC-2026-000000000000017"},
+        {"pwd": "/home/gus"},
+        {"payment_token": BODY},
+        {"authorization": "AUTH-2026-0000012345"},
+        {"name": "favourite_cookie", "value": "oatmeal"},
+        {"note": "trade_secret=butter, forgot_password='true again'"},
+        {"note": "https://example.com/?share_token=" + BODY},
+    ],
+    ids=str,
+)
+def test_a_guess_is_hidden_for_display_but_neither_redacted_nor_reported(value):
+    assert (redact_certain(value), list(find_credentials(value))) == (value, [])
+    assert redact(value) != value
+
+
+def test_a_credential_within_a_doubtful_value_is_still_found():
+    text = "trade_secret=x:password=" + "swordfish"
+    assert redact_certain(text) == "trade_secret=x:password=[REDACTED]"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(redact(around.format(secret)) for around, secret in SECRETS),
+        *HARMLESS,
+        "api_key=load_the_key() and password=abcde then",
+        '{"password": "<your password>"}',
+    ],
+)
+def test_no_cut_makes_text_look_like_a_credential(text):
+    for width in range(1, len(text) + 2):
+        cut = shorten_redacted(text, width)
+        assert (len(cut) <= width, list(find_credentials(cut))) == (True, [])
+        assert text.startswith(cut.removesuffix("…"))
+        assert cut.count("[R") == cut.count("[REDACTED]")
+
+
+@pytest.mark.parametrize(("around", "secret"), SECRETS, ids=range(len(SECRETS)))
+def test_a_marker_that_an_older_ledger_cut_is_no_credential(around, secret):
+    text = redact(around.format(secret)) + " and more"
+    for width in range(1, len(text)):
+        assert not list(find_credentials(shortened(text, width)))
+
+
+def test_a_real_credential_that_was_cut_is_still_one():
+    assert list(find_credentials("password=" + "swordf…"))
 
 
 def test_but_not_every_token_is_one():

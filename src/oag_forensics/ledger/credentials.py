@@ -1,4 +1,8 @@
-"""What looks like a credential. The runtime redacts these, the audit finds them, exports mask them.
+"""Finding credentials, at two levels of confidence.
+
+`redact_certain` and `find_credentials` know only what is a credential beyond doubt. The runtime
+stores data by that rule and the audit judges by it, so neither acts on a guess. `redact` also
+hides whatever might be one, such as a `favourite_cookie`, and is meant for display.
 
 General secret scanners flag every digest and signature, so this knows shapes and names instead.
 """
@@ -8,8 +12,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from oag_forensics.ledger.credential_names import names_a_credential
+
 REDACTED = "[REDACTED]"
 Span = tuple[int, int]
+Finder = Callable[[str], Iterable[Span]]
+# Older ledgers have payloads that were stored with all of these guesses redacted, and a paused run
+# is matched with its record by redacting in the same way. A change here can strand such a run.
 _NAMES = r"passw(?:or)?ds?|pwd|passphrase|secret|(?:api|access|private|secret|account)[_-]?key"
 _SECRET_FIELD = re.compile(rf"(?:{_NAMES}|cookie)$", re.IGNORECASE)
 # These names also serve harmless ends (token = "USDC"), so the value must look random as well.
@@ -25,11 +34,18 @@ _PLACEHOLDER = re.compile(
     r"|sha256:\w{64}|null|none|true|false)$",
     re.IGNORECASE,
 )
+# A value that was redacted already, or a placeholder that was cut when its message was shortened.
+_PLACEHOLDER_IN_TEXT = re.compile(
+    r".*\[REDACTED\]|(?:.*\[[REDACT]*|\$[A-Z_]*|\$?\{+[\w. ]*\}*|<[\w -]*>?|[*x•]+)…"
+)
+_NAME = re.compile(r"[\w-]+")
+_LONGEST_NAME, _LONGEST_VALUE = 80, 1000
 
 
 class _Shape(NamedTuple):
     hint: str  # in the JSON of every match, whatever the case; DuckDB looks for these first
     pattern: str  # its last group is the secret
+    is_by_name: bool = False  # only the name before the value suggests that it is a secret
 
 
 _START = r"(?<![A-Za-z0-9])"
@@ -64,12 +80,14 @@ _SHAPES = {
         # Unquoted, prose ("password: expired") and code ("password=password)") have no digit.
         rf"(?i:{_NAMES}){_QUOTED}|(?i:{_NAMES})=({_BARE}{{6,}}+)(?![(),])"
         rf"|(?i:{_NAMES}) ?[:=] ?{_HAS_DIGIT}({_BARE}{{8,}}+)(?!\()",
+        is_by_name=True,
     ),
     "a named token": _Shape(
         "token[^s]",
         rf"(?i:(?<!page_)(?<!page)(?<!next_)(?<!next)token)"
         rf"\\?[\"']? ?[:=] ?\\?[\"']?{_HAS_DIGIT}(?!0x)"
         r"([\w+/.~-]{16,}=*)",
+        is_by_name=True,
     ),
 }
 _HINTS = "|".join(shape.hint for shape in _SHAPES.values())
@@ -80,45 +98,71 @@ _PATTERNS = {kind: re.compile(shape.pattern) for kind, shape in _SHAPES.items()}
 
 
 def find_credentials(value: Any, field: str = "") -> Iterator[tuple[str, str, str]]:
-    """(field, kind, secret) for each credential in JSON data."""
+    """(field, kind, secret) for each certain credential in JSON data."""
     if isinstance(value, dict | list):
         for key, name, item in _members(value, field):
             yield from find_credentials(key)
             yield from find_credentials(item, name)
-    elif _is_secret_field(field, value):
+    elif _is_secret_field(field, value, guess=False):
         yield field, "a named secret", str(value)
     elif isinstance(value, str):
-        yield from ((field, kind, value[start:end]) for start, end, kind in _spans(value))
+        for start, end, kind in _spans(value, guess=False):
+            yield field, kind, value[start:end]
+
+
+def redact_certain(value: Any, known: Sequence[str] = ()) -> Any:
+    """JSON data or bytes, with each certain credential and each of the `known` secrets replaced."""
+    return _redact(value, _finder_of(known), "", guess=False)
 
 
 def redact(value: Any, known: Sequence[str] = ()) -> Any:
-    """JSON data or bytes, with each credential and each of the `known` secrets replaced."""
+    """As `redact_certain`, but what only might be a credential is replaced too."""
+    return redact_also(value, _finder_of(known))
 
+
+def redact_also(value: Any, find: Finder | None) -> Any:
+    """As `redact`, where `find` gives the places of known secrets in a text."""
+    return _redact(value, find, "", guess=True)
+
+
+def shorten_redacted(text: str, width: int) -> str:
+    """Cut redacted text to `width` characters, at a place that leaves nothing like a credential."""
+    if len(text) <= width:
+        return text
+    end = width - 1
+    if (marker := text.find(REDACTED, max(0, end - len(REDACTED) + 1))) in range(end):
+        end = marker
+    # A cut can take away what showed a value to be harmless, as in `api_key=load_the_key()`.
+    while starts := [at for at, to, _ in _spans(f"{text[:end]}…", guess=False) if to >= end]:
+        end = min(*starts, end - 1)
+    return f"{text[:end]}…"
+
+
+def _finder_of(known: Sequence[str]) -> Finder | None:
     def places_in(text: str) -> Iterator[Span]:
         for secret in filter(text.__contains__, known):
             yield from (match.span() for match in re.finditer(re.escape(secret), text))
 
-    return redact_also(value, places_in if known else None)
+    return places_in if known else None
 
 
-def redact_also(value: Any, find: Callable[[str], Iterable[Span]] | None, field: str = "") -> Any:
-    """As `redact`, where `find` gives the places of known secrets in a text."""
+def _redact(value: Any, find: Finder | None, field: str, guess: bool) -> Any:
     if isinstance(value, dict):
         return {
-            redact_also(key, find): redact_also(item, find, name)
+            _redact(key, find, "", guess): _redact(item, find, name, guess)
             for key, name, item in _members(value, field)
         }
     if isinstance(value, list | tuple):
-        return [redact_also(item, find, name) for _, name, item in _members(value, field)]
+        return [_redact(item, find, name, guess) for _, name, item in _members(value, field)]
     if isinstance(value, bytes):
-        text = redact_also(value.decode(errors="surrogateescape"), find)
+        text = _redact(value.decode(errors="surrogateescape"), find, "", guess)
         return text.encode(errors="surrogateescape")
-    if _is_secret_field(field, value):
+    if _is_secret_field(field, value, guess):
         return REDACTED
     if not isinstance(value, str):
         return value
     # Both are sought in the original text: replacing either first could leave part of the other.
-    spans = [*(found[:2] for found in _spans(value)), *(find(value) if find else ())]
+    spans = [*(found[:2] for found in _spans(value, guess)), *(find(value) if find else ())]
     pieces, position = [], 0
     for start, end in sorted(spans):
         if start >= position:
@@ -138,13 +182,13 @@ def _members(value: dict[str, Any] | Sequence[Any], field: str) -> Iterator[tupl
         yield from ((None, value[0] if is_pair and n else field, v) for n, v in enumerate(value))
 
 
-def _is_secret_field(field: str, value: object) -> bool:
+def _is_secret_field(field: str, value: object, guess: bool) -> bool:
     if type(value) not in (str, int) or value == "":
         return False
     is_secret, is_doubtful = _kind_of_field(field)
-    return (
-        is_secret or (is_doubtful and bool(_RANDOM.match(str(value))))
-    ) and not _PLACEHOLDER.match(str(value))
+    if not (is_secret or (is_doubtful and _RANDOM.match(str(value)))):
+        return False
+    return not _PLACEHOLDER.match(str(value)) and (guess or names_a_credential(field, str(value)))
 
 
 @lru_cache(maxsize=4096)
@@ -153,11 +197,32 @@ def _kind_of_field(field: str) -> tuple[bool, bool]:
     return bool(_SECRET_FIELD.search(field)), bool(is_doubtful)
 
 
-def _spans(text: str) -> Iterator[tuple[int, int, str]]:
+def _spans(text: str, guess: bool) -> Iterator[tuple[int, int, str]]:
     if not _HINT.search(text.casefold()):
         return
     for kind, pattern in _PATTERNS.items():
-        for match in pattern.finditer(text):
+        matches = pattern.finditer(text)
+        for match in _certain(matches) if _SHAPES[kind].is_by_name and not guess else matches:
             group = match.lastindex or 0
             if not _PLACEHOLDER.match(match[group]):
                 yield *match.span(group), kind
+
+
+def _certain(matches: Iterable[re.Match[str]]) -> Iterator[re.Match[str]]:
+    for match in matches:
+        if _is_certain(match):
+            yield match
+            continue
+        start, end = match.span(match.lastindex or 0)
+        if _HINT.search(match.string[start : end + 1].casefold()):  # as in `my_secret=password=…`
+            # The inner name may end where the outer value does, with its own value after that.
+            inner = match.re.finditer(match.string, start, end + _LONGEST_VALUE)
+            yield from (each for each in inner if each.start() < end and _is_certain(each))
+
+
+def _is_certain(match: re.Match[str]) -> bool:
+    """The match starts at a word such as "secret", which may be only the end of the name."""
+    text, start, value = match.string, match.start(), match[match.lastindex or 0]
+    names = _NAME.finditer(text, max(0, start - _LONGEST_NAME), match.end())
+    name = next(each[0] for each in names if each.end() > start)
+    return names_a_credential(name, value) and not _PLACEHOLDER_IN_TEXT.match(value)

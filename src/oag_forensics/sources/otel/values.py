@@ -9,7 +9,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from oag_forensics.ledger.credentials import redact
+from oag_forensics.ledger.credentials import redact, shorten_redacted
 from oag_forensics.ledger.times import parse_time
 from oag_forensics.words import shortened
 
@@ -28,7 +28,7 @@ def safe_text(value: object) -> str | None:
     """Text that may enter a ledger: no credential, no lone surrogate, and of bounded length."""
     if type(value) not in (str, int, float) or value == "":
         return None
-    return shortened(redact(str(value).encode(errors="replace").decode()), MAX_TEXT)
+    return shorten_redacted(redact(str(value).encode(errors="replace").decode()), MAX_TEXT)
 
 
 def quoted(value: object) -> str:
