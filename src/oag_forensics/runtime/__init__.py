@@ -12,6 +12,7 @@ from oag_forensics.runtime.errors import (
     RefusedError,
     RunError,
     ToolError,
+    TransientProviderError,
 )
 from oag_forensics.runtime.providers import (
     ModelReply,
@@ -47,5 +48,6 @@ __all__ = [
     "ScriptedProvider",
     "ToolCall",
     "ToolError",
+    "TransientProviderError",
     "command_gate",
 ]

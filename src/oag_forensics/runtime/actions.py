@@ -5,31 +5,33 @@ again. A fresh call and one resumed after a kill therefore run the same code.
 """
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from pathlib import Path
 from typing import Any
 
 from oag_forensics.ledger.signed import Fields
 from oag_forensics.runtime.errors import (
     ApprovalDeniedError,
     Diverged,
-    InvalidOutputError,
-    OutcomeUnknownError,
     OutOfTime,
     RefusedError,
     ToolError,
+    Unrecorded,
     Waiting,
 )
 from oag_forensics.runtime.failures import describe
 from oag_forensics.runtime.log import RunLog, time_of
 from oag_forensics.runtime.progress import REFUSALS, Progress, actions_in
 from oag_forensics.runtime.proposals import Cleared, Proposal
+from oag_forensics.runtime.results import UNRECORDED_OUTPUTS, ToolOutput, checked_output, result_of
 from oag_forensics.runtime.rules import Rulebook, Rules
 from oag_forensics.runtime.stages import Call, Tool
 from oag_forensics.runtime.steps import Steps
 from oag_forensics.runtime.values import from_bytes
 
 _FIRST_RETRY_WAIT, _LONGEST_RETRY_WAIT = 0.5, 30
+_VOID = "void: the input changed"
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,11 @@ class Bench:
         if name in self.log.start["tools"] and name not in self.tools:
             raise Diverged(f"the run's registry has the tool {name}, which this runtime lacks")
         return Proposal(self.log.vault, name, self.tools.get(name), request, key)
+
+    def wait_before(self, attempt: int, at_least: float = 0) -> None:
+        """The wait doubles with each further attempt, and never passes the run's deadline."""
+        wait = min(_FIRST_RETRY_WAIT * 2 ** min(attempt - 2, 10), _LONGEST_RETRY_WAIT)
+        self.sleep(max(0, min(max(wait, at_least), self.log.seconds_left())))
 
 
 class Action:
@@ -71,10 +78,13 @@ class Action:
                 self._copy_from(self._bench.recording)
             elif progress.is_in_flight:
                 call = self._call(progress.attempts, self._bench.rulebook.read())
-                self._fail(call, "interrupted before a result was recorded")
+                if output := UNRECORDED_OUTPUTS.pop(self._attempt_key(), None):
+                    self._complete(call, output)
+                else:
+                    self._fail(call, "interrupted before a result was recorded")
             else:
                 self._try(progress.attempts + 1)
-        return self._result(end, progress)
+        return result_of(end, progress, self._proposal, self._log.vault)
 
     def _actions(self, steps: Steps) -> dict[str, Progress]:
         """What the step itself wrote, which leaves out people's decisions."""
@@ -83,42 +93,51 @@ class Action:
     def _progress(self) -> Progress:
         return self._log.steps.action(self._id)
 
+    def _attempt_key(self) -> tuple[Path, str]:
+        started = [event for event in self._progress().events if event["type"] == "tool.started"]
+        return self._log.writer.path, started[-1]["previous_digest"]
+
     def _adopt_recorded_action(self) -> None:
-        """An input that changed while the run waited is a new action, and voids the old one."""
+        """Go on with the step's action, or replace one that waits if only its input changed."""
         if not (actions := self._actions(self._log.steps)):
             return
         self._id, earlier = actions.popitem()
-        first = earlier.events[0]
-        if self._proposal.adopt(first):
+        first, last = earlier.events[0], earlier.events[-1]
+        # Only a kill between voiding an action and proposing the next leaves a void one last.
+        is_void = last["type"] == "tool.rejected" and last.get("reason") == _VOID
+        if not is_void and (same := self._proposal.as_recorded(first)):
+            self._proposal = same
             return
-        if earlier.attempts or self._log.steps.is_behind(self._step):
+        if first["tool"] != self._name or earlier.attempts or self._log.steps.is_behind(self._step):
             raise self._diverged(first)
-        if self._progress().end is None:
-            old = {name: first.get(name) for name in self._proposal.fields}
-            self._record("tool.rejected", reason="void: the input changed", **old)
+        with self._log.moment() as now:  # so that no rejection comes between the check and the void
+            if obstacle := self._why_not_replaceable(is_void, now):
+                raise self._diverged(first, f", and {obstacle}")
+            if not is_void:
+                old = {name: first.get(name) for name in self._proposal.fields}
+                self._record("tool.rejected", now, reason=_VOID, **old)
         self._id = f"{self._step}-{len(actions) + 2}"
 
-    def _diverged(self, recorded: Fields | None) -> Diverged:
+    def _why_not_replaceable(self, is_void: bool, now: datetime) -> str | None:
+        progress, rules = self._progress(), self._bench.rulebook.read()
+        if rejection := progress.first("approval.rejected"):
+            return f"the rejection by {rejection['actor']} is final"
+        if progress.end and not is_void:
+            return "the recorded call was refused, which is final"
+        if (asked := progress.first("approval.requested")) and now > time_of(asked, "expires_at"):
+            return "the time for approving the recorded call has run out"
+        if refusal := rules.refusal(self._name, self._state, now):
+            return refusal
+        if not rules.needs_approval(self._name):
+            return "the policy would now run the new input without the approval that was asked for"
+        return None
+
+    def _diverged(self, recorded: Fields | None, more: str = "") -> Diverged:
         was = f"{recorded['tool']} with {recorded['input_digest']}" if recorded else "nothing"
         now = "{tool} with {input_digest}".format(**self._proposal.fields)
         called = {"tool": self._name, "input": from_bytes(self._proposal.payload)}
-        message = f"step {self._step} is recorded as {was}, but the workflow now calls {now}"
+        message = f"step {self._step} is recorded as {was}, but the workflow now calls {now}{more}"
         return Diverged(message, recorded, called)
-
-    def _result(self, end: Fields, progress: Progress) -> Any:
-        why = f"{self._name}: {end.get('error') or end.get('reason') or 'no reason given'}"
-        if end["type"] == "tool.completed":
-            if "error" in end:
-                raise InvalidOutputError(why)
-            tool, payload = self._proposal.tool, self._log.vault.get(end["output_digest"])
-            return tool.read_output(payload) if tool else from_bytes(payload)
-        if progress.is_unknown:
-            raise OutcomeUnknownError(f"the outcome is unknown for {why}")
-        if end["type"] == "approval.rejected":
-            raise ApprovalDeniedError(f"{end['actor']} rejected {why}")
-        if end["type"] == "tool.rejected":
-            raise (ApprovalDeniedError if end.get("not_approved") else RefusedError)(why)
-        raise ToolError(why)
 
     def _record(self, type: str, at: datetime | None = None, **fields: Any) -> None:
         own = {"action_id": self._id, "agent": self._agent, **self._proposal.fields}
@@ -135,8 +154,9 @@ class Action:
         if not (actions := self._actions(recording)):
             raise self._diverged(None)
         action_id, written = actions.popitem()
-        if not self._proposal.adopt(written.events[0]):
+        if not (same := self._proposal.as_recorded(written.events[0])):
             raise self._diverged(written.events[0])
+        self._proposal = same
         recorded = recording.action(action_id)
         if (end := recorded.end) is None:
             raise Waiting(f"the recording ends before step {self._step} has a result")
@@ -161,8 +181,7 @@ class Action:
 
     def _try(self, attempt: int) -> None:
         if attempt > 1:
-            wait = min(_FIRST_RETRY_WAIT * 2 ** min(attempt - 2, 10), _LONGEST_RETRY_WAIT)
-            self._bench.sleep(max(0, min(wait, self._log.seconds_left())))
+            self._bench.wait_before(attempt)
         self._proposal.store()
         rules = self._bench.rulebook.read()
         call = self._call(attempt, rules)
@@ -222,36 +241,42 @@ class Action:
         except Exception as error:
             self._fail(call, describe(error), began)
         else:
-            self._accept(cleared.tool, returned, call, began)
+            is_mutation = call.idempotency_key is not None
+            duration = self._log.milliseconds_since(began)
+            output = checked_output(self._log.vault, cleared.tool, returned, is_mutation, duration)
+            if output.problem and not output.operation_id:
+                # A mutation that has returned is never tried again, whatever it returned.
+                self._fail(call, output.problem, began, may_retry=not is_mutation)
+            else:
+                self._complete(call, output)
 
-    def _accept(self, tool: Tool[Any], returned: object, call: Call, began: datetime) -> None:
-        """A mutation that has returned is over, whatever it returned: it is never tried again."""
-        vault, is_mutation = self._log.vault, call.idempotency_key is not None
-        payload = problem = None
+    def _complete(self, call: Call, output: ToolOutput) -> None:
+        """Whatever cannot be written, the id of an operation that took effect is passed on."""
+        effect = self._log.vault.clean_text(f"it took effect as operation {output.operation_id}")
         try:
-            payload = vault.clean(returned)
-            returned = tool.read_output(payload)
-            payload = vault.clean(returned)
-        except Exception as error:
-            problem = describe(error)
-        operation_id = _operation_id(returned) if is_mutation else None
-        if is_mutation and not operation_id:
-            problem = problem or "the mutation returned no operation_id"
-            return self._fail(call, problem, began, may_retry=False)
-        if problem and not is_mutation:
-            return self._fail(call, problem, began)
+            self._record_output(call, output, effect)
+        except (Unrecorded, OutOfTime) as stop:
+            if not output.operation_id:
+                raise
+            if isinstance(stop, Unrecorded) and self._progress().is_in_flight:
+                UNRECORDED_OUTPUTS[self._attempt_key()] = output
+            raise type(stop)(f"{stop}; {self._name} had returned, and {effect}") from stop
+
+    def _record_output(self, call: Call, output: ToolOutput, effect: str) -> None:
         try:
-            return self._record_attempt(
-                "tool.completed",
-                call,
-                output_digest=None if payload is None else vault.put(payload),
-                operation_id=operation_id,
-                error=problem and f"it took effect, but its output is unusable: {problem}",
-                duration_ms=self._log.milliseconds_since(began),
-            )
-        except OutOfTime as stop:
-            late = f"{self._name} completed too late to be recorded (operation {operation_id})"
-            raise OutOfTime(f"{stop}; {late}") from None
+            digest = None if output.payload is None else self._log.vault.put(output.payload)
+        except Unrecorded as stop:
+            if output.operation_id:
+                self._record_output(call, replace(output, payload=None, problem=str(stop)), effect)
+            raise
+        self._record_attempt(
+            "tool.completed",
+            call,
+            output_digest=digest,
+            operation_id=output.operation_id,
+            error=output.problem and f"{effect}, but its output is unusable: {output.problem}",
+            duration_ms=output.duration_ms,
+        )
 
     def _fail(
         self,
@@ -275,12 +300,3 @@ class Action:
             will_retry=will_retry or None,
             duration_ms=began and self._log.milliseconds_since(began),
         )
-
-
-def _operation_id(output: object) -> str | None:
-    """From the typed output, or from whatever came in its place."""
-    if isinstance(output, dict):
-        found = output.get("operation_id")
-    else:
-        found = getattr(output, "operation_id", None)
-    return None if found is None else str(found)

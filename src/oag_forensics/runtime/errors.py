@@ -35,7 +35,22 @@ class OutcomeUnknownError(RunError):
 
 
 class InvalidOutputError(OutcomeUnknownError):
-    """A mutation took effect, but what it returned does not fit its type, so there is no result."""
+    """A mutation took effect, but its output does not fit its type or could not be stored."""
+
+    def __init__(self, message: str = "", operation_id: str | None = None) -> None:
+        super().__init__(message)
+        self.operation_id = operation_id
+
+
+class TransientProviderError(Exception):
+    """A provider raises this for an error that may pass, such as a rate limit, to be asked again.
+
+    `retry_after` is the number of seconds that its server asked us to wait.
+    """
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
 
 
 class ModelFailedError(RunError):

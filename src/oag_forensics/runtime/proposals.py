@@ -31,7 +31,7 @@ class Proposal:
     ) -> None:
         self.name = printable(shortened(name, 200))  # a model may name anything
         self.tool, self.key = tool, None if key is None else str(key)
-        self._vault, self._problem = vault, None
+        self._vault, self._problem, self._asked = vault, None, (name, tool, request, key)
         self._request: Any = None
         self.given = self.payload = b""
         try:
@@ -51,7 +51,14 @@ class Proposal:
         for payload in {self.given, self.payload}:
             self._vault.put(payload)
 
-    def adopt(self, recorded: Fields) -> bool:
+    def as_recorded(self, recorded: Fields) -> "Proposal | None":
+        """This proposal in the form that the event has, or None if the event is of another."""
+        if self._adopt(recorded):
+            return self
+        older = Proposal(self._vault.with_guesses(), *self._asked)
+        return older if older._adopt(recorded) else None
+
+    def _adopt(self, recorded: Fields) -> bool:
         """If the same was asked before, take on the defaults that were filled in then."""
         given = recorded.get("given_digest", recorded["input_digest"])
         if (recorded["tool"], given) != (

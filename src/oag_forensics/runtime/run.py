@@ -10,6 +10,7 @@ from typing import Any, TypeVar, overload
 
 from oag_forensics.ledger.canonical import digest_of
 from oag_forensics.ledger.credentials import find_credentials
+from oag_forensics.ledger.keyring import DECISIONS
 from oag_forensics.ledger.signed import Fields
 from oag_forensics.policy import State, Workflow
 from oag_forensics.runtime.actions import Action, Bench
@@ -36,6 +37,7 @@ class Run:
         self._gates, self._providers = gates, providers
         self._steps = step_ids()
         self._last_step = "0"
+        self._recorded_kinds = _kinds_by_step(self._log.steps.events)
         self._stop: BaseException | None = None
         self._state = self._rulebook.workflow.initial
         self._latest: dict[str, bool] = {}  # each gate's latest verdict, on whatever artifact
@@ -67,20 +69,20 @@ class Run:
     ) -> Any:
         """Call a tool. If it needs approval, the workflow stops here until it is resumed."""
         name = tool if isinstance(tool, str) else tool.name
-        with self._step() as step:
+        with self._step("tool", "approval") as step:
             proposal = self._bench.propose(name, request, idempotency_key)
             return Action(self._bench, step, self._state, proposal).perform()
 
     def ask(self, agent: Agent[Answer], question: object) -> Answer:
         """Get an agent's typed answer. It may call the tools on its allow-list on the way."""
-        with self._step() as step:
+        with self._step("agent") as step:
             return self._conversation(step, agent).ask(question)
 
     def ask_all(self, agents: Sequence[Agent[Any]], question: object) -> list[Any]:
         """Ask specialists in parallel. The answers are in the order of `agents`."""
         if len({agent.name for agent in agents}) < len(agents):
             raise RefusedError("specialists that run together need different names")
-        with self._step() as step:
+        with self._step(*(f"specialist s{n}" for n in range(1, len(agents) + 1))) as step:
             futures = [
                 in_background(partial(self._conversation(f"{step}.s{place}", agent).ask, question))
                 for place, agent in enumerate(agents, 1)
@@ -93,7 +95,7 @@ class Run:
 
     def once(self, compute: Callable[[], object]) -> Any:
         """Record a value that would differ on resuming, such as the time. Returns it as JSON."""
-        with self._step() as step:
+        with self._step("value") as step:
             if not self._log.steps.of(step, "value."):
                 self._log.check_current(step)
                 self._log.record(step, "value.recorded", **self._computed(step, compute))
@@ -104,21 +106,27 @@ class Run:
 
     def advance(self, transition: str, /, **inputs: object) -> None:
         """Take a named transition, with the inputs that the next state needs."""
-        with self._step() as step:
+        with self._step("state") as step:
             is_new = not self._log.steps.of(step, "state.changed")
             workflows = self._rulebook.read().workflows() if is_new else [self._rulebook.workflow]
             target, *others = (self._target(each, transition, inputs) for each in workflows)
             if others and others != [target]:
                 raise RefusedError(f"the policy has changed where {transition} leads")
-            digests = {name: self._store(value) for name, value in inputs.items()} or None
+            recorded = self._log.steps.of(step, "state.changed")
+            earlier = recorded[0].get("inputs", {}) if recorded else {}
+            digests = {
+                name: self._store(v, earlier.get(name)) for name, v in inputs.items()
+            } or None
             change = {"transition": transition, "to_state": target, "inputs": digests}
             self._record_once(step, "state.changed", change, from_state=self._state)
             self._state = target
 
     def validate(self, artifact_type: str, artifact: object) -> bool:
         """Run every gate that the policy requires of this type, and say whether all passed."""
-        with self._step() as step:
-            return not self._check(step, artifact_type, self._as_checked(artifact), again=True)
+        with self._step("validation") as step:
+            return not self._check(
+                step, artifact_type, self._as_checked(step, artifact), again=True
+            )
 
     def problems(self, artifact: object) -> dict[str, str]:
         """Each gate that this artifact failed, with the reason: feedback for another attempt."""
@@ -129,13 +137,13 @@ class Run:
 
     def deliver(self, artifact_type: str, artifact: object) -> None:
         """Record the artifact as delivered, if every gate passes. Gates not yet run are run now."""
-        with self._step() as step:
-            payload = self._as_checked(artifact)
+        with self._step("validation") as step:
+            payload = self._as_checked(step, artifact)
             if failed := self._check(step, artifact_type, payload, again=False):
                 reasons = "; ".join(f"{event['gate']}: {event['reason']}" for event in failed)
                 output = "\n".join(self._outputs(failed))
                 raise GateFailedError(f"the {artifact_type} failed {reasons}", output)
-        with self._step() as step:
+        with self._step("artifact") as step:
             subject = {"artifact_type": artifact_type, "artifact_digest": digest_of(payload)}
             self._record_once(step, "artifact.delivered", subject)
 
@@ -165,12 +173,20 @@ class Run:
         return (self._bench.recording or self._log.steps).is_behind(self._last_step)
 
     @contextmanager
-    def _step(self) -> Iterator[str]:
-        """Once a step has stopped the workflow, no other runs: not even in a `finally`."""
+    def _step(self, *kinds: str) -> Iterator[str]:
+        """The next step, whose record may hold only these `kinds` of work.
+
+        Once a step has stopped the workflow, no other runs: not even in a `finally`.
+        """
         if self._stop:
             raise self._stop
         self._last_step = next(self._steps)
         try:
+            if others := self._recorded_kinds[self._last_step].difference(kinds):
+                raise Diverged(
+                    f"step {self._last_step} has recorded events ({', '.join(sorted(others))})"
+                    " that do not belong to what the workflow now does there"
+                )
             yield self._last_step
         except Exception:
             raise
@@ -203,14 +219,20 @@ class Run:
             raise RefusedError(f"the policy no longer has the state {self._state}")
         return workflow.states[self._state]
 
-    def _as_checked(self, artifact: object) -> bytes:
+    def _as_checked(self, step: str, artifact: object) -> bytes:
         """Gates see the stored bytes, so those must be the artifact itself."""
-        payload = self._log.vault.clean(artifact)
+        vault, is_past = self._log.vault, self._log.steps.is_behind(step)
+        if is_past and not self._recorded_kinds[step] and not self._has_verdict(artifact):
+            vault = vault.with_guesses()  # the step left no record, so it was refused at the time
+        payload = vault.clean(artifact)
         if payload != to_bytes(artifact):
             field, kind, _ = next(find_credentials(from_bytes(to_bytes(artifact))), ("", "", ""))
             where = f" ({kind} in {field or 'its text'})" if kind else ""
             raise GateFailedError(f"the artifact holds a credential{where}, so it cannot be stored")
         return payload
+
+    def _has_verdict(self, artifact: object) -> bool:
+        return bool(self._verdicts[digest_of(self._log.vault.clean(artifact))])
 
     def _check(self, step: str, artifact_type: str, payload: bytes, again: bool) -> list[Fields]:
         """The verdicts of the gates that it fails."""
@@ -276,5 +298,21 @@ class Run:
     def _conversation(self, step: str, agent: Agent[Answer]) -> Conversation[Answer]:
         return Conversation(self._bench, self._providers, step, self._state, agent)
 
-    def _store(self, value: object) -> str:
-        return self._log.vault.put(self._log.vault.clean(value))
+    def _store(self, value: object, recorded_digest: str | None = None) -> str:
+        vault = self._log.vault
+        if recorded_digest and recorded_digest == digest_of(vault.with_guesses().clean(value)):
+            return recorded_digest
+        return vault.put(vault.clean(value))
+
+
+def _kinds_by_step(events: Sequence[Fields]) -> dict[str, set[str]]:
+    """Step 4 has its own events, or an agent's in 4.1 and on, or specialists' in 4.s1.1 and on."""
+    kinds: dict[str, set[str]] = defaultdict(set)
+    for event in events:
+        if isinstance(event.get("step"), str) and event["type"] not in DECISIONS:
+            step, *inner = event["step"].split(".")
+            if not inner:
+                kinds[step].add(event["type"].partition(".")[0])
+            else:
+                kinds[step].add("agent" if inner[0].isdecimal() else f"specialist {inner[0]}")
+    return kinds
