@@ -126,7 +126,13 @@ def schema_gate(contract):
 
 
 def build(folder):
-    loose = Agent("planner", LOOSE_PROMPT, LoosePlan, prompt_version="loose")
+    loose = Agent(
+        "planner",
+        LOOSE_PROMPT,
+        LoosePlan,
+        prompt_version="loose",
+        advertised_tools=["production.forecast"],
+    )
     tight = Agent("planner", PROMPT, TightPlan, prompt_version="tight")
     takes = [
         ("run_rehearsal", loose, "scripted", "scripted", USABLE),

@@ -1,9 +1,19 @@
 import threading
 
 import pytest
+from pydantic import Field, create_model
 
 import oag_forensics as oag
-from oag_forensics.runtime import Agent, ModelReply, RecordedProvider, ToolCall
+from oag_forensics.ledger.canonical import canonical, digest_of
+from oag_forensics.runtime import (
+    Agent,
+    ModelReply,
+    RecordedProvider,
+    ToolCall,
+    TransientProviderError,
+)
+from oag_forensics.runtime.prompts import tools_named_in
+from tests.runtime.auditing import audit_findings
 from tests.runtime.world import Order, Receipt
 
 TEN = Order(amount=10)
@@ -84,22 +94,108 @@ def test_turns_are_bounded(world):
 
 
 @pytest.mark.parametrize(
-    ("prompt", "named"),
+    ("prompt", "declared", "findings"),
     [
-        ("Fill `order.amount`, then call the `bank.wire` tool.", ["bank.wire"]),
-        ("Call `pay` and close the ticket.", ["pay"]),
-        ("Write Python. Never call os.system.", []),
-        ("Call `json.loads` on the text, then invoke df.to_csv.", []),
-        ("Do not use the `shell` tool, and never call `pay`.", []),
-        ("The `shell` tool must not be used.", []),
-        ("Never call `pay`, but use the `bank.wire` tool.", ["bank.wire"]),
-        ("Do not forget to call `pay`.", ["pay"]),
+        ("You have no access to payments.refund or to the `pay` tool.", [], []),
+        ("Call `pay`, then call the `bank.wire` tool.", [], []),
+        ("Look it up.", ["lookup"], []),
+        ("Wire the money.", ["bank.wire"], ["phantom_tool"]),
     ],
 )
-def test_only_what_a_prompt_surely_offers_as_a_tool_is_signed(world, prompt, named):
+def test_only_tools_that_are_offered_or_declared_are_signed(world, prompt, declared, findings):
     world.script([TEN])
-    world.start(lambda run: run.ask(Agent("a", prompt, Order, tools=["lookup"]), ""))
-    assert world.events("model.")[0]["advertised_tools"] == ["lookup", *named]
+    agent = Agent("a", prompt, Order, tools=["lookup"], advertised_tools=declared)
+    world.start(lambda run: run.ask(agent, ""))
+    assert set(world.events("model.")[0]["advertised_tools"]) == {"lookup", *declared}
+    assert audit_findings(world) == findings
+
+
+@pytest.mark.parametrize(
+    ("prompt", "named"),
+    [
+        ("Fill `order.amount`, then call the `bank.wire` tool.", {"bank.wire"}),
+        ("Call `pay` and close the ticket.", {"pay"}),
+        ("Write Python. Never call os.system.", set()),
+        ("Do not use the `shell` tool, and never call `pay`.", set()),
+        ("The `shell` tool must not be used.", set()),
+        ("Never call `pay`, but use the `bank.wire` tool.", {"bank.wire"}),
+        ("Do not forget to call `pay`.", {"pay"}),
+    ],
+)
+def test_a_review_still_reads_the_prompt(prompt, named):
+    assert tools_named_in(prompt, ["pay", "close"]) == named
+
+
+def answer_type(doc, **limits):
+    fields = {"description": (int, Field(description=doc, **limits))}
+    return create_model("Answer", __doc__=doc, **fields)
+
+
+def stop_between_the_providers(world, monkeypatch):
+    """The first provider has failed, and the process dies before the second is asked."""
+    requests, stops = [], [KeyboardInterrupt()]
+    world.script([OSError("down")], lambda request: requests.append(request) or {"description": 1})
+
+    def append(run_id, type, **fields):
+        event = original(run_id, type, **fields)
+        if type == "model.failed" and stops:
+            raise stops.pop()
+        return event
+
+    original = world.writer.append
+    monkeypatch.setattr(world.writer, "append", append)
+    with pytest.raises(KeyboardInterrupt):
+        world.start(asking_for(answer_type("Before.", le=100)))
+    return requests
+
+
+def asking_for(answer, tools=("lookup",)):
+    return lambda run: run.ask(Agent("a", "Go.", answer, tools), "")
+
+
+def test_descriptions_edited_before_a_resume_do_not_weaken_the_fallback(world, monkeypatch):
+    requests = stop_between_the_providers(world, monkeypatch)
+    monkeypatch.setattr("inspect.getdoc", lambda _: "A tool's new docstring.")
+    assert world.resume(asking_for(answer_type("After.", le=100))).status == "completed"
+    sent = digest_of(canonical([requests[0].output_schema, requests[0].tools]))
+    assert [event["contract_digest"] for event in world.events("model.")] == [sent, sent]
+    assert audit_findings(world) == []
+
+
+@pytest.mark.parametrize("limits", [{}, {"le": 101}, {"le": 100, "default": 0}])
+def test_a_fallback_under_a_changed_schema_is_refused(world, monkeypatch, limits):
+    requests = stop_between_the_providers(world, monkeypatch)
+    with pytest.raises(oag.InputError, match="under the same contract"):
+        world.resume(asking_for(answer_type("Before.", **limits)))
+    assert requests == []
+
+
+def test_an_interrupted_request_is_recorded_and_costs_no_attempt(world):
+    world.change_policy("max_attempts = 3", "max_attempts = 1")
+    world.script([KeyboardInterrupt(), TEN])
+    with pytest.raises(KeyboardInterrupt):
+        world.start(asking)
+    assert world.resume().result == TEN
+    assert [event["type"] for event in world.events("model.")] == [
+        "model.failed",
+        "model.completed",
+    ]
+
+
+def test_a_request_that_outlasts_the_run_is_recorded_and_is_the_last(world):
+    asked = []
+    world.script(lambda _: world.sleep(200_001) or ToolCall("lookup", TEN), asked.append)
+    assert (world.start(asking).reason, asked) == ("the run is past its max_seconds", [])
+    [event] = world.events("model.")
+    assert (event["type"], "max_seconds" in event["error"]) == ("model.failed", True)
+    assert (world.reached, audit_findings(world)) == ([], [])
+
+
+def test_no_retry_is_sent_once_the_wait_has_used_up_the_run(world):
+    asked = []
+    world.script(lambda request: asked.append(request) or TransientProviderError("busy"))
+    outcome = world.start(lambda run: (world.sleep(199_999.75), asking(run)))
+    assert (outcome.status, len(asked)) == ("failed", 1)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Which tools a prompt offers to a model. Prompts are read as English."""
+"""A guess at the tools that an English prompt offers. It serves reviews and is never signed."""
 
 import re
 from collections.abc import Iterable
@@ -18,18 +18,13 @@ _CALLED = re.compile(
 )
 
 
-def tools_surely_named_in(prompt: str, known: Iterable[str]) -> set[str]:
-    """Fit to be signed: the `known` tools that it names, and any `name` that it calls a tool."""
+def tools_named_in(prompt: str, known: Iterable[str]) -> set[str]:
+    """The `known` tools that it names, and whatever it says to call or calls a tool."""
     text, tools = _without_prohibitions(prompt), set(known)
     words = {word.rstrip(".") for word in re.findall(r"[\w.-]+", text)}
     # A known name such as "search" is also an ordinary word, so it must be called.
     mentioned = {name for name in tools & words if re.search(r"[._]", name)}
-    return mentioned | (tools & _found(_CALLED, text)) | _found(_SAID_TO_BE_A_TOOL, text)
-
-
-def tools_named_in(prompt: str, known: Iterable[str]) -> set[str]:
-    """For a review: also whatever it says to call, though that may be a function in code."""
-    return tools_surely_named_in(prompt, known) | _found(_CALLED, _without_prohibitions(prompt))
+    return mentioned | _found(_CALLED, text) | _found(_SAID_TO_BE_A_TOOL, text)
 
 
 def _without_prohibitions(prompt: str) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Protocol, Self
 
+from oag_forensics.ledger.credentials import redact
 from oag_forensics.ledger.payloads import PayloadStore
 from oag_forensics.ledger.signed import Fields
 from oag_forensics.runtime.errors import ModelFailedError
@@ -38,7 +39,10 @@ class ModelRequest:
 
 @dataclass(frozen=True)
 class ModelReply:
-    """Tool calls, or else the answer in `output`, as JSON data or text. The runtime checks it."""
+    """Tool calls, or else the answer in `output`, as JSON data or text. The runtime checks it.
+
+    `cut_off` is why the model stopped early, such as "max_tokens". Nothing in such a reply is used.
+    """
 
     output: Any = None
     tool_calls: Sequence[ToolCall] = ()
@@ -46,6 +50,7 @@ class ModelReply:
     cached_input_tokens: int | None = None
     output_tokens: int | None = None
     cost_usd: Decimal | float | None = None
+    cut_off: str | None = None
 
     def to_payload(self) -> Any:
         return {"tool_calls": self.tool_calls} if self.tool_calls else self.output
@@ -59,7 +64,10 @@ class ModelReply:
 
 
 class Provider(Protocol):
-    """`complete` may raise anything; the next provider is then tried."""
+    """`complete` sends one request, so that each is recorded, and may be async.
+
+    After a `TransientProviderError` it is called again. After any other error the next provider is.
+    """
 
     name: str
     model: str
@@ -120,6 +128,8 @@ class RecordedProvider:
         )
         if asked is None or answer is None:
             raise ModelFailedError(f"the payloads of step {request.step} are withheld")
-        if (event.get("agent"), from_bytes(asked)["input"]) != (request.agent, request.input):
+        # Older ledgers also redacted what only might be a credential.
+        forms = (request.input, redact(request.input))
+        if event.get("agent") != request.agent or from_bytes(asked)["input"] not in forms:
             raise ModelFailedError(f"step {request.step} was recorded for another agent or input")
         return ModelReply.from_record(event, answer)

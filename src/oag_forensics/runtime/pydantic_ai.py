@@ -1,18 +1,20 @@
 """Real model providers, through pydantic-ai. Needs the `providers` extra."""
 
-import asyncio
 import json
+import os
 import re
 from contextlib import suppress
 from decimal import Decimal
-from functools import cache
 
 from oag_forensics.errors import InputError
+from oag_forensics.runtime.errors import TransientProviderError
 from oag_forensics.runtime.providers import ModelReply, ModelRequest, ToolCall
-from oag_forensics.runtime.timeouts import in_background
+from oag_forensics.runtime.timeouts import run_on_shared_loop
 
 try:
-    from pydantic_ai import direct, messages, models
+    from pydantic_ai import direct, exceptions, messages, models
+    from pydantic_ai.models.fallback import FallbackModel
+    from pydantic_ai.models.wrapper import WrapperModel
     from pydantic_ai.settings import ModelSettings
     from pydantic_ai.tools import ToolDefinition
 except ImportError as error:
@@ -21,14 +23,34 @@ except ImportError as error:
     ) from error
 
 _ANSWER = "final_result"
+_TRANSIENT_STATUSES = (408, 409, 429)  # and 5xx: those that the clients themselves would retry
+# What servers of open models call a normal end. pydantic-ai does not translate these.
+_OTHER_NORMAL_ENDS = ("eos", "eos_token", "stop_sequence")
 
 
 class PydanticAIProvider:
     """One model, such as "anthropic:claude-sonnet-4-5". The runtime, not it, runs the tools."""
 
     def __init__(self, model: models.Model | str, settings: ModelSettings | None = None) -> None:
-        self._model, self._settings = models.infer_model(model), settings
+        self._given, self._models = model, {os.getpid(): models.infer_model(model)}
+        # The runtime retries in the client's place, so that each request is recorded.
+        self._settings: ModelSettings = {**(settings or {}), "max_retries": 0}
+        inner = self._model
+        while isinstance(inner, WrapperModel):
+            inner = inner.wrapped
+        if isinstance(inner, FallbackModel):
+            raise InputError(
+                "a FallbackModel sends requests that the runtime cannot record. Give each of its"
+                " models a PydanticAIProvider of its own; the runtime tries them in order"
+            )
         self.name, self.model = self._model.system, self._model.model_name
+
+    @property
+    def _model(self) -> models.Model:
+        """A forked child makes its own client, because its parent's connections are in use."""
+        if os.getpid() not in self._models:
+            self._models[os.getpid()] = models.infer_model(self._given)
+        return self._models[os.getpid()]
 
     def complete(self, request: ModelRequest) -> ModelReply:
         names = {_wire_name(tool["name"]): tool["name"] for tool in request.tools}
@@ -59,15 +81,26 @@ class PydanticAIProvider:
             model_settings=self._settings,
             model_request_parameters=parameters,
         )
-        return _reply(asyncio.run_coroutine_threadsafe(asking, _loop()).result(), names)
+        try:
+            return _reply(run_on_shared_loop(asking), names)
+        except exceptions.ModelAPIError as error:
+            if _is_transient(error):
+                raise TransientProviderError(str(error), error.retry_after) from error
+            raise
 
 
-@cache
-def _loop() -> asyncio.AbstractEventLoop:
-    """Calls come from many threads, but a client's connections belong to one event loop."""
-    loop = asyncio.new_event_loop()
-    in_background(loop.run_forever)
-    return loop
+def _is_transient(error: exceptions.ModelAPIError) -> bool:
+    if isinstance(error, exceptions.ModelQuotaExceededError):  # a 429 that waiting does not cure
+        return False
+    if isinstance(error, exceptions.ModelHTTPError):
+        return error.status_code in _TRANSIENT_STATUSES or error.status_code >= 500
+    return isinstance(
+        error,
+        exceptions.ModelConnectionError
+        | exceptions.ModelRateLimitError
+        | exceptions.ModelServerError
+        | exceptions.ModelUnavailableError,
+    )
 
 
 def _wire_name(name: str) -> str:
@@ -95,15 +128,28 @@ def _reply(response: messages.ModelResponse, names: dict[str, str]) -> ModelRepl
     calls = [call for call in response.tool_calls if call.tool_name != _ANSWER]
     answers = (call.args for call in response.tool_calls if call.tool_name == _ANSWER)
     usage = response.usage
-    is_measured = usage.has_values()
+    is_measured, cut_off = usage.has_values(), _why_cut_off(response)
     return ModelReply(
         output=next(answers, response.text),
-        tool_calls=[ToolCall(names.get(c.tool_name, c.tool_name), c.args_as_dict()) for c in calls],
+        tool_calls=[
+            ToolCall(names.get(c.tool_name, c.tool_name), c.args if cut_off else c.args_as_dict())
+            for c in calls
+        ],
         input_tokens=usage.input_tokens if is_measured else None,
         cached_input_tokens=usage.cache_read_tokens or None,
         output_tokens=usage.output_tokens if is_measured else None,
         cost_usd=_cost(response) if is_measured else None,
+        cut_off=cut_off,
     )
+
+
+def _why_cut_off(response: messages.ModelResponse) -> str | None:
+    """In the provider's own word. A reason that we do not know is not taken for a normal end."""
+    own_word = (response.provider_details or {}).get("finish_reason")
+    reason = response.finish_reason or own_word
+    if reason not in (None, "stop", "tool_call", *_OTHER_NORMAL_ENDS):
+        return str(own_word or reason)
+    return None if response.state == "complete" else str(own_word or response.state)
 
 
 def _cost(response: messages.ModelResponse) -> Decimal | None:
