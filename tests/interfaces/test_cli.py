@@ -5,8 +5,11 @@ import subprocess
 import sys
 
 import pytest
+import typer
+from typer.core import TyperGroup, TyperOption
 
 import oag_forensics as oag
+from oag_forensics.cli import app
 from oag_forensics.lab import workspace
 from tests.conftest import SAMPLES, run_command
 from tests.forge import private, run
@@ -75,7 +78,7 @@ def test_seal_refuses(cli, forge, tmp_path, key, output, edit, status, cause):
         (["ledger", "--seal", "ledger/events.jsonl"], "is not a seal"),
         (["ledger", "--payloads", "nothing"], "no payload folder"),
         (["ledger", "--payloads", "keys.toml"], "cannot read the folder"),
-        (["ledger", "--keys", "keys.toml", "--keys", "keys.toml"], "give one keyring"),
+        (["ledger", "--keys", "keys.toml", "--keys", "keys.toml"], "--keys takes one value"),
         (["ledger", "keys.toml"], "either one case file"),
         (["case.toml"], "unknown setting seal; did you mean 'seals'"),
         (["keys.toml"], "the case file keys.toml"),
@@ -87,6 +90,48 @@ def test_bad_input_gets_one_line(cli, forge, tmp_path, arguments, cause):
     done = cli("verify", *arguments)
     [line] = done.stderr.splitlines()
     assert (done.returncode, done.stdout, cause in line) == (2, "", True), line
+
+
+def options_with_one_value(command, words=()):
+    for option in command.params:
+        if isinstance(option, TyperOption) and not (option.multiple or option.is_flag):
+            yield words, option.opts
+    for name, inner in command.commands.items() if isinstance(command, TyperGroup) else ():
+        yield from options_with_one_value(inner, (*words, name))
+
+
+def test_every_option_with_one_value_is_refused_when_given_twice(cli):
+    options = list(options_with_one_value(typer.main.get_command(app)))
+    assert {("audit",), ("approve",), ("import", "otel")} <= {words for words, _ in options}
+    for words, names in options:
+        done = cli(*words, f"{names[0]}=1", "ledger", names[-1], "2")
+        assert (done.returncode, done.stdout) == (2, ""), (words, names)
+        assert f"{' / '.join(names)} takes one value" in done.stderr
+
+
+def test_lists_and_flags_may_be_repeated_and_a_value_may_look_like_an_option(cli, forge):
+    forge.write(run(1))
+    seals = [forge.seal(run(1), name=name) for name in ("a.seal", "b.seal")]
+    source = ("ledger", "--keys", "keys.toml", "--json", "--json")
+    done = cli("verify", *source, "--seal", seals[0], "--seal", seals[1])
+    assert (done.returncode, len(json.loads(done.stdout)["seals"])) == (0, 2)
+    assert cli("show", *source, "--search", "--search").returncode == 0
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ("--search", "x", "--at", "0"),
+        ("--search", "x", "--diff", "r1"),
+        ("--search", "x", "--output", "report.html"),
+        ("--run", "r1", "--at", "0", "--diff", "r1"),
+        ("--run", "r1", "--include-payloads"),
+    ],
+)
+def test_show_refuses_an_option_that_it_would_not_use(cli, forge, options):
+    forge.write(run(1))
+    done = cli("show", "ledger", *options)
+    assert (done.returncode, options[2] in done.stderr) == (2, True)
 
 
 def test_a_flood_is_summarised_on_screen_and_whole_in_json(cli, forge):

@@ -8,10 +8,12 @@ import typer
 
 from oag_forensics.cli import approve, audit, importing, integrity, investigate, lab, metrics
 from oag_forensics.cli.common import Exit, tell
+from oag_forensics.cli.repeats import NoRepeatsGroup
 from oag_forensics.errors import ForensicsError
 from oag_forensics.version import __version__
 
 app = typer.Typer(
+    cls=NoRepeatsGroup,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

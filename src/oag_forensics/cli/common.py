@@ -19,7 +19,7 @@ Locations = Annotated[
     ),
 ]
 Keys = Annotated[
-    list[str] | None,
+    str | None,
     typer.Option("--keys", metavar="FILE", help="The keyring that you trust, or a PEM public key."),
 ]
 Seals = Annotated[
@@ -29,10 +29,10 @@ Policies = Annotated[
     list[str] | None, typer.Option("--policy", metavar="FILE", help="A policy. Repeatable.")
 ]
 Payloads = Annotated[
-    list[str] | None, typer.Option("--payloads", metavar="FOLDER", help="The payload folder.")
+    str | None, typer.Option("--payloads", metavar="FOLDER", help="The payload folder.")
 ]
-Profiles = Annotated[
-    list[str] | None,
+ProfileFile = Annotated[
+    str | None,
     typer.Option("--profile", metavar="FILE", help="For another runtime's chains."),
 ]
 Extract = Annotated[bool, typer.Option("--extract", help="Runs were left out on purpose.")]

@@ -39,6 +39,12 @@ def show(
     """A run's timeline, its context at one event, or the runs that hold some text."""
     if (run is None) == (search is None):
         raise InputError("give either --run or --search")
+    if search is not None and (at is not None or diff is not None or output):
+        raise InputError("--at, --diff and --output are about one run, so they need --run")
+    if at is not None and diff is not None and not output:  # a report shows the comparison
+        raise InputError("give either --at or --diff")
+    if include_payloads and not output:
+        raise InputError("--include-payloads is for the report, so it needs --output")
     with source.open(reuse=True) as case:
         for caveat in case.integrity.caveats:
             tell(caveat)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from oag_forensics.cli.common import Extract, Keys, Payloads, Policies, Profiles, Seals, tell
+from oag_forensics.cli.common import Extract, Keys, Payloads, Policies, ProfileFile, Seals, tell
 from oag_forensics.errors import InputError
 
 
@@ -18,7 +18,7 @@ def lab(
     seals: Seals = None,
     policy: Policies = None,
     payloads: Payloads = None,
-    profile: Profiles = None,
+    profile: ProfileFile = None,
     extract: Extract = False,
     folder: Annotated[Path, typer.Option(help="Where your copy of the notebooks is kept.")] = Path(
         "oag-workbench"

@@ -20,7 +20,7 @@ from oag_forensics.cli.source import Source, takes_source
 
 Tenants = Annotated[list[str] | None, typer.Option(metavar="NAME", help="A tenant. Repeatable.")]
 Models = Annotated[
-    list[str] | None, typer.Option(metavar="NAME", help="Runs that used this model.")
+    list[str] | None, typer.Option(metavar="NAME", help="Runs that used this model. Repeatable.")
 ]
 Prices = Annotated[Path | None, typer.Option(metavar="FILE", help="Your own price table.")]
 

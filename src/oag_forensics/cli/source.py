@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from oag_forensics.cli.common import Extract, Keys, Locations, Payloads, Policies, Profiles, Seals
+from oag_forensics.cli.common import (
+    Extract,
+    Keys,
+    Locations,
+    Payloads,
+    Policies,
+    ProfileFile,
+    Seals,
+)
 
 if TYPE_CHECKING:
     from oag_forensics.case.case import Case
@@ -36,7 +44,7 @@ def _source(
     seals: Seals = None,
     policy: Policies = None,
     payloads: Payloads = None,
-    profile: Profiles = None,
+    profile: ProfileFile = None,
     extract: Extract = False,
     cluster: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Check on this Dask cluster.")
