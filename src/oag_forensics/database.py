@@ -21,9 +21,11 @@ if TYPE_CHECKING:
 Row = dict[str, Any]
 Parameters = Sequence[object] | Mapping[str, object] | None
 
+EVIDENCE_CATALOG = "memory"  # DuckDB's name for the database that it starts with
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,  # DuckDB would download them
     "autoload_known_extensions": False,
+    "allow_persistent_secrets": False,  # CREATE SECRET would write a file
     "python_enable_replacements": False,  # a table name must never find a local variable
     "enable_external_file_cache": False,  # the operating system has the parts already
     "memory_limit": "2GB",  # past this DuckDB spills to the scratch folder
@@ -37,6 +39,12 @@ create macro as_time(text) as case when regexp_full_match(text, '{TIME_PATTERN}'
 end;
 create macro utc(moment) as strftime(moment, '%Y-%m-%d %H:%M:%S UTC');
 """
+# Settings are shared by every connection, and even a SELECT can call a function that changes one.
+# The exceptions switch the log in memory on and off, which shows the files that a control reads.
+_LOCK_SETTINGS = """
+set allowed_configs = ['enable_logging', 'enabled_log_types', 'logging_level', 'logging_mode'];
+set lock_configuration = true;
+"""
 
 
 def script(package: str, name: str) -> str:
@@ -49,15 +57,6 @@ def literal(text: object) -> str:
     return "'" + str(text).replace("'", "''") + "'"
 
 
-def check_only_reads(sql: str) -> None:
-    """CREATE is allowed for the user's own views and macros, and because PIVOT needs it."""
-    for statement in duckdb.extract_statements(sql):
-        if statement.type.name not in ("SELECT", "EXPLAIN", "CREATE"):
-            raise InputError(
-                f"SQL here only reads the evidence, so {statement.type.name} is refused"
-            )
-
-
 class Database:
     def __init__(self) -> None:
         scratch = Scratch()
@@ -66,7 +65,7 @@ class Database:
         spill = {"temp_directory": str(self.scratch / "spill")}
         self._connection = duckdb.connect(config=_SETTINGS | spill)
         self.close = weakref.finalize(self, _discard, self._connection, scratch)
-        self.run(_MACROS)
+        self.run(_MACROS + _LOCK_SETTINGS)
 
     @contextmanager
     def exclusive(self) -> Iterator[duckdb.DuckDBPyConnection]:

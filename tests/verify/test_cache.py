@@ -73,13 +73,6 @@ def test_evidence_never_rests_on_the_cache(forge, parts, cli):
     ] == [False, False, True]
 
 
-def test_an_audit_is_of_the_ledger_that_was_loaded(forge, parts):
-    case = forge.load(fresh=False)
-    next(forge.folder.rglob("*.jsonl")).write_bytes(b"")
-    with pytest.raises(oag.ForensicsError, match="load it again"):
-        case.audit()
-
-
 def test_it_is_bounded_and_can_be_cleared_under_an_open_case(forge, parts, cli, monkeypatch):
     monkeypatch.setenv("OAG_CACHE_GB", "0.00005")
     case = forge.load(fresh=False)

@@ -4,18 +4,17 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
-from oag_forensics.database import Database, Parameters, check_only_reads
+from oag_forensics.case.user_sql import UserSql
+from oag_forensics.database import Database, Parameters
 from oag_forensics.errors import InputError
 from oag_forensics.files import StrPath, new_file
 from oag_forensics.inputs import Inputs, OneOrMore, as_paths
-from oag_forensics.ledger.bundles import open_bundle
-from oag_forensics.ledger.keyring import Keyring
 from oag_forensics.ledger.keys import SigningKey
-from oag_forensics.ledger.payloads import PayloadStore
-from oag_forensics.policy import Policy
 from oag_forensics.tables import Tables
 from oag_forensics.tables.scope import Names, Period, When, as_names
+from oag_forensics.verify.evidence import Evidence
 from oag_forensics.verify.findings import Verdict
+from oag_forensics.verify.integrity import Integrity
 from oag_forensics.verify.sealing import seal_of
 from oag_forensics.verify.verifier import Method, verify
 from oag_forensics.views.integrity import ALL_FINDINGS, integrity_html, integrity_text
@@ -60,24 +59,18 @@ def load(
 class Case:
     """A verified ledger, as it stood when it was read. Made by `load`."""
 
-    def __init__(self, inputs: Inputs, method: Method, progress: bool = True) -> None:
-        inputs.check_paths()
-        self.inputs, self._method, self._progress = inputs, method, progress
-        self._keyring = Keyring() if inputs.keys is None else Keyring.load(inputs.keys)
-        policies = [Policy.load(path) for path in inputs.policy]
+    def __init__(self, source: Inputs | Evidence, method: Method, progress: bool = True) -> None:
+        self._method, self._progress = method, progress
         self._database = database = Database()
-        self._tables = Tables(database, policies)
         self._checked_again: Case | None = None
         try:
-            bundle = (
-                open_bundle(inputs.bundle, database.scratch / "bundle") if inputs.bundle else None
+            self._evidence = evidence = (
+                Evidence.read(source, database.scratch) if isinstance(source, Inputs) else source
             )
-            payloads = inputs.payloads or (bundle and bundle.payloads)
-            self.payloads = PayloadStore(payloads) if payloads else None
+            self.inputs, self.payloads = evidence.inputs, evidence.payloads
+            self._tables = Tables(database, evidence.policies)
             with progress_bar(progress) as advance:
-                self.integrity = verify(
-                    database, inputs, self._keyring, self.payloads, bundle, method, advance
-                )
+                self.integrity = verify(database, evidence, method, advance)
         except BaseException:
             self.close()
             raise
@@ -95,12 +88,14 @@ class Case:
     @property
     def runs(self) -> "pd.DataFrame":
         """One row for each run, with its verdict."""
-        return self.sql("from runs")
+        return self._tables.events.frame("from runs")
 
     def sql(self, query: str, parameters: Parameters = None) -> "pd.DataFrame":
-        """Run DuckDB SQL over `events`, `runs` and `findings`. Pass values as `?` parameters."""
-        check_only_reads(query)
-        return self._tables.events.frame(query, parameters)
+        """Run DuckDB SQL over `events`, `runs` and `findings`. Pass values as `?` parameters.
+
+        Tables, views and macros that you create are seen only by your later queries.
+        """
+        return self._user_sql.frame(query, parameters)
 
     def raw(self, run_id: str, sequence: int) -> str:
         """An event as it stood in its file. At a fork, each event that claims the place."""
@@ -227,7 +222,8 @@ class Case:
     def seal(self, key: SigningKey | StrPath, to: StrPath) -> None:
         """Write a new seal of every run as it was read. A broken ledger is refused."""
         key = key if isinstance(key, SigningKey) else SigningKey.load(key)
-        seal = seal_of(self._fresh._database, self._fresh.integrity, key, self._keyring)
+        fresh = self._fresh
+        seal = seal_of(fresh._database, fresh.integrity, key, self._evidence.keyring)
         with new_file(self.inputs.output_path(to)) as file:
             file.write(seal)
 
@@ -242,6 +238,10 @@ class Case:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    @cached_property
+    def _user_sql(self) -> UserSql:
+        return UserSql(self._tables.events)
 
     @property
     def _exceptions(self) -> str:
@@ -259,16 +259,34 @@ class Case:
         """The cache is never evidence: an audit, a seal and a bundle rest on checks made now."""
         if not self.integrity.reused_lines:
             return self
-        if self._checked_again is None:
-            again = Case(self.inputs, replace(self._method, reuse=False), self._progress)
-            if again.integrity.files != self.integrity.files:
+        with self._database.exclusive():
+            if self._checked_again is None:
+                self._checked_again = self._check_again()
+            return self._checked_again
+
+    def _check_again(self) -> "Case":
+        """Verify the very bytes that were loaded, under the keys and seals that were read then."""
+        loaded, method = self.integrity, replace(self._method, reuse=False)
+        try:
+            again = Case(self._evidence.as_loaded(loaded.files), method, self._progress)
+            if change := _change_between(loaded, again.integrity):
                 again.close()
-                raise InputError("the ledger has changed since it was loaded; load it again")
-            self._checked_again = again
-        return self._checked_again
+                raise InputError(change)
+        except InputError as error:
+            raise InputError(
+                f"the ledger can no longer be read as it was loaded ({error}); load it again"
+            ) from None
+        return again
 
     def __repr__(self) -> str:
         return integrity_text(self._database, self.integrity)
 
     def _repr_html_(self) -> str:
         return integrity_html(self._database, self.integrity)
+
+
+def _change_between(loaded: Integrity, again: Integrity) -> str | None:
+    for before, after in zip(loaded.files, again.files, strict=True):
+        if before != after:
+            return f"{before.file} has changed"
+    return None if loaded.payloads == again.payloads else "a payload has changed"

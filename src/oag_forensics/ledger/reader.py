@@ -8,8 +8,9 @@ import zlib
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE, BOM_UTF32_BE
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import PurePosixPath
-from typing import Any, Self
+from typing import Any, BinaryIO, Self, cast
 
 from oag_forensics.errors import InputError, LimitError
 from oag_forensics.ledger.discovery import LedgerFile
@@ -37,6 +38,30 @@ _OTHER_FORMS = {
     _UNPACKERS[".zst"][0]: "holds Zstandard data; unpack it, or end its name in .zst",
     (b"PK\x03\x04", b"BZh", b"\xfd7zXZ", b"7z\xbc\xaf"): "is an archive; unpack it first",
 }
+
+
+def first_bytes(file: LedgerFile, size: int) -> LedgerFile:
+    """`file` without whatever follows its first `size` bytes."""
+    return replace(file, size=size, open=lambda: cast(BinaryIO, _Prefix(file.open(), size)))
+
+
+class _Prefix(io.RawIOBase):
+    def __init__(self, stream: BinaryIO, size: int) -> None:
+        self._stream, self._size, self._position = stream, size, 0
+
+    def read(self, size: int = -1) -> bytes:
+        left = self._size - self._position
+        data = self._stream.read(left if size < 0 else min(size, left))
+        self._position += len(data)
+        return data
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = self._stream.seek(offset, whence)
+        return self._position
+
+    def close(self) -> None:
+        self._stream.close()
+        super().close()
 
 
 class FileReader(io.RawIOBase):

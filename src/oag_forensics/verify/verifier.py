@@ -3,23 +3,17 @@
 import shutil
 from dataclasses import dataclass, replace
 from glob import escape
-from pathlib import Path
 from typing import Any
 
 from oag_forensics.database import Database, literal, script
 from oag_forensics.errors import ForensicsError
-from oag_forensics.inputs import Inputs
-from oag_forensics.ledger.bundles import EVENTS, Bundle
-from oag_forensics.ledger.discovery import LedgerFile, LedgerFiles, find_ledger
+from oag_forensics.ledger.discovery import LedgerFiles
 from oag_forensics.ledger.keyring import Keyring
-from oag_forensics.ledger.payloads import PayloadStore
 from oag_forensics.ledger.reader import FileReader
 from oag_forensics.ledger.records import Records
-from oag_forensics.ledger.seals import read_seal
-from oag_forensics.ledger.times import now
 from oag_forensics.sources.fitting import suggest_profile
-from oag_forensics.sources.profiles import Profile
 from oag_forensics.verify.chunks import FileRead
+from oag_forensics.verify.evidence import Evidence
 from oag_forensics.verify.findings import Verdict
 from oag_forensics.verify.integrity import Integrity, KeyUse, LineCounts, SealUse
 from oag_forensics.verify.job import Job, Keeps
@@ -57,26 +51,13 @@ class Method:
     executor: Any = None
 
 
-def verify(
-    database: Database,
-    inputs: Inputs,
-    keyring: Keyring,
-    payloads: PayloadStore | None,
-    bundle: Bundle | None,
-    method: Method,
-    progress: Progress,
-) -> Integrity:
+def verify(database: Database, evidence: Evidence, method: Method, progress: Progress) -> Integrity:
     """Fill `database` with `parts`, `chain`, `findings` and `run_verdicts`, and sum them up."""
-    # 1. Read what is small first, so that a wrong path fails before the long wait.
-    started_at = now()
-    seals = [read_seal(Path(path), keyring) for path in inputs.seals]
-    profile = Profile.load(inputs.profile) if inputs.profile else None
-    if bundle:
-        ledger = LedgerFiles([LedgerFile.at(bundle.events, f"{bundle.path}/{EVENTS}")])
-    else:
-        ledger = find_ledger(inputs.ledger)
+    inputs, ledger, bundle = evidence.inputs, evidence.ledger, evidence.bundle
+    keyring, seals, profile = evidence.keyring, evidence.seals, evidence.profile
+    payloads, started_at = evidence.payloads, evidence.read_at
 
-    # 2. Check every line on its own. The cache has one kind of part, which keeps everything.
+    # 1. Check every line on its own. The cache has one kind of part, which keeps everything.
     keeps = "lines" if method.reuse else method.keeps
     if payloads and keeps == "verdict":  # payloads are named in the bodies
         keeps = "bodies"
@@ -92,7 +73,7 @@ def verify(
     keys = list({key.name: key for key in (*rotations.keys, *keyring.keys)}.values())
     store_trust(database, keys, seals, inputs.extract or bundle is not None, rotations.findings)
 
-    # 3. Check the lines against each other, the seals and the payloads.
+    # 2. Check the lines against each other, the seals and the payloads.
     database.run(script(__package__, "1_signatures"))
     if not database.value(_HAS_EXCEPTIONS):  # the usual case, which every later query gains from
         database.run(
@@ -104,7 +85,7 @@ def verify(
     payload_counts = check_payloads(database, payloads) if payloads else None
     database.run(script(__package__, "5_verdicts"))
 
-    # 4. Account for every line.
+    # 3. Account for every line.
     statuses = _counts(database, "status", "chain")
     lines = LineCounts(
         read=scanned.records,
