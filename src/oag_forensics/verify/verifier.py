@@ -53,11 +53,12 @@ class Method:
 
 def verify(database: Database, evidence: Evidence, method: Method, progress: Progress) -> Integrity:
     """Fill `database` with `parts`, `chain`, `findings` and `run_verdicts`, and sum them up."""
+    # 1. What is small has been read already, so that a wrong path fails before the long wait.
     inputs, ledger, bundle = evidence.inputs, evidence.ledger, evidence.bundle
     keyring, seals, profile = evidence.keyring, evidence.seals, evidence.profile
     payloads, started_at = evidence.payloads, evidence.read_at
 
-    # 1. Check every line on its own. The cache has one kind of part, which keeps everything.
+    # 2. Check every line on its own. The cache has one kind of part, which keeps everything.
     keeps = "lines" if method.reuse else method.keeps
     if payloads and keeps == "verdict":  # payloads are named in the bodies
         keeps = "bodies"
@@ -73,7 +74,7 @@ def verify(database: Database, evidence: Evidence, method: Method, progress: Pro
     keys = list({key.name: key for key in (*rotations.keys, *keyring.keys)}.values())
     store_trust(database, keys, seals, inputs.extract or bundle is not None, rotations.findings)
 
-    # 2. Check the lines against each other, the seals and the payloads.
+    # 3. Check the lines against each other, the seals and the payloads.
     database.run(script(__package__, "1_signatures"))
     if not database.value(_HAS_EXCEPTIONS):  # the usual case, which every later query gains from
         database.run(
@@ -85,7 +86,7 @@ def verify(database: Database, evidence: Evidence, method: Method, progress: Pro
     payload_counts = check_payloads(database, payloads) if payloads else None
     database.run(script(__package__, "5_verdicts"))
 
-    # 3. Account for every line.
+    # 4. Account for every line.
     statuses = _counts(database, "status", "chain")
     lines = LineCounts(
         read=scanned.records,
