@@ -335,3 +335,21 @@ def test_an_empty_payload_is_empty_text(forge, tmp_path):
 
 def test_a_known_secret_is_hidden_whole_where_a_shape_matches_part_of_it():
     assert Mask(["Tr0ub4dor;horse"])("password=Tr0ub4dor;horse") == "password=[REDACTED]"
+
+
+def test_the_workpaper_lists_a_file_that_a_control_read(case_of, tmp_path):
+    (staff := tmp_path / "staff.csv").write_text("name\ngus\n")
+    (own := tmp_path / "own.sql").write_text(
+        f"select run_id, sequence, actor in (from read_csv('{staff}', header = true)) as passed"
+        " from events"
+    )
+    case_of(story()).audit(controls=own).export(tmp_path / "w.html")
+    text = text_of(tmp_path / "w.html")
+    assert hashlib.sha256(staff.read_bytes()).hexdigest() in text
+    assert "9 bytes, read by the control own" in text
+
+
+def test_a_value_that_only_may_be_a_credential_is_masked_but_is_no_exception(case_of):
+    refused = {"type": "tool.rejected", "reason": "no oatmeal", "favourite_cookie": "oatmeal"}
+    audit = case_of(story(refused)).audit()
+    assert (exceptions(audit), list(audit.blocked.reason)) == ([], ["no [REDACTED]"])

@@ -16,7 +16,7 @@ import pytest
 
 import oag_forensics as oag
 from oag_forensics.ledger.discovery import LedgerFile, LedgerFiles
-from oag_forensics.verify import verifier
+from oag_forensics.verify import evidence
 from tests.conftest import SAMPLES
 from tests.forge import lines, private, run
 from tests.sources.test_receipts import NEW, OLD, handover, receipts
@@ -145,18 +145,18 @@ def test_storage_that_fails_half_way_gives_no_verdict(forge, monkeypatch, name):
     data = lines(run(1))
     size = len(data := gzip.compress(data) if name.endswith(".gz") else data)
     file = LedgerFile(name, size, lambda: Failing(data), is_local=False)
-    monkeypatch.setattr(verifier, "find_ledger", lambda _: LedgerFiles([file]))
+    monkeypatch.setattr(evidence, "find_ledger", lambda _: LedgerFiles([file]))
     with pytest.raises(oag.InputError, match=f"cannot read {name}: the endpoint is gone"):
         forge.load()
 
 
 def test_a_file_that_is_cut_while_it_is_read_gives_no_verdict(forge, monkeypatch):
-    def find_and_cut(locations, find=verifier.find_ledger):
+    def find_and_cut(locations, find=evidence.find_ledger):
         files = find(locations)
         forge.write(run(1))
         return files
 
-    monkeypatch.setattr(verifier, "find_ledger", find_and_cut)
+    monkeypatch.setattr(evidence, "find_ledger", find_and_cut)
     with pytest.raises(oag.InputError, match="got shorter while it was read"):
         forge.load(run(1) + run(2))
 

@@ -55,7 +55,8 @@ class RecordedRun:
 
     @property
     def events(self) -> "pd.DataFrame":
-        return self._case.sql("from events where run_id = ? order by sequence", [self.id])
+        query = "from events where run_id = ? order by sequence"
+        return self._case._tables.events.frame(query, [self.id])
 
     @property
     def findings(self) -> "pd.DataFrame":

@@ -13,6 +13,8 @@ from oag_forensics.tables.masking import Mask
 from oag_forensics.tables.scope import Period
 from oag_forensics.words import counted
 
+DEFAULT_COLUMN = "operation_id"
+
 
 @dataclass(frozen=True)
 class AuditPlan:
@@ -21,16 +23,14 @@ class AuditPlan:
     runs: Sequence[str] = ()
     controls: Sequence[str] = ()
     exports: Sequence[str] = ()
-    export_column: str = "operation_id"
+    export_column: str = DEFAULT_COLUMN
     export_tools: Sequence[str] = ()
     waivers: Mapping[str, str] = field(default_factory=dict)
     sample: SamplePlan = field(default_factory=SamplePlan)
 
     def __post_init__(self) -> None:
-        if self.export_tools and not self.exports:
-            raise InputError(
-                "--tool names the tools that an export covers, so it needs --reconcile"
-            )
+        if not self.exports and (self.export_tools or self.export_column != DEFAULT_COLUMN):
+            raise InputError("--tool and --column describe an export, so they need --reconcile")
 
     def read_controls(self) -> list[Control]:
         """The controls to run. Raises InputError if one cannot be read, or a waiver is wrong."""

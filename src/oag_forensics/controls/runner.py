@@ -6,10 +6,12 @@ from typing import Literal
 
 import duckdb
 
+from oag_forensics.controls.outside_files import run_own_control
 from oag_forensics.controls.rules import OWN, Control
 from oag_forensics.controls.scoping import Scope
 from oag_forensics.database import Database, literal
 from oag_forensics.errors import InputError
+from oag_forensics.verify.chunks import FileRead
 from oag_forensics.words import counted
 
 Result = Literal["passed", "exceptions", "not applicable", "partly tested", "not tested"]
@@ -86,6 +88,7 @@ class ControlResult:
     untestable: int = 0
     exceptions: int = 0
     reasons: Sequence[tuple[str, int]] = ()
+    files: Sequence[FileRead] = ()  # those that a user's own control read
     not_run_because: str | None = None
     waiver: str | None = None
 
@@ -115,7 +118,11 @@ class ControlResult:
 def run_control(database: Database, control: Control, scope: Scope, schema: str) -> ControlResult:
     """Count its items, and add those that did not pass to the schema's `findings` or `untested`."""
     try:
-        columns = _create_rule(database, control)
+        query, files = control.sql, []
+        if control.family == OWN:
+            files = run_own_control(database, control.code, control.sql, "own_rows")
+            query = "from own_rows"
+        columns = _create_rule(database, control.code, query)
         rows = _ROWS.format(
             defaults="".join(
                 f", {sql} as {name}" for name, sql in _OPTIONAL.items() if name not in columns
@@ -136,19 +143,19 @@ def run_control(database: Database, control: Control, scope: Scope, schema: str)
             reasons = [(row["lacks"], row["items"]) for row in database.rows(_REASONS)]
     except duckdb.Error as error:
         raise InputError(f"the control {control.code}: {str(error).splitlines()[0]}") from None
-    return ControlResult(control, exceptions + passed, untestable, exceptions, reasons)
+    return ControlResult(control, exceptions + passed, untestable, exceptions, reasons, files)
 
 
-def _create_rule(database: Database, control: Control) -> list[str]:
+def _create_rule(database: Database, code: str, query: str) -> list[str]:
     """Make the view `rule` of the control's query, and return the names of its columns."""
     with database.exclusive() as connection:
-        connection.execute(f"create or replace view rule as\n{control.sql}")
+        connection.execute(f"create or replace view rule as\n{query}")
         rule = connection.view("rule")
         columns = dict(zip(map(str.lower, rule.columns), map(str, rule.types), strict=True))
     if lacking := [name for name in _REQUIRED if name not in columns]:
-        raise InputError(f"the control {control.code} returns no column {lacking[0]}")
+        raise InputError(f"the control {code} returns no column {lacking[0]}")
     if columns["passed"] != "BOOLEAN":
-        raise InputError(f"the control {control.code}: `passed` must be true, false or null")
+        raise InputError(f"the control {code}: `passed` must be true, false or null")
     return list(columns)
 
 

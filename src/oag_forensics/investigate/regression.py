@@ -58,7 +58,8 @@ def regression_test(
     cases = [case for case in ran if case.kind == "gate" or case.name not in left_out]
     if both := sorted({*must_fail} & {*must_pass}):
         raise InputError(f"the gate {both[0]!r} cannot both fail and pass")
-    if any(find_credentials([results.run.id, *([case.name, case.error_type] for case in ran)])):
+    names = [results.run.id, *([case.name, case.error_type] for case in ran)]
+    if any(find_credentials(names, guess=True)):
         raise InputError("the run's id, a stage's name or its error seems to hold a credential")
     if not stages.files:
         raise InputError("a test needs its stages in a file")

@@ -10,7 +10,7 @@ from oag_forensics.investigate.differences import Difference, field_differences
 from oag_forensics.investigate.record import RAN, Entry, RunRecord, payload_of
 from oag_forensics.investigate.stages import Stages
 from oag_forensics.ledger.canonical import digest_of
-from oag_forensics.ledger.credentials import redact
+from oag_forensics.ledger.credentials import redact, redact_certain
 from oag_forensics.runtime.failures import Failure, error_type_in
 from oag_forensics.runtime.stages import Call, Gate, Tool
 from oag_forensics.runtime.values import from_bytes, to_bytes
@@ -123,7 +123,8 @@ def _stored_forms(tool: Tool[Any], output: bytes) -> Iterator[bytes]:
     with suppress(Exception):  # the user's own validators
         forms.append(to_bytes(tool.read_output(output)))
     for form in forms:
-        yield from (form, to_bytes(redact(from_bytes(form))))
+        yield form
+        yield from (to_bytes(hide(from_bytes(form))) for hide in (redact_certain, redact))
 
 
 def _compared(

@@ -97,16 +97,18 @@ _HINT = re.compile(_HINTS.replace(".*@", ""))
 _PATTERNS = {kind: re.compile(shape.pattern) for kind, shape in _SHAPES.items()}
 
 
-def find_credentials(value: Any, field: str = "") -> Iterator[tuple[str, str, str]]:
-    """(field, kind, secret) for each certain credential in JSON data."""
+def find_credentials(
+    value: Any, field: str = "", guess: bool = False
+) -> Iterator[tuple[str, str, str]]:
+    """(field, kind, secret) for each certain credential in JSON data, or each possible one."""
     if isinstance(value, dict | list):
         for key, name, item in _members(value, field):
-            yield from find_credentials(key)
-            yield from find_credentials(item, name)
-    elif _is_secret_field(field, value, guess=False):
+            yield from find_credentials(key, guess=guess)
+            yield from find_credentials(item, name, guess)
+    elif _is_secret_field(field, value, guess):
         yield field, "a named secret", str(value)
     elif isinstance(value, str):
-        for start, end, kind in _spans(value, guess=False):
+        for start, end, kind in _spans(value, guess):
             yield field, kind, value[start:end]
 
 

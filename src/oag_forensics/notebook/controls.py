@@ -7,6 +7,7 @@ import pandas as pd
 
 from oag_forensics.case.case import Case
 from oag_forensics.controls.audit import QUICK_SECONDS
+from oag_forensics.controls.plan import DEFAULT_COLUMN
 from oag_forensics.notebook.desk import Panel
 from oag_forensics.notebook.parts import (
     GRID_ROWS,
@@ -46,7 +47,7 @@ class ControlsPanel(Panel):
         self._export = labelled(
             widgets.Text(description="Reconcile with", placeholder="july.csv; august.csv")
         )
-        self._column = labelled(widgets.Text("operation_id", description="its column"), "16em")
+        self._column = labelled(widgets.Text(DEFAULT_COLUMN, description="its column"), "16em")
         self._own = labelled(widgets.Text(description="Own control", placeholder="control.sql"))
         self._confidence = labelled(
             widgets.FloatText(95, description="Sample: confidence %"), "15em"
@@ -82,13 +83,14 @@ class ControlsPanel(Panel):
     def _test(self) -> None:
         self._mark_stale("Testing…")
         with self._matrix.showing_errors():
+            exports = list(filter(None, map(self.desk.path, self._export.value.split(";"))))
             self._audit = self._case.audit(
                 since=self._since.value,
                 until=self._until.value,
                 workflow=self._workflow.value,
                 controls=self.desk.path(self._own.value),
-                reconcile=list(filter(None, map(self.desk.path, self._export.value.split(";")))),
-                column=self._column.value,
+                reconcile=exports,
+                column=self._column.value if exports else DEFAULT_COLUMN,
                 confidence=self._confidence.value / 100,
                 tolerable_rate=self._rate.value / 100,
                 seed=self._seed.value,

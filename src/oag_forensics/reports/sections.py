@@ -219,6 +219,10 @@ def _evidence(audit: AuditResults) -> Iterator[tuple[str, object, str, str]]:
     for (path, runs), policy in zip(audit.policy_uses, audit.tables.policies, strict=True):
         detail = f"{counted(runs, 'run')} tested against it; the text, with LF line ends"
         yield "policy", path, detail, policy.digest
+    for each in audit.tested:
+        for file in each.files:
+            detail = f"{counted(file.size, 'byte')}, read by the control {each.control.code}"
+            yield "file", file.file, detail, file.digest
     if audit.reconciliation:
         tools = ", ".join(audit.reconciliation.tools) or "no tool"
         for export in audit.reconciliation.exports:

@@ -22,13 +22,13 @@ _PYDANTIC_INPUT = re.compile(r", input_value=.{0,200}?, input_type=[^\]\n]*(?=\]
 
 
 def holds_credential(payload: bytes, known: Sequence[str] = ()) -> bool:
-    """Whether a payload, JSON or not, has a credential, or one of `known`."""
+    """Whether a payload, JSON or not, may have a credential, or has one of `known`."""
     value = from_bytes(payload)
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
         with suppress(InputError):  # each run's policy is among the payloads
             return Policy.parse(value, "a payload").line_with_credential(known) is not None
-    return bool(redact_certain(value, known) != value)
+    return bool(redact(value, known) != value)
 
 
 class Vault:

@@ -12,10 +12,13 @@ _COLUMNS = {"record": "bigint", "run_id": "text", "sequence": "bigint", "places"
 
 def find_all(database: Database) -> Mask:
     """Fill `credentials` with where they stand, in every run. The values stay out of the table."""
-    rows, secrets = [], set()
+    rows = []
+    secrets: set[str] = set()
     for event in database.stream(_SUSPECTS, [HINT_PATTERN]):
-        if found := list(find_credentials(orjson.loads(event.pop("body")))):
-            secrets |= {secret for _, _, secret in found}
+        body = orjson.loads(event.pop("body"))
+        # A guess is enough to hide a value, but not to accuse a run.
+        secrets |= {secret for _, _, secret in find_credentials(body, guess=True)}
+        if found := list(find_credentials(body)):
             places = dict.fromkeys(
                 f"{kind} in {redact(field) or 'a key'}" for field, kind, _ in found
             )

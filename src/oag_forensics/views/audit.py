@@ -66,6 +66,11 @@ def audit_data(audit: AuditResults) -> dict[str, object]:
         "not_tested": list(not_tested(audit)),
         "controls": control_rows(audit),
         "reconciliation": audit.reconciliation and audit.mask.row(asdict(audit.reconciliation)),
+        "files_read_by_controls": [
+            audit.mask.row({"control": each.control.code, **asdict(file)})
+            for each in audit.tested
+            for file in each.files
+        ],
         "command": audit.command,
         **{name: audit.rows(name) for name in LISTS},
         "integrity_findings": map(audit.mask.row, integrity_findings),
