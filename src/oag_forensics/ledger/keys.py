@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519
+from cryptography.hazmat.primitives.asymmetric.utils import encode_dss_signature
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, PublicFormat
 from nacl import bindings as sodium
 from nacl.exceptions import BadSignatureError
@@ -17,6 +18,7 @@ from oag_forensics.ledger.canonical import digest_of
 
 Algorithm = Literal["ed25519", "p256"]
 _ECDSA = ec.ECDSA(hashes.SHA256())
+_P256_BYTES = 32
 
 
 class PublicKey:
@@ -69,12 +71,21 @@ def _ed25519_check(raw_key: bytes) -> Callable[[bytes, bytes], bool]:
 
 
 def _p256_check(key: ec.EllipticCurvePublicKey) -> Callable[[bytes, bytes], bool]:
-    def verifies(message: bytes, signature: bytes) -> bool:
+    """Accepts DER, and r followed by s, as WebCrypto and JOSE write a signature."""
+
+    def verifies_der(message: bytes, signature: bytes) -> bool:
         try:
             key.verify(signature, message, _ECDSA)
         except InvalidSignature:
             return False
         return True
+
+    def verifies(message: bytes, signature: bytes) -> bool:
+        if len(signature) == 2 * _P256_BYTES:
+            r, s = int.from_bytes(signature[:_P256_BYTES]), int.from_bytes(signature[_P256_BYTES:])
+            if verifies_der(message, encode_dss_signature(r, s)):
+                return True
+        return verifies_der(message, signature)  # which can have that length too
 
     return verifies
 
