@@ -130,3 +130,17 @@ def test_a_ledger_in_s3_gives_the_local_result(forge, bucket):
         assert remote.sql(QUERY).equals(local.sql(QUERY))
     with pytest.raises(oag.InputError, match="s3://evidence/absent"):
         oag.load("s3://evidence/absent")
+
+
+@pytest.mark.parametrize("source", ["q[3]", "q[3]/", "q[3]/events [1].jsonl", "q?3?/*"])
+def test_s3_names_are_read_as_on_a_disk(forge, bucket, source):
+    bucket.put_object(Key="q[3]/events [1].jsonl", Body=lines(run(1)))
+    bucket.put_object(Key="q[3]/._events [1].jsonl", Body=b"\x00\x05\x16\x07 Mac OS X")
+    bucket.put_object(Key="q3/events 1.jsonl", Body=b"what the name would match as a glob")
+    case = oag.load(f"s3://evidence/{source}", keys=forge.keys)
+    assert (case.verdict, case.integrity.lines.read) == ("intact", 5)
+
+
+def test_events_cannot_hide_under_a_macos_name_in_s3(forge, bucket):
+    bucket.put_object(Key="hidden/._events.jsonl", Body=lines(run(1)))
+    assert oag.load("s3://evidence/hidden", keys=forge.keys).integrity.lines.loaded == 5

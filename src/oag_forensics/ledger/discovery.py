@@ -1,4 +1,4 @@
-"""Finding the files of a ledger, from a file, a folder or a glob."""
+"""Finding the files of a ledger, from a file, a folder, a glob or a URL."""
 
 import glob
 import os
@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO, NoReturn, Self
+from typing import Any, BinaryIO, NoReturn, Self, cast
 
 from oag_forensics.errors import InputError
 from oag_forensics.words import printable
@@ -23,7 +23,7 @@ _APPLE_DOUBLE = b"\x00\x05\x16\x07"
 
 @dataclass(frozen=True)
 class LedgerFile:
-    """`name` is what findings call it."""
+    """`name` is what findings call it. `size` is 0 if the storage does not tell."""
 
     name: str
     size: int
@@ -48,9 +48,7 @@ def find_ledger(locations: Iterable[str]) -> LedgerFiles:
     passed_over: dict[object, str] = {}
     for location in locations:
         is_empty = True
-        for identity, name, is_searched, describe in (_remote if is_url(location) else _local)(
-            location
-        ):
+        for identity, name, is_searched, describe in _files_at(location):
             last_part = os.path.basename(name)  # noqa: PTH119 (it may be a URL)
             if is_searched and not is_ledger_name(last_part):
                 passed_over |= {identity: printable(name)} if _LEDGER_LIKE.search(last_part) else {}
@@ -71,12 +69,26 @@ def find_ledger(locations: Iterable[str]) -> LedgerFiles:
 _Found = Iterator[tuple[object, str, bool, Callable[[], LedgerFile]]]
 
 
+def _files_at(location: str) -> _Found:
+    if location.lower().startswith(("http://", "https://")):
+        return _on_the_web(location)
+    return _remote(location) if is_url(location) else _local(location)
+
+
 def _local(location: str) -> _Found:
     for match in matches(location):
         is_folder = match.is_dir()
         for path in walk(match) if is_folder else [match]:
-            if not _is_finder_metadata(path):
+            if not (path.is_file() and _is_finder_metadata(path.name, partial(path.open, "rb"))):
                 yield os.path.realpath(path), str(path), is_folder, partial(LedgerFile.at, path)
+
+
+def _on_the_web(url: str) -> _Found:
+    from oag_forensics.ledger import web  # urllib is slow to import
+
+    name, opener = web.without_query(url), cast(Callable[[], BinaryIO], partial(web.Download, url))
+    file = partial(LedgerFile, printable(name), web.size_of(url), opener, is_local=False)
+    yield url, name, False, file
 
 
 def _remote(url: str) -> _Found:
@@ -84,19 +96,26 @@ def _remote(url: str) -> _Found:
 
     try:
         system, path = fsspec.core.url_to_fs(url, skip_instance_cache=True)  # no stale listing
-        is_glob = glob.escape(path) != path
-        found = system.glob(path, detail=True) if is_glob else system.find(path, detail=True)
+        found = system.find(path, detail=True)
+        # As on a disk, a name is a pattern only if nothing has that very name.
+        if is_glob := not found and glob.escape(path) != path:
+            found = system.glob(path, detail=True)
+        sizes = {
+            name: details["size"] or 0
+            for name, details in found.items()
+            if details["type"] == "file"
+            and not _is_finder_metadata(name.rpartition("/")[2], partial(system.open, name, "rb"))
+        }
     except ImportError as error:
         raise InputError(
             f'{url}: {error}; for S3, pip install "oag-forensics[distributed]"'
         ) from None
     except Exception as error:  # each kind of storage has errors of its own
         raise InputError(f"cannot list {url}: {error}") from None
-    for name, details in sorted(found.items()):
-        if details["type"] == "file":
-            full, opener = system.unstrip_protocol(name), partial(system.open, name, "rb")
-            file = partial(LedgerFile, printable(full), details["size"], opener, is_local=False)
-            yield full, full, not is_glob and name != path, file
+    for name, size in sorted(sizes.items()):
+        full, opener = system.unstrip_protocol(name), partial(system.open, name, "rb")
+        file = partial(LedgerFile, printable(full), size, opener, is_local=False)
+        yield full, full, not is_glob and name != path, file
 
 
 def is_url(location: str) -> bool:
@@ -142,9 +161,9 @@ def _refuse(error: OSError) -> NoReturn:
     raise InputError(f"cannot read the folder {error.filename}: {error.strerror}")
 
 
-def _is_finder_metadata(path: Path) -> bool:
+def _is_finder_metadata(name: str, open_file: Callable[[], Any]) -> bool:
     """macOS leaves `._name` beside each file that it copies to another file system."""
-    if not path.name.startswith("._") or not path.is_file():
+    if not name.startswith("._"):
         return False
-    with path.open("rb") as file:
-        return file.read(4) == _APPLE_DOUBLE
+    with open_file() as file:
+        return bool(file.read(4) == _APPLE_DOUBLE)
