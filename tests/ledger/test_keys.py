@@ -1,7 +1,12 @@
 import base64
+import json
 import pickle
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric.utils import (
+    decode_dss_signature,
+    encode_dss_signature,
+)
 
 import oag_forensics as oag
 from tests.forge import body, found, pem, private, run
@@ -79,4 +84,44 @@ def test_every_key_of_a_pem_file_is_used(forge):
 def test_a_revoked_key_is_revoked_under_each_of_its_ids(forge):
     alias = f'[[keys]]\nid = "old"\npublic_key = """{pem("runtime")}"""\n'
     forge.keys.write_text(f"{forge.keys.read_text()}{alias}revoked_at = 2026-01-01T00:00:00Z")
-    assert forge.load(run(1)).integrity.finding_counts == {"key_not_valid": 5}
+    assert list(forge.load(run(1)).sql("select status from events").status) == ["key_not_valid"] * 5
+
+
+P256_ORDER = 0xFFFFFFFF00000000FFFFFFFFFFFFFFFFBCE6FAADA7179E84F3B9CAC2FC632551
+P256_FORMS = {
+    "DER": encode_dss_signature,
+    "r and s": lambda r, s: r.to_bytes(32) + s.to_bytes(32),
+    "r and minus s": lambda r, s: r.to_bytes(32) + (P256_ORDER - s).to_bytes(32),
+}
+
+
+@pytest.fixture
+def with_p256(forge):
+    """Signs an event or a seal again, with the P-256 key that now has both keys' ids."""
+    key = oag.SigningKey.generate("p256")
+    text = forge.keys.read_text()
+    forge.keys.write_text(
+        text.replace(pem("runtime"), key.public.pem).replace(pem("audit"), key.public.pem)
+    )
+
+    def sign(fields, form):
+        signature = P256_FORMS[form](*decode_dss_signature(key.sign(body(fields))))
+        return fields | {"signature": base64.b64encode(signature).decode()}
+
+    return sign
+
+
+@pytest.mark.parametrize("form", P256_FORMS)
+def test_p256_events_and_seals_verify_in_each_form(forge, with_p256, form):
+    events, seal = [with_p256(event, form) for event in run(1)], forge.seal(run(1))
+    seal.write_text(json.dumps(with_p256(json.loads(seal.read_text()), form)))
+    case = forge.load(events, seals=seal)
+    assert (case.verdict, case.integrity.confirmed_runs) == ("intact", 1)
+    events[1]["actor"] = "eve"
+    events[3]["signature"] = base64.b64encode(bytes(64)).decode()
+    assert found(forge.load(events)) == [("bad_signature", "r1", 1), ("bad_signature", "r1", 3)]
+
+
+def test_an_event_in_several_forms_is_a_duplicate_and_no_fork(forge, with_p256):
+    case = forge.load([with_p256(event, form) for event in run(1) for form in P256_FORMS])
+    assert (case.verdict, case.integrity.finding_counts) == ("intact", {"duplicate": 10})

@@ -10,7 +10,7 @@ import rfc8785
 import oag_forensics as oag
 from oag_forensics.sources.profiles import Profile
 from tests.conftest import VECTORS
-from tests.forge import found, private
+from tests.forge import found, private, run
 
 ENCODERS = {
     "base64": lambda raw: base64.b64encode(raw).decode(),
@@ -50,7 +50,7 @@ def test_the_conformance_vector(cli, monkeypatch):
     assert (result["verdict"], wanted.items() <= finding.items()) == ("broken", True)
 
     unnamed = cli("verify", "ledger", "--keys", "keys.toml")
-    assert (unnamed.returncode, 'body = "as_written"' in unnamed.stdout) == (1, True)
+    assert (unnamed.returncode, "--profile" in unnamed.stderr) == (2, True)
 
 
 CHOICES = list(product(["rfc8785", "as_written"], ["body", "event"], ["body", "sha256"], ENCODERS))
@@ -59,9 +59,9 @@ CHOICES = list(product(["rfc8785", "as_written"], ["body", "event"], ["body", "s
 @pytest.mark.parametrize(("number", "choices"), list(enumerate(CHOICES)), ids=str)
 def test_the_suggested_profile_fits_and_applies_only_when_named(forge, number, choices):
     ledger = their_ledger(*choices, place=[0, 3, 9, 1][number % 4])
-    unnamed = forge.load(ledger)
-    assert unnamed.verdict == "broken"
-    (profile := forge.folder / "p.toml").write_text(unnamed.integrity.fitting_profile)
+    with pytest.raises(oag.InputError, match="Save the profile below") as unnamed:
+        forge.load(ledger)
+    (profile := forge.folder / "p.toml").write_text(*unnamed.value.__notes__)
     assert tomllib.loads(profile.read_text())["fields"]["previous_digest"] == "prev"
 
     case = forge.load(profile=profile)
@@ -73,7 +73,13 @@ def test_the_suggested_profile_fits_and_applies_only_when_named(forge, number, c
 
 def test_no_profile_is_suggested_for_the_wrong_keys(forge):
     forge.keys.write_text(oag.SigningKey.generate().public.pem)
-    assert forge.load(their_ledger(*CHOICES[5])).integrity.fitting_profile is None
+    with pytest.raises(oag.InputError, match="needs its keys and a --profile"):
+        forge.load(their_ledger(*CHOICES[5]))
+
+
+def test_a_profile_is_suggested_with_the_verdict_where_the_lines_are_events(forge):
+    case = forge.load([e | {"signature": base64.b64decode(e["signature"]).hex()} for e in run(1)])
+    assert 'encoding = "hex"' in repr(case)
 
 
 def test_a_mistake_in_a_profile_is_named(forge):

@@ -1,10 +1,13 @@
 """Chains written by the protocol's own SDK."""
 
 import base64
+import hashlib
 import json
 
 import obsigna
 import pytest
+import rfc8785
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from obsigna.receipt import create, rotation, types
 
 import oag_forensics as oag
@@ -15,6 +18,7 @@ from tests.conftest import outside
 from tests.forge import found, lines
 
 OLD, NEW, NEWER = (obsigna.generate_key_pair() for _ in range(3))
+DROPPED = "agent_receipts.events_dropped"
 
 
 def handover(old, new):
@@ -31,12 +35,14 @@ def handover(old, new):
 
 
 def receipts(*steps):
-    """A step gives `key`, `issuer`, `tool`, `status`, `rotation`, `terminal`, `idempotency_key`."""
+    """One signed receipt for each step, which holds the settings that differ from the defaults."""
     previous = None
     for number, step in enumerate(steps, 1):
         unsigned = obsigna.create_receipt(
             create.CreateReceiptInput(
-                issuer=types.Issuer(id=step.get("issuer", "did:agent:a")),
+                issuer=types.Issuer(
+                    id=step.get("issuer", "did:agent:a"), runtime=step.get("runtime")
+                ),
                 principal=types.Principal(id="did:user:gus"),
                 action=create.ActionInput(
                     type=step.get("tool", "payments.refund"),
@@ -49,6 +55,9 @@ def receipts(*steps):
             )
         )
         unsigned.credentialSubject.key_rotation = step.get("rotation")
+        if "drop_count" in step:
+            lost = types.EmitterMetadata(drop_count=step["drop_count"])
+            unsigned.credentialSubject.action.emitter_metadata = lost
         receipt = obsigna.sign_receipt(
             unsigned, step.get("key", OLD).private_key, "did:agent:a#key"
         )
@@ -203,3 +212,68 @@ def test_a_key_with_several_roles_is_rotated_to_as_a_runtime_key(load, forge):
     assert found(load(receipts(ROTATES, {"key": NEW}))) == [("key_not_valid", "c", 2)]
     forge.keys.write_text(keys + entry.format("new", NEW.public_key, "runtime"))
     assert found(load(receipts(ROTATES, {"key": NEW}))) == []
+
+
+RUNTIME = {"usage": {"tokens": 12, "tier": None, "calls": [{"id": None}]}, "region": None}
+
+
+def test_nulls_that_the_sdk_signs_verify_and_are_shown(load):
+    steps = {"runtime": RUNTIME}, ROTATES | {"runtime": RUNTIME}
+    later = {"key": NEW, "rotation": handover(NEW, NEWER), "runtime": RUNTIME}, {"key": NEWER}
+    case = load(receipts(*steps, *later))
+    assert (found(case), case.integrity.verified_events) == ([], 4)
+    shown = json.loads(case.sql("select body from events where sequence = 1").body[0])
+    assert shown["receipt"]["issuer"]["runtime"] == {"usage": RUNTIME["usage"]}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda usage: usage.pop("tier"),
+        lambda usage: usage.update(tier="free"),
+        lambda usage: usage.update(tokens=None),
+        lambda usage: usage.update(added=None),
+    ],
+    ids=["null removed", "null filled", "value made null", "null added"],
+)
+@pytest.mark.parametrize("place", [1, 2])
+def test_a_change_among_signed_nulls_is_caught(load, change, place):
+    chain = list(receipts(*[{"runtime": RUNTIME}] * 3))
+    change(chain[place]["issuer"]["runtime"]["usage"])
+    case = load(chain)
+    assert ([each[2] for each in found(case)], case.runs.trusted[0]) == ([place + 1], False)
+
+
+def test_an_issuer_may_sign_and_link_receipts_as_they_stand(load):
+    chain, previous = list(receipts({"runtime": RUNTIME}, {}, {})), None
+    key = load_pem_private_key(OLD.private_key.encode(), None)
+    for receipt in chain:
+        receipt["credentialSubject"]["chain"]["previous_receipt_hash"] = previous
+        form = rfc8785.dumps({name: value for name, value in receipt.items() if name != "proof"})
+        signature = base64.urlsafe_b64encode(key.sign(form)).decode().rstrip("=")
+        receipt["proof"]["proofValue"] = f"u{signature}"
+        previous = f"sha256:{hashlib.sha256(form).hexdigest()}"
+    assert found(load(chain)) == []
+    assert found(load(chain, keys=None)) == [("unknown_key", "c", 1)]
+
+
+@pytest.mark.parametrize(
+    ("step", "loss", "kind"),
+    [
+        ({"tool": DROPPED, "drop_count": 37}, "37 events", DROPPED),
+        ({"tool": DROPPED}, "an unknown number of events", DROPPED),
+        ({"drop_count": 1}, "1 event,", "tool.completed"),
+    ],
+)
+def test_dropped_events_make_the_ledger_unproven(load, step, loss, kind):
+    case = load(receipts({}, step, {}))
+    assert (case.verdict, found(case)) == ("unproven", [("events_dropped", "c", 2)])
+    assert f"it dropped {loss}" in repr(case)
+    assert case.sql("select type from events where sequence = 2").type[0] == kind
+
+
+@pytest.mark.parametrize("notice", [DROPPED, "agent_receipts.chain_interrupted"])
+def test_the_daemons_own_receipts_are_no_tool_calls(load, notice):
+    case = load(receipts({}, {"tool": notice, "drop_count": 0}))
+    calls = case.sql("select sequence from events where type ^@ 'tool.' or tool is not null")
+    assert (case.verdict, list(calls.sequence)) == ("intact", [1])

@@ -154,7 +154,10 @@ def test_a_case_file_names_paths_from_its_own_folder(forge, tmp_path):
             json.dumps(run(1, note="é"), ensure_ascii=False).encode().decode("cp1252").encode(),
             "another encoding",
         ),
-        (json.dumps(run(1, note="é"), ensure_ascii=False).encode("cp1252"), "another encoding"),
+        (
+            json.dumps(run(1, note="é") + run(2), ensure_ascii=False).encode("cp1252"),
+            "another encoding",
+        ),
     ],
     ids=range(3),
 )
@@ -168,3 +171,26 @@ def test_nothing_is_written_where_a_glob_would_find_it(forge):
         case.seal(oag.SigningKey.generate(), forge.ledger / "a.seal")
     with pytest.raises(oag.InputError, match="only reads"):
         case.sql(f"copy (select 1) to '{forge.ledger}/events.jsonl'")
+
+
+NO_LEDGERS = [
+    b'{"id": 1, "message": "started"}\n',
+    b"time,user\n12:00,gus\n",
+    b'{"resourceSpans": []}',
+    b"[1, 2]",
+]
+
+
+@pytest.mark.parametrize("content", NO_LEDGERS)
+def test_a_source_with_no_event_in_its_lines_is_unreadable(forge, content):
+    with pytest.raises(oag.InputError, match="no line of the source is an event") as error:
+        forge.load(content)
+    assert all(part in str(error.value) for part in ("events.jsonl:1", "--profile", "import otel"))
+
+
+@pytest.mark.parametrize("content", NO_LEDGERS)
+def test_unless_a_seal_lists_runs_that_should_be_there(forge, content):
+    case = forge.load(content, seals=forge.seal(EVENTS))
+    assert (case.verdict, case.integrity.finding_counts["missing_run"]) == ("broken", 1)
+    with pytest.raises(oag.InputError, match="no line of the source is an event"):
+        forge.load(seals=forge.seal([]))

@@ -11,6 +11,12 @@ def three_runs(**every):
     return run(1, **every) + run(2, **every) + run(3, **every)
 
 
+def with_status(case, status):
+    return list(
+        case.sql("select sequence from events where status = ? order by 1", [status]).sequence
+    )
+
+
 @pytest.mark.parametrize("sequence", range(5))
 @pytest.mark.parametrize("every", [{}, {"key_id": ABSENT}], ids=["key ids", "no key ids"])
 def test_an_edit_is_one_finding_wherever_it_is(forge, sequence, every):
@@ -143,7 +149,11 @@ class TestWhereIdsCannotDecide:
         return chain("r", [{"type": "run.completed", "by": by} for by in signers])
 
     def test_a_later_verified_event_confirms_those_before(self, forge, events):
-        assert found(forge.load(events)) == [("unknown_key", "r", 1), ("unknown_key", "r", 2)]
+        case = forge.load(events)
+        assert (found(case), with_status(case, "unknown_key")) == (
+            [("unknown_key", "r", 1)],
+            [1, 2],
+        )
 
     def test_an_edited_event_is_not_confirmed(self, forge, events):
         events[1]["actor"] = "eve"
@@ -157,8 +167,8 @@ class TestWhereIdsCannotDecide:
 
     def test_nothing_in_the_run_verifies(self, forge, events):
         case = forge.load(run(1, by="stranger"))
-        assert case.integrity.finding_counts == {"unknown_key": 5}
-        assert "The keys may be the wrong ones" in repr(case)
+        assert case.integrity.finding_counts == {"unknown_key": 1}
+        assert repr(case).startswith("UNPROVEN  This may be the wrong key")
 
 
 def test_with_no_keyring_links_are_still_checked(forge):
@@ -179,7 +189,9 @@ def test_with_no_keyring_links_are_still_checked(forge):
 )
 def test_a_key_signs_only_within_its_dates_and_role(forge, setting, every, invalid):
     forge.keyring(runtime=setting)
-    assert found(forge.load(run(1, **every))) == [("key_not_valid", "r1", n) for n in invalid]
+    case = forge.load(run(1, **every))
+    assert with_status(case, "key_not_valid") == list(invalid)
+    assert found(case) == [("key_not_valid", "r1", n) for n in invalid[:1]]
 
 
 @pytest.mark.parametrize(("sealed_at", "invalid"), [(1002.5, [3, 4]), (5000, range(5))])
@@ -187,7 +199,8 @@ def test_a_revoked_key_counts_only_under_an_earlier_seal(forge, sealed_at, inval
     forge.keyring(runtime=f"revoked_at = {at(5000)}")
     events = run(1)
     case = forge.load(events, seals=forge.seal(events[:3], sealed_at))
-    assert [each[2] for each in found(case) if each[0] == "key_not_valid"] == list(invalid)
+    assert with_status(case, "key_not_valid") == list(invalid)
+    assert [each[2] for each in found(case) if each[0] == "key_not_valid"] == [invalid[0]]
 
 
 @pytest.mark.parametrize("setting", [f"revoked_at = {at(10**7)}", f"not_after = {at(0)}"])

@@ -13,7 +13,7 @@ from oag_forensics.errors import InputError, LimitError
 from oag_forensics.files import explain, read_bytes
 from oag_forensics.ledger.canonical import MalformedError, digest_of
 from oag_forensics.ledger.events import TimeText, Whole
-from oag_forensics.ledger.keyring import Keyring
+from oag_forensics.ledger.keyring import Keyring, Status
 from oag_forensics.ledger.keys import SigningKey
 from oag_forensics.ledger.signed import unwrap
 from oag_forensics.ledger.signer import sign
@@ -40,7 +40,10 @@ class _Statement(BaseModel):
 
 @dataclass(frozen=True)
 class Seal:
-    """A seal as read. It counts only when `problem` is None."""
+    """A seal as read. A valid sealer key signed it only when `problem` is None.
+
+    That does not make its date true, which verification holds against the clock and the events.
+    """
 
     file: str
     file_digest: str
@@ -48,6 +51,7 @@ class Seal:
     heads: list[Head]
     signer: str | None
     problem: str | None
+    failed_key: str | None = None  # the key that it names, if the signature does not match it
 
 
 def read_seal(path: Path, keyring: Keyring) -> Seal:
@@ -59,11 +63,12 @@ def read_seal(path: Path, keyring: Keyring) -> Seal:
         raise InputError(f"{path} is not a seal: {error}") from None
     except ValidationError as error:
         raise InputError(f"{path} is not a seal: {explain(error, _Statement)}") from None
-    _, key, problem = keyring.check_unrevoked(fields, body, signature, as_seal=True)
+    status, key, problem = keyring.check_unrevoked(fields, body, signature, as_seal=True)
     sealed_at = parse_time(statement.sealed_at)
     assert sealed_at is not None
     signer = key.name if key else None
-    return Seal(str(path), digest_of(text), sealed_at, statement.runs, signer, problem)
+    failed_key = fields["key_id"] if status is Status.BAD_SIGNATURE else None
+    return Seal(str(path), digest_of(text), sealed_at, statement.runs, signer, problem, failed_key)
 
 
 def make_seal(heads: Iterable[Head], at: datetime, key: SigningKey, keyring: Keyring) -> bytes:

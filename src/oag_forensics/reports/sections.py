@@ -9,6 +9,7 @@ from oag_forensics.controls.audit import QUICK_SECONDS, AuditResults
 from oag_forensics.controls.rules import OWN, Control
 from oag_forensics.controls.statement import headline, not_tested
 from oag_forensics.database import script
+from oag_forensics.verify.causes import by_cause
 from oag_forensics.verify.statement import Statement
 from oag_forensics.version import __version__
 from oag_forensics.words import counted, printable, utc
@@ -57,6 +58,7 @@ def sections_of(audit: AuditResults) -> list[Section]:
     place = {"file": "File", "line": "Line"}
     # A workpaper on chosen runs may go to someone who must not learn of the others.
     chosen = f"semi join {audit.schema}.runs using (run_id)" if audit.plan.runs else ""
+    causes = by_cause("findings", chosen, most_characters=15_000)  # so that each list fits a cell
     return [
         fixed(
             "Summary",
@@ -96,8 +98,11 @@ def sections_of(audit: AuditResults) -> list[Section]:
         ),
         listed(
             "Integrity findings",
-            "Faults in the record itself.",
-            f"from findings {chosen} order by findings.rowid",
+            "Faults in the record itself. A key or seal that affects several runs is listed once,"
+            " with each run and its first affected event.",
+            "select * replace ("
+            "coalesce(run_id, format('{:,} runs: {}', run_count, array_to_string(runs, ', ')))"
+            f" as run_id) from ({causes}) order by position",
             {
                 "code": "Finding",
                 "verdict": "Verdict",

@@ -1,6 +1,7 @@
-"""Agent Receipts (spec 0.5, section 7). A chain is a run, and a receipt is one tool event."""
+"""Agent Receipts (spec 0.5, section 7). A chain is a run, and a receipt is one event."""
 
 from binascii import b2a_base64
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import orjson
@@ -10,11 +11,15 @@ from oag_forensics.ledger.keys import PublicKey
 from oag_forensics.ledger.signed import Fields, check_required
 from oag_forensics.sources.profiles import decoded
 from oag_forensics.sources.reading import Reading
+from oag_forensics.words import counted
 
 _PROOF_TYPE = "Ed25519Signature2020"
 _PROOF_FIELDS = {"type", "created", "verificationMethod", "proofPurpose", "proofValue"}
 _TYPE_OF = {"success": "tool.completed", "failure": "tool.failed", "pending": "tool.started"}
 _ENDING_OF = {None: "run.completed", "complete": "run.completed", "interrupted": "run.abandoned"}
+_EVENTS_DROPPED = "agent_receipts.events_dropped"
+# The signing daemon writes these about the chain itself, so they are no tool calls.
+_NOTICES = (_EVENTS_DROPPED, "agent_receipts.chain_interrupted")
 _ROTATION_RULES = {
     "event_type": "key_rotated",
     "signed_with": "old",
@@ -30,27 +35,33 @@ class Rotation(NamedTuple):
     sequence: int
     old_fingerprint: str
     new_key: PublicKey
-    message: bytes
+    messages: list[bytes]  # the signature is over one of these
     signature: bytes
 
 
-def read_receipt(receipt: Fields) -> Reading:
+def read_receipt(receipt: Fields, is_signed: Callable[[bytes], bool] | None = None) -> Reading:
+    """`is_signed` picks the form that the issuer signed. The default is the protocol's own."""
     signature = _signature(receipt.pop("proof", None))
     try:
-        message = _signed_form(receipt)
+        receipt, forms = _signed_forms(receipt)
         fields, facts = _mapped(receipt)
     except (KeyError, TypeError, AttributeError) as error:
         raise _wrong(f"`{error.args[0]}`" if isinstance(error, KeyError) else "a part") from None
     check_required(fields, mapped := encode(fields))
     if "keyRotation" in receipt["credentialSubject"]:
-        facts["rotation"] = [message.decode(), b2a_base64(signature, newline=False).decode()]
+        written = b2a_base64(signature, newline=False).decode()
+        facts["rotation"] = [[form.decode() for form in forms], written]
         rotation_of(*facts["rotation"])
+    digest, *other_digests = map(digest_of, forms)
+    if other_digests:
+        facts["other_digests"] = other_digests
+    message = next(filter(is_signed, forms), forms[0]) if is_signed else forms[0]
     body = mapped[:-1] + b',"receipt":' + message + b"}"
-    return fields, message, signature, digest_of(message), body, orjson.dumps(facts).decode()
+    return fields, message, signature, digest, body, orjson.dumps(facts).decode()
 
 
-def rotation_of(message: str, signature: str) -> Rotation:
-    subject = orjson.loads(message)["credentialSubject"]
+def rotation_of(messages: list[str], signature: str) -> Rotation:
+    subject = orjson.loads(messages[0])["credentialSubject"]
     try:
         told = subject["keyRotation"]
         raw = _multibase(told["new_public_key"])
@@ -65,7 +76,7 @@ def rotation_of(message: str, signature: str) -> Rotation:
             *place,
             told["old_key_fingerprint"],
             new_key,
-            message.encode(),
+            [message.encode() for message in messages],
             decoded(signature, "base64"),
         )
     except (KeyError, TypeError, AttributeError, ValueError):
@@ -97,24 +108,34 @@ def _signature(proof: Any) -> bytes:
     return _multibase(proof["proofValue"])
 
 
-def _signed_form(receipt: Fields) -> bytes:
-    """RFC 8785, after the protocol's rule that a null is absent, but for the first link."""
-    chain = receipt["credentialSubject"]["chain"]
-    is_first = chain.setdefault("previous_receipt_hash", None) is None
-    message = encode(receipt)
-    if message.count(b":null") > is_first:
-        _drop_nulls(receipt)
-        chain.setdefault("previous_receipt_hash", None)
-        message = encode(receipt)
-    return message
+def _signed_forms(receipt: Fields) -> tuple[Fields, list[bytes]]:
+    """The receipt without its nulls, and the RFC 8785 forms that its issuer may have signed.
+
+    The protocol treats a null as absent, except for the first link, so that form comes first. The
+    Python SDK signs the nulls inside the values of `issuer.runtime`, which is free-form, and other
+    issuers sign the receipt as it stands. The forms differ in nulls only.
+    """
+    is_first = _chain_of(receipt).setdefault("previous_receipt_hash", None) is None
+    as_written = encode(receipt)
+    if as_written.count(b":null") == is_first:
+        return receipt, [as_written]
+    plain = _without_nulls(receipt)
+    _chain_of(plain).setdefault("previous_receipt_hash", None)
+    forms = [encode(plain)]
+    if type(runtime := receipt["issuer"].get("runtime")) is dict:
+        kept = {name: value for name, value in runtime.items() if value is not None}
+        forms.append(encode(plain | {"issuer": plain["issuer"] | {"runtime": kept}}))
+    return plain, list(dict.fromkeys([*forms, as_written]))
 
 
-def _drop_nulls(value: Any) -> None:
+def _chain_of(receipt: Fields) -> Any:
+    return receipt["credentialSubject"]["chain"]
+
+
+def _without_nulls(value: Any) -> Any:
     if type(value) is dict:
-        for name in [name for name, item in value.items() if item is None]:
-            del value[name]
-    for item in value.values() if type(value) is dict else value if type(value) is list else ():
-        _drop_nulls(item)
+        return {name: _without_nulls(item) for name, item in value.items() if item is not None}
+    return list(map(_without_nulls, value)) if type(value) is list else value
 
 
 def _mapped(receipt: Fields) -> tuple[Fields, Fields]:
@@ -134,17 +155,31 @@ def _mapped(receipt: Fields) -> tuple[Fields, Fields]:
         "run_id": chain["chain_id"],
         "sequence": chain["sequence"],
         "previous_digest": chain["previous_receipt_hash"],
-        "type": _TYPE_OF[outcome["status"]],
+        "type": action.get("type"),
         "actor": subject["principal"]["id"],
         "agent": receipt["issuer"]["id"],
         "timestamp": action["timestamp"],
-        "action_id": f"{tool}/{key}" if key else action["id"],  # retries share their key
-        "tool": tool,
-        "idempotency_key": key,
-        "input_digest": action.get("parameters_hash"),
-        "output_digest": outcome.get("response_hash"),
         "error": outcome.get("error"),
     }
+    if fields["type"] not in _NOTICES:
+        fields |= {
+            "type": _TYPE_OF[outcome["status"]],
+            "action_id": f"{tool}/{key}" if key else action["id"],  # retries share their key
+            "tool": tool,
+            "idempotency_key": key,
+            "input_digest": action.get("parameters_hash"),
+            "output_digest": outcome.get("response_hash"),
+        }
     ending = _ENDING_OF[chain.get("status")] if is_terminal else None
     facts = {"issuer": fields["agent"], "ending": ending, "key": key}
+    if dropped := _dropped(action):
+        facts["dropped"] = dropped
     return {name: value for name, value in fields.items() if value is not None}, facts
+
+
+def _dropped(action: Fields) -> str | None:
+    """How many events the receipt says were lost before they reached the signer, in words."""
+    match action:
+        case {"emitter_metadata": {"drop_count": int(count) | float(count)}} if count >= 0:
+            return counted(int(count), "event") if count else None
+    return "an unknown number of events" if action.get("type") == _EVENTS_DROPPED else None

@@ -29,6 +29,8 @@ VERDICT_OF = {
     "unknown_key": Verdict.UNPROVEN,
     "open_run": Verdict.UNPROVEN,
     "backdated": Verdict.UNPROVEN,
+    "misdated_seal": Verdict.UNPROVEN,
+    "events_dropped": Verdict.UNPROVEN,
     "extract": Verdict.UNPROVEN,
     "torn_line": Verdict.UNPROVEN,
     "no_events": Verdict.UNPROVEN,

@@ -56,11 +56,11 @@ class SealUse:
     sealed_at: datetime
     signer: str | None
     runs: int
-    valid: bool
+    valid: bool  # a valid sealer key signed it, and its date can be believed
 
     @classmethod
-    def of(cls, seal: Seal) -> Self:
-        file, is_valid = printable(seal.file), seal.problem is None
+    def of(cls, seal: Seal, is_valid: bool) -> Self:
+        file = printable(seal.file)
         return cls(file, seal.file_digest, seal.sealed_at, seal.signer, len(seal.heads), is_valid)
 
     @property
@@ -91,6 +91,8 @@ class Integrity:
     receipts: int
     repeated_receipt_keys: int
     fitting_profile: str | None
+    unknown_key_events: int
+    possibly_wrong_keys: list[str]  # they were tried, and nothing verifies under them
 
     @property
     def verdict(self) -> Verdict:

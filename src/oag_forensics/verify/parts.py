@@ -26,6 +26,7 @@ _COLUMNS = {
     "previous_digest": _TEXT,
     "digest": _TEXT,
     "signer": _TEXT,
+    "failed_key": _TEXT,  # the key id of an event whose signature does not match
     "body": _BYTES,
     "writer_id": _TEXT,
     "run_number": _WHOLE,

@@ -11,7 +11,8 @@ import orjson
 from oag_forensics.database import Database, Row
 from oag_forensics.ledger.canonical import digest_of
 from oag_forensics.ledger.keyring import Keyring, TrustedKey
-from oag_forensics.sources.receipts import rotation_of
+from oag_forensics.ledger.keys import PublicKey
+from oag_forensics.sources.receipts import Rotation, rotation_of
 from oag_forensics.verify.job import handover_before
 
 _FOUND = """
@@ -42,9 +43,7 @@ def follow_rotations(database: Database, keyring: Keyring) -> Rotations:
         handover = handover_before(rotations.handovers, rotation.run_id, rotation.sequence)
         current = handover and handover[1]
         candidates = (key.public_key for key in ([current] if current else keyring.keys))
-        signer = next(
-            (key for key in candidates if key.verifies(rotation.message, rotation.signature)), None
-        )
+        signer = next((key for key in candidates if _has_signed(key, rotation)), None)
         if signer is None:
             # It has a finding of its own. The receipts after it are unproven, not changed.
             rotations.handovers.setdefault(rotation.run_id, []).append((rotation.sequence, None))
@@ -60,3 +59,7 @@ def follow_rotations(database: Database, keyring: Keyring) -> Rotations:
         ]
         rotations.handovers.setdefault(rotation.run_id, []).append((rotation.sequence, key))
     return rotations
+
+
+def _has_signed(key: PublicKey, rotation: Rotation) -> bool:
+    return any(key.verifies(message, rotation.signature) for message in rotation.messages)

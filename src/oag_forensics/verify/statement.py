@@ -14,15 +14,18 @@ _MEANING = {
     Verdict.BROKEN: "The record is damaged, or is not what valid keys signed.",
 }
 _DOUBTS = {
-    "unknown_key": ("signature", "made with a key that the keyring lacks"),
     "open_run": ("run", "with no ending: still going, or cut"),
     "backdated": ("run", "with events dated before the newest seal that it does not cover"),
     "torn_line": ("file", "ending in a partial line"),
+    "events_dropped": ("receipt", "reporting events that were dropped and never recorded"),
 }
+_KEYS_NAMED = 3
 
 
 @dataclass(frozen=True)
 class Statement:
+    """`hint` names a likely mistake in the inputs. It is shown before the headline."""
+
     headline: str
     hint: str | None
     proven: list[str]
@@ -47,20 +50,28 @@ def _headline(result: Integrity) -> str:
 
 def _hint(result: Integrity) -> str | None:
     if result.fitting_profile:
-        return "It seems to be in another format. Save the profile below; name it with --profile."
-    if not result.lines.read or any(key.events for key in result.keys):
+        return (
+            "The ledger seems to be in another format."
+            " Save the profile below to a file, and name that file with --profile."
+        )
+    if not result.lines.read:
         return None
     if not result.lines.loaded:
-        return (
-            "No line is an event. The file may be in another format, or no ledger at all. "
-            "OpenTelemetry traces need `oag-forensics import otel` first."
-        )
+        return "No line is an event, though a seal lists runs. Check that this is the right source."
     if not result.keys:
         return "Name the keyring that you trust. One that lies beside the ledger is never used."
-    return (
-        "No event at all verifies. The keys may be the wrong ones for this ledger,"
-        " or it may be signed in another format."
-    )
+    compare = "Compare the fingerprints in your keyring with those that the keys' owners gave you."
+    if not any(key.events for key in result.keys):
+        return (
+            "This may be the wrong key: no event at all verifies. The ledger may also be signed in"
+            f" another format. {compare}"
+        )
+    if wrong := result.possibly_wrong_keys:
+        names = ", ".join(wrong[:_KEYS_NAMED])
+        if len(wrong) > _KEYS_NAMED:
+            names += f" or {counted(len(wrong) - _KEYS_NAMED, 'other key')}"
+        return f"This may be the wrong key: nothing verifies under {names}. {compare}"
+    return None
 
 
 def _proven(result: Integrity) -> Iterator[str]:
@@ -88,9 +99,13 @@ def _not_proven(result: Integrity) -> Iterator[str]:
     found = result.finding_counts
     if not result.keys:
         yield "Who wrote any of this: no keyring was given."
+    elif unknown := result.unknown_key_events:
+        yield f"{counted(unknown, 'signature')} made with a key that the keyring lacks."
     for code, (noun, doubt) in _DOUBTS.items():
-        if code in found and (result.keys or code != "unknown_key"):
+        if code in found:
             yield f"{counted(found[code], noun)} {doubt}."
+    if "misdated_seal" in found:
+        yield "When a seal was made: its date is in the future, or before events that it covers."
     if "extract" in found:
         yield "That the ledger is complete: it is an extract."
     yield from _outside_the_seal(result)

@@ -3,7 +3,9 @@
 from oag_forensics.database import Database, Row
 from oag_forensics.ledger.keyring import TrustedKey
 from oag_forensics.ledger.seals import Seal
+from oag_forensics.ledger.times import CLOCK_ALLOWANCE, now
 from oag_forensics.verify.findings import VERDICT_OF, Verdict
+from oag_forensics.verify.integrity import SealUse
 from oag_forensics.words import printable
 
 
@@ -15,8 +17,18 @@ def store_trust(
     others: list[Row],
 ) -> None:
     """`others` are findings made outside SQL. Each seal that does not count adds one."""
-    valid = [seal for seal in seals if seal.problem is None]
-    database.create("options", {"is_extract": "boolean"}, [{"is_extract": is_extract}])
+    signed = {place: seal for place, seal in enumerate(seals) if seal.problem is None}
+    database.create(
+        "options",
+        {"is_extract": "boolean", "checked_at": "timestamptz", "clock_allowance_seconds": "double"},
+        [
+            {
+                "is_extract": is_extract,
+                "checked_at": now(),
+                "clock_allowance_seconds": CLOCK_ALLOWANCE.total_seconds(),
+            }
+        ],
+    )
     database.create(
         "codes",
         {"code": "text", "verdict": "text", "severity": "integer"},
@@ -30,13 +42,23 @@ def store_trust(
         {"name": "text", "role": "text", "revoked_at": "timestamptz"},
         [{"name": key.name, "role": key.role, "revoked_at": key.revoked_at} for key in trusted],
     )
+    dated = {"seal": "integer", "sealed_at": "timestamptz"}
     database.create(
-        "seals", {"sealed_at": "timestamptz"}, [{"sealed_at": s.sealed_at} for s in valid]
+        "signed_seals",
+        dated | {"file": "text"},
+        [
+            {"seal": place, "sealed_at": seal.sealed_at, "file": printable(seal.file)}
+            for place, seal in signed.items()
+        ],
     )
     database.create(
-        "sealed_heads",
-        {"run_id": "text", "sequence": "bigint", "digest": "text", "sealed_at": "timestamptz"},
-        [{**head, "sealed_at": seal.sealed_at} for seal in valid for head in seal.heads],
+        "signed_heads",
+        {"run_id": "text", "sequence": "bigint", "digest": "text"} | dated,
+        [
+            {**head, "seal": place, "sealed_at": seal.sealed_at}
+            for place, seal in signed.items()
+            for head in seal.heads
+        ],
     )
     database.create(
         "other_findings",
@@ -52,3 +74,9 @@ def store_trust(
             if seal.problem
         ],
     )
+
+
+def seal_uses(database: Database, seals: list[Seal]) -> list[SealUse]:
+    """The seals that `store_trust` was given, once the checks have judged their dates."""
+    valid = {row["seal"] for row in database.rows("select seal from seals")}
+    return [SealUse.of(seal, place in valid) for place, seal in enumerate(seals)]

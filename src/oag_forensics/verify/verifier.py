@@ -21,12 +21,14 @@ from oag_forensics.sources.fitting import suggest_profile
 from oag_forensics.sources.profiles import Profile
 from oag_forensics.verify.chunks import FileRead
 from oag_forensics.verify.findings import Verdict
-from oag_forensics.verify.integrity import Integrity, KeyUse, LineCounts, SealUse
+from oag_forensics.verify.integrity import Integrity, KeyUse, LineCounts
 from oag_forensics.verify.job import Job, Keeps
 from oag_forensics.verify.payloads import check_payloads
 from oag_forensics.verify.rotations import Rotations, follow_rotations
 from oag_forensics.verify.scan import Progress, Scan, Scanned
-from oag_forensics.verify.trust import store_trust
+from oag_forensics.verify.trust import seal_uses, store_trust
+from oag_forensics.verify.unreadable import check_is_a_ledger
+from oag_forensics.verify.wrong_keys import possibly_wrong_keys
 from oag_forensics.words import printable
 
 _CHECKS = ("2_chains", "receipts", "3_seals", "4_run_numbers")
@@ -93,7 +95,8 @@ def verify(
     store_trust(database, keys, seals, inputs.extract or bundle is not None, rotations.findings)
 
     # 3. Check the lines against each other, the seals and the payloads.
-    database.run(script(__package__, "1_signatures"))
+    for name in ("0_lines", "seal_dates", "1_signatures"):
+        database.run(script(__package__, name))
     if not database.value(_HAS_EXCEPTIONS):  # the usual case, which every later query gains from
         database.run(
             "create or replace view loaded as from parts;"
@@ -122,6 +125,7 @@ def verify(
         [FileRead(printable(str(bundle.path)), bundle.size, bundle.digest)] if bundle else []
     )
     fitting = None if profile else _fitting_profile(ledger, keyring, lines, signed, found)
+    check_is_a_ledger(database, lines, fitting)
     return Integrity(
         checked_at=started_at,
         lines=lines,
@@ -134,11 +138,13 @@ def verify(
         files=packed_in + scanned.files,
         passed_over=ledger.passed_over,
         keys=[KeyUse.of(key, signed.get(key.name, 0)) for key in keys],
-        seals=[SealUse.of(seal) for seal in seals],
+        seals=seal_uses(database, seals),
         payloads=payload_counts,
         reused_lines=scanned.reused_records,
         **database.rows(_ORIGINS)[0],
         fitting_profile=fitting,
+        unknown_key_events=statuses.get("unknown_key", 0),
+        possibly_wrong_keys=possibly_wrong_keys(database, keys, seals, signed),
     )
 
 

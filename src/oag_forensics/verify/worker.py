@@ -4,7 +4,7 @@ A worker turns one chunk into one Parquet part. It touches no file and shares no
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -12,9 +12,15 @@ import orjson
 
 from oag_forensics.errors import LimitError
 from oag_forensics.ledger.canonical import MalformedError, digest_of
-from oag_forensics.ledger.keyring import Status
+from oag_forensics.ledger.keyring import Check, Status
 from oag_forensics.ledger.records import Damage
-from oag_forensics.ledger.signed import MAX_SEQUENCE, check_required, parse_object, take_signature
+from oag_forensics.ledger.signed import (
+    MAX_SEQUENCE,
+    Fields,
+    check_required,
+    parse_object,
+    take_signature,
+)
 from oag_forensics.sources.reading import Reading
 from oag_forensics.sources.receipts import read_receipt
 from oag_forensics.verify.chunks import Chunk
@@ -73,7 +79,16 @@ def _read(text: bytes) -> Reading:
 def _checked(texts: list[bytes], readings: list[Reading], job: Job) -> Columns:
     events, messages, signatures, digests, bodies, receipt_facts = zip(*readings, strict=True)
     check = job.check_after_rotation if job.handovers else job.keyring.check
-    statuses, keys, problems = zip(*map(check, events, messages, signatures), strict=True)
+    checks: Sequence[Check] = list(map(check, events, messages, signatures))
+    if any(receipt_facts) and job.keyring.keys:
+        rechecked = (
+            _with_signed_nulls(text, reading, check) if facts and not done.key else (done, body)
+            for text, reading, facts, done, body in zip(
+                texts, readings, receipt_facts, checks, bodies, strict=True
+            )
+        )
+        checks, bodies = zip(*rechecked, strict=True)
+    statuses, keys, problems = zip(*checks, strict=True)
     types = [event["type"] for event in events]
     starts = [
         _start(body) if kind == "run.started" else _NO_START
@@ -95,11 +110,28 @@ def _checked(texts: list[bytes], readings: list[Reading], job: Job) -> Columns:
     columns["writer_id"], columns["run_number"], columns["is_imported"] = zip(*starts, strict=True)
     if any(problems):
         columns["problem"] = list(map(_explained, problems, statuses, bodies))
+        columns["failed_key"] = [
+            key_id
+            if status is Status.BAD_SIGNATURE and type(key_id := event.get("key_id")) is str
+            else None
+            for event, status in zip(events, statuses, strict=True)
+        ]
     if job.keeps != "verdict":
         columns["body"] = bodies
     if job.keeps == "lines":
         columns["raw"] = texts
     return columns
+
+
+def _with_signed_nulls(
+    text: bytes, reading: Reading, check: Callable[[Fields, bytes, bytes], Check]
+) -> tuple[Check, bytes]:
+    """The check and the body of a receipt that no key fits in the form without its nulls."""
+    fields, _, signature, *_ = reading
+    _, message, _, _, body, _ = read_receipt(
+        parse_object(text), lambda form: check(fields, form, signature).key is not None
+    )
+    return check(fields, message, signature), body
 
 
 def _explained(problem: str | None, status: Status, body: bytes) -> str | None:

@@ -43,9 +43,9 @@ def integrity_text(database: Database, result: Integrity) -> str:
 
 def _integrity_lines(database: Database, result: Integrity) -> Iterator[str]:
     statement = Statement.of(result)
-    yield f"{result.verdict.upper()}  {statement.headline}"
+    yield f"{result.verdict.upper()}  {statement.hint or statement.headline}"
     if statement.hint:
-        yield statement.hint
+        yield statement.headline
     if result.fitting_profile:
         yield from ("", *result.fitting_profile.splitlines())
     yield from section("Findings", finding_lines(first_findings(database)))

@@ -3,7 +3,8 @@
 from collections.abc import Container, Iterable, Iterator, Sequence
 
 from oag_forensics.database import Database, Row
-from oag_forensics.words import printable, shortened
+from oag_forensics.verify.causes import by_cause
+from oag_forensics.words import counted, printable, shortened
 
 SHOWN_OF_EACH = 5
 
@@ -24,21 +25,31 @@ def aligned(rows: Sequence[Sequence[str]], to_the_right: Container[int] = ()) ->
 
 
 def first_findings(database: Database, table: str = "findings") -> list[Row]:
-    """The first few findings of each code, each with the number of its kind."""
+    """The first few findings of each code, each with the number of its kind.
+
+    Findings that share a cause count as one, which has the first few of its `runs`.
+    """
     return database.rows(
         f"""
-        with kinds as (select code, count(*) as of_kind, min(rowid, {SHOWN_OF_EACH}) as shown
-                       from {table} group by code)
-        select finding.*, of_kind from {table} finding join kinds using (code)
-        where list_contains(shown, finding.rowid) order by shown[1], finding.rowid
+        with causes as ({by_cause(table)}),
+        kinds as (select code, count(*) as of_kind, min(position, {SHOWN_OF_EACH}) as shown
+                  from causes group by code)
+        select causes.* replace (runs[:{SHOWN_OF_EACH}] as runs), of_kind
+        from causes join kinds using (code)
+        where list_contains(shown, position) order by shown[1], position
         """
     )
 
 
 def finding_lines(findings: list[Row]) -> Iterator[str]:
     for place, finding in enumerate(findings, 1):
-        yield f"  {finding['code']}  {place_of(finding)}".rstrip()
+        runs = finding.get("runs") or []
+        where = counted(finding["run_count"], "run") if runs else place_of(finding)
+        yield f"  {finding['code']}  {where}".rstrip()
         yield f"      {finding['message']}"
+        yield from (f"        {run}" for run in runs)
+        if runs and (others := finding["run_count"] - len(runs)) > 0:
+            yield f"        … and {counted(others, 'more run')}; --json lists them all"
         is_last_of_kind = place == len(findings) or findings[place]["code"] != finding["code"]
         if is_last_of_kind and (more := finding["of_kind"] - SHOWN_OF_EACH) > 0:
             yield f"  … and {more:,} more {finding['code']}; --json lists them all"

@@ -1,25 +1,4 @@
--- From the workers' `parts` to `chain`: each event once, with what its signature says.
-
-create macro is_rejected(status) as status in ('malformed', 'torn_line');
-create macro is_well_signed(status) as status in ('verified', 'key_not_valid');
-create macro is_ending(type) as type in ('run.completed', 'run.failed', 'run.abandoned');
-
-create table reported (code text, run_id text, sequence bigint, id bigint, message text);
-
--- A copy with a wrong signature is a fault of its own, so it is no repeat.
-create table repeats as
-select id, run_id, sequence
-from parts left join keys on keys.name = parts.signer
-where status <> 'bad_signature'
-  and hash(digest) in (select hash(digest) from parts group by all having count(*) > 1)
-  and not is_rejected(status)
-qualify row_number() over (partition by digest, status order by revoked_at is not null, role, id) > 1;
-
-insert into reported
-select 'duplicate', run_id, sequence, id, 'The same event again; it is counted once.' from repeats;
-
-create view loaded as
-select * from parts where not is_rejected(status) and id not in (select id from repeats);
+-- From `loaded` to `chain`: each event with what its signature says.
 
 create table unfit_runs as select distinct run_id from parts where status = 'no_key_fits';
 
@@ -57,13 +36,14 @@ where followed.status = 'no_key_fits';
 -- revocation. If the run does not match that seal, the seal checks break it.
 insert into restated
 select id, 'key_not_valid',
-       format('The key {} was revoked at {}, and no seal from before then covers this event.',
+       format('The key {} was revoked at {}, and signed events that no seal from before then covers.',
               signer, utc(revoked_at))
 from loaded join keys on keys.name = loaded.signer
 where status = 'verified' and revoked_at is not null and not exists (
     select 1 from sealed_heads head
     where head.run_id = loaded.run_id and head.sequence >= loaded.sequence
       and head.sealed_at < revoked_at
+      and is_later(as_time(loaded.timestamp), head.sealed_at) is not true
 );
 
 create view chain as
@@ -73,7 +53,11 @@ select loaded.* replace (
 )
 from loaded left join restated using (id);
 
+-- Each changed event is a fault of its own. A key that is unknown or not valid is one fault in a
+-- run, however many events it signed there. An unknown key has no `signer`; `problem` names it.
 insert into reported
-select status, run_id, sequence, id, problem from chain where status <> 'verified'
+select status, run_id, sequence, id, problem from chain where status = 'bad_signature'
 union all
-select status, run_id, sequence, id, problem from parts where is_rejected(status);
+select status, run_id, min(sequence), arg_min(id, (sequence, id)), arg_min(problem, (sequence, id))
+from chain where status in ('key_not_valid', 'unknown_key')
+group by status, run_id, coalesce(signer, problem);

@@ -32,6 +32,14 @@ anti join spans
     on spans.run_id = event.run_id and spans.first_sequence = event.sequence
    and event.sequence <= 1 and event.previous_digest is null;
 
+-- The join above must stay a plain equality to be fast, so receipts' other digests are tried here.
+delete from unlinked where id in (
+    select event.id from (from loaded semi join unlinked using (id)) event
+    join loaded before on before.run_id = event.run_id and before.sequence = event.sequence - 1
+    where before.receipt_facts is not null
+      and links_to(event.previous_digest, before.digest, before.receipt_facts)
+);
+
 create table breaks as
 with places as (
     select run_id, sequence,

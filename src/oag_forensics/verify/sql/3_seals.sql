@@ -1,31 +1,34 @@
--- Each run against where the valid seals say that it stood.
+-- Each run against where the seals say that it stood. A seal with a wrong date still shows that
+-- a run was removed, cut or rewritten, but only those in `seal_checks` confirm a run.
 
-create table seal_checks as
+create table head_checks as
 select head.*, spans.* exclude (run_id), event.id,
        coalesce(event.matches, false) as matches, event.was_changed
-from sealed_heads head
+from signed_heads head
 left join spans using (run_id)
 left join (
     select run_id, sequence, head.digest, min(id) as id,
            bool_or(chain.digest = head.digest) as matches,
            bool_or(status = 'bad_signature') as was_changed
-    from chain join sealed_heads head using (run_id, sequence) group by all
+    from chain join signed_heads head using (run_id, sequence) group by all
 ) event using (run_id, sequence, digest);
+
+create view seal_checks as from head_checks semi join seals using (seal);
 
 insert into reported
 select if(is_extract, 'extract', 'missing_run'), run_id, null, null,
        format('The run is absent, though the seal of {} lists it.', utc(min(sealed_at)))
-from seal_checks, options where events is null group by run_id, is_extract
+from head_checks, options where events is null group by run_id, is_extract
 union all
 select 'truncated', run_id, last_sequence, last_id,
        format('The run stops at event {}, but had reached event {} in the seal of {}.',
               last_sequence, max(sequence), utc(arg_max(sealed_at, sequence)))
-from seal_checks where last_sequence < sequence group by run_id, last_sequence, last_id
+from head_checks where last_sequence < sequence group by run_id, last_sequence, last_id
 union all
 select 'rewritten', run_id, min(sequence), arg_min(id, sequence),
        format('Up to this event the run differs from the seal of {}.',
               utc(arg_min(sealed_at, sequence)))
-from seal_checks
+from head_checks
 where not matches and (
     not was_changed
     -- A run that begins anew after its sealed event has no gap to report.

@@ -50,9 +50,9 @@ delete from number_gaps where id in (
 
 -- ...and the seals have named the runs that are missing before a sealed one.
 delete from number_gaps
-where run_id in (select run_id from sealed_heads)
-  and (select sum(size) from number_gaps where run_id in (select run_id from sealed_heads))
-   <= (select count(distinct run_id) from seal_checks where events is null);
+where run_id in (select run_id from signed_heads)
+  and (select sum(size) from number_gaps where run_id in (select run_id from signed_heads))
+   <= (select count(distinct run_id) from head_checks where events is null);
 
 insert into reported
 select if(is_extract, 'extract', 'missing_run'), null, null, id,
