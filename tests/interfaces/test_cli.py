@@ -136,6 +136,7 @@ def test_show_refuses_an_option_that_it_would_not_use(cli, forge, options):
 
 def test_a_flood_is_summarised_on_screen_and_whole_in_json(cli, forge):
     forge.write(b"x\n" * 2500)
+    forge.write(run(1), "more.jsonl")
     assert "and 2,495 more malformed" in cli("verify", "ledger").stdout
     assert len(json.loads(cli("verify", "ledger", "--json").stdout)["findings"]) == 2501
 

@@ -50,7 +50,7 @@ def test_the_conformance_vector(cli, monkeypatch):
     assert (result["verdict"], wanted.items() <= finding.items()) == ("broken", True)
 
     unnamed = cli("verify", "ledger", "--keys", "keys.toml")
-    assert (unnamed.returncode, "--profile" in unnamed.stderr) == (2, True)
+    assert (unnamed.returncode, '\nbody = "as_written"\n' in unnamed.stderr) == (2, True)
 
 
 CHOICES = list(product(["rfc8785", "as_written"], ["body", "event"], ["body", "sha256"], ENCODERS))

@@ -62,6 +62,9 @@ def main() -> None:
         app()
     except (ForensicsError, OSError) as error:
         tell(f"error: {error}")
+        for note in getattr(error, "__notes__", ()):
+            for line in ("", *note.splitlines()):
+                tell(line)
         sys.exit(Exit.BAD_INPUT)
     except Exception:
         # Python's own status for a crash is 1, which would accuse the ledger.

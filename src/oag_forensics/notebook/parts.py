@@ -53,7 +53,7 @@ class Page(anywidget.AnyWidget):
             self.on_msg(lambda _widget, picked, _buffers: on_pick(picked))
 
     def say(self, text: str, tone: str | None = None) -> None:
-        self.html = render("note.html", text=text, tone=tone)
+        self.html = render("note.html", text=text, tone=tone, notes=())
 
     @contextmanager
     def showing_errors(self) -> Iterator[None]:
@@ -61,7 +61,8 @@ class Page(anywidget.AnyWidget):
         try:
             yield
         except (ForensicsError, OSError) as error:
-            self.say(str(error), "unproven")
+            notes = getattr(error, "__notes__", ())
+            self.html = render("note.html", text=str(error), tone="unproven", notes=notes)
         except Exception as error:
             self.say(f"Something went wrong: {error!r}", "unproven")
             raise

@@ -16,6 +16,7 @@ from oag_forensics.version import __version__
 from oag_forensics.words import counted, printable, utc
 
 Cell = str | int | float | None
+_RUN_LIST_CHARACTERS = 15_000  # so that each list of runs fits a cell
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,8 @@ def sections_of(audit: AuditResults) -> list[Section]:
     dated = {"timestamp": "Time"} | event
     place = {"file": "File", "line": "Line"}
     # A workpaper on chosen runs may go to someone who must not learn of the others.
-    chosen = f"semi join {audit.schema}.runs using (run_id)" if audit.plan.runs else ""
-    causes = by_cause("findings", chosen, most_characters=15_000)  # so that each list fits a cell
+    chosen = f"where run_id is null or run_id in (select run_id from {audit.schema}.runs)"
+    causes = by_cause("findings", chosen if audit.plan.runs else "", _RUN_LIST_CHARACTERS)
     return [
         fixed(
             "Summary",

@@ -78,14 +78,12 @@ def audit_data(audit: AuditResults) -> dict[str, object]:
 
 
 def audit_text(audit: AuditResults) -> str:
-    # The headline names every waiver, so it is not shortened as other lines are.
-    return (
-        printable(f"{audit.conclusion.upper()}  {headline(audit)}") + f"\n{as_text(_lines(audit))}"
-    )
+    # The headline names every waiver, so it is not shortened as the other lines are.
+    opening = "\n".join(map(printable, filter(None, (lead(audit), headline(audit)))))
+    return f"{audit.conclusion.upper()}  {opening}\n{as_text(_lines(audit))}"
 
 
 def _lines(audit: AuditResults) -> Iterator[str]:
-    yield from filter(None, [lead(audit)])
     yield f"Scope: {audit.scope}."
     for title, table in (("Integrity", "integrity"), ("Exceptions", "findings")):
         yield from section(title, finding_lines(_first_rows(audit, table)))

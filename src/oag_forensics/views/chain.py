@@ -5,6 +5,7 @@ from collections import defaultdict
 import orjson
 
 from oag_forensics.database import Database, Row
+from oag_forensics.verify.findings import VERDICT_OF
 from oag_forensics.views.html import render
 
 PAGE = 60
@@ -21,9 +22,10 @@ def chain_of(database: Database, run_id: str) -> list[Row]:
         found[finding["record"]].append(finding)
     links = database.rows(
         """
-        select id as record, sequence, type, digest, previous_digest from chain where run_id = $1
+        select id as record, sequence, type, digest, previous_digest, status
+        from chain where run_id = $1
         union all
-        select id, sequence, 'not an event', null, null from parts
+        select id, sequence, 'not an event', null, null, status from parts
         where run_id = $1 and is_rejected(status)
         order by sequence, record
         """,
@@ -43,7 +45,10 @@ def _marked(link: Row) -> Row:
         return next((each | {"label": labels[each["code"]]} for each in found), None)
 
     own = (each for each in link["findings"] if each["code"] not in _BEFORE | _AFTER)
-    return link | {"before": mark(_BEFORE), "own": next(own, None), "after": mark(_AFTER)}
+    # A key's fault is reported at its first event only, but the later ones are no more verified.
+    status = link["status"]
+    unverified = None if status == "verified" else {"code": status, "verdict": VERDICT_OF[status]}
+    return link | {"before": mark(_BEFORE), "own": next(own, unverified), "after": mark(_AFTER)}
 
 
 def record_html(database: Database, record: int) -> str:
