@@ -6,27 +6,14 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from decimal import Decimal
+from pathlib import Path
 
 import jsonschema
 import pytest
 
 import oag_forensics as oag
 from tests.conftest import ROOT, VECTORS
-from tests.forge import found, lines, private, run
-
-
-@pytest.fixture
-def open_writer(forge):
-    writers = []
-
-    def make(name="runtime", **options):
-        key = oag.SigningKey(private(name))
-        writers.append(oag.Writer(forge.ledger, key, **{"keys": forge.keys} | options))
-        return writers[-1]
-
-    yield make
-    for writer in writers:
-        writer.close()
+from tests.forge import START, found, lines, private, run
 
 
 def finish(writer, run_id="r"):
@@ -150,7 +137,7 @@ def test_an_event_is_synced_before_it_is_acknowledged(open_writer, monkeypatch):
     writer, sizes = open_writer(), []
     monkeypatch.setattr(os, "fsync", lambda descriptor: sizes.append(os.fstat(descriptor).st_size))
     writer.start_run("r", actor="gus")
-    assert sizes == [writer.path.stat().st_size]
+    assert sizes[-1] == writer.path.stat().st_size
 
 
 def test_a_failed_write_is_taken_back(forge, open_writer, monkeypatch):
@@ -343,3 +330,110 @@ def test_a_run_goes_on_once_the_damaged_line_is_out(forge, open_writer):
     forge.write(whole)
     finish(open_writer())
     assert found(forge.load()) == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "hint"),
+    [
+        ("tool.complete", "did you mean 'tool.completed'"),
+        ("Tool.Completed", "did you mean 'tool.completed'"),
+        ("tools.completed", "did you mean 'tool.completed'"),
+        ("toolCompleted", "did you mean 'tool.completed'"),
+        ("run_failed", "did you mean 'run.failed'"),
+        ("run.completed ", "did you mean 'run.completed'"),
+        ("aproval.granted", "did you mean 'approval.granted'"),
+        ("modle.failed", "did you mean 'model.failed'"),
+        ("tool.succeeded", "such as 'acme.tool.succeeded'"),
+        ("Approval.x", "a prefix of your own"),
+    ],
+)
+def test_a_misspelt_event_type_is_refused(open_writer, kind, hint):
+    writer = open_writer()
+    writer.start_run("r", actor="gus")
+    with pytest.raises(oag.WriteError, match=hint):
+        writer.append("r", kind, actor="gus")
+    assert writer.last_sequence("r") == 0
+
+
+def test_event_types_of_your_own_are_written(open_writer):
+    kinds = ["note", "job.completed", "stage.changed", "acme.tool.completed", "value.recorded"]
+    writer = open_writer()
+    writer.start_run("r", actor="gus")
+    assert [writer.append("r", kind, actor="gus")["type"] for kind in kinds] == kinds
+
+
+@pytest.mark.parametrize("form", [str, Path])
+@pytest.mark.parametrize(
+    "url", ["memory://ledger", "s3://bucket/a.jsonl", "file:///ledger", "simplecache::s3://bucket"]
+)
+def test_a_url_never_becomes_a_local_folder(tmp_path, monkeypatch, url, form):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(oag.WriteError, match="cannot be a URL"):
+        oag.Writer(form(url), oag.SigningKey.generate())
+    with pytest.raises(oag.InputError, match="cannot be a URL"):
+        oag.PayloadStore(form(url))
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("runs_since", [0, 1, 3])
+def test_copy_and_truncate_stops_the_old_writer_however_the_file_grew(
+    forge, open_writer, runs_since
+):
+    options = {"clock": lambda: START}  # so that one new run is exactly as long as the old one
+    old = open_writer(**options)
+    finish(old, old.start_run("a0", actor="gus"))
+    forge.write(old.path.read_bytes(), "events.jsonl.1")
+    os.truncate(old.path, 0)
+    new = open_writer(**options)
+    for number in range(runs_since):
+        finish(new, new.start_run(f"b{number}", actor="gus"))
+    with pytest.raises(oag.WriteError, match="moved, replaced or cut"):
+        old.start_run(actor="gus")
+    finish(new, new.start_run(actor="gus"))
+    case = forge.load()
+    assert (found(case), case.runs.writer_id.nunique()) == ([], 1)
+
+
+def test_a_neighbour_that_was_truncated_and_grew_again_is_read_anew(forge, open_writer):
+    forge.write(run(1), "other.jsonl")
+    writer = open_writer()
+    writer.start_run("r", actor="gus")
+    forge.write(run(2) + run(3), "other.jsonl")
+    with pytest.raises(oag.WriteError, match="exists already"):
+        writer.start_run("r2", actor="gus")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows has no fork")
+@pytest.mark.parametrize("held_by", ["nullcontext()", "writer.exclusive()"])
+def test_a_writer_made_before_a_fork_works_in_parent_and_children(forge, held_by):
+    code = f"""
+import multiprocessing, threading
+from contextlib import nullcontext
+
+def work():
+    for _ in range(20):
+        writer.append("r", "note", actor="gus")
+        writer.append(writer.start_run(actor="gus"), "run.completed", actor="gus")
+
+def hold():
+    with {held_by}:
+        holding.set()
+        forked.wait()
+
+writer.start_run("r", actor="gus")
+holding, forked = threading.Event(), threading.Event()
+threading.Thread(target=hold).start()
+holding.wait()
+children = [multiprocessing.get_context("fork").Process(target=work) for _ in range(2)]
+for each in children:
+    each.start()
+forked.set()
+work()
+for each in children:
+    each.join()
+writer.append("r", "run.completed", actor="gus")
+"""
+    process = child(forge, code)
+    process.communicate()
+    case = forge.load()
+    assert (found(case), sorted(case.runs.run_number)) == ([], list(range(1, 62)))

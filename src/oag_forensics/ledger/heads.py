@@ -38,13 +38,19 @@ class Head:
         return True
 
 
-def verified(line: bytes, keyring: Keyring, whose: str) -> tuple[Fields, str]:
-    """The event and its digest."""
+def unwrap_event(line: bytes, whose: str) -> tuple[Fields, bytes, bytes]:
+    """The fields, the body and the signature."""
     try:
         fields, body, signature = unwrap(line)
         check_required(fields, body)
     except (MalformedError, LimitError) as error:
         raise WriteError(f"{whose} holds a line that is no event: {error}") from None
+    return fields, body, signature
+
+
+def verified(line: bytes, keyring: Keyring, whose: str) -> tuple[Fields, str]:
+    """The event and its digest."""
+    fields, body, signature = unwrap_event(line, whose)
     if problem := keyring.check_unrevoked(fields, body, signature).problem:
         raise WriteError(f"cannot verify event {fields['sequence']} of {whose}. {problem}")
     return orjson.loads(body), digest_of(body)

@@ -6,32 +6,52 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from weakref import WeakSet
 
 from filelock import FileLock
 
 from oag_forensics.errors import WriteError
 from oag_forensics.files import sync_folder
 from oag_forensics.ledger.canonical import is_cut_short
+from oag_forensics.ledger.index import RunIndex
 from oag_forensics.ledger.records import is_document
 from oag_forensics.ledger.signed import MAX_LINE_BYTES
 
+TAIL_BYTES = 256
+"""How much of a file's end shows that it is still the same file. This takes in a signature."""
+
 
 class Journal:
-    """Calls `on_line(offset, line)` for every line, whoever appended it."""
+    """`index` covers every line, whoever appended it. `on_lock` runs whenever the file is taken."""
 
-    def __init__(self, path: Path, on_line: Callable[[int, bytes], None], fsync: bool) -> None:
+    def __init__(self, path: Path, on_lock: Callable[[], None], fsync: bool) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         self.path = path.resolve()  # two names for one file must share one lock
-        self._on_line = on_line
+        self._on_lock = on_lock
         self._fsync = fsync
-        self._thread_lock = threading.RLock()
-        self._process_lock = FileLock(f"{self.path}.lock", thread_local=False)
-        self._is_held = False
-        self._end = 0
+        self._make_locks()
+        self._forget_lines()
         self._file = self.path.open("a+b", buffering=0)
         self._identity = os.fstat(self._file.fileno())
         sync_folder(self.path.parent)
         sync_folder(self.path.parent.parent)
+        _JOURNALS.add(self)
+
+    def _make_locks(self) -> None:
+        self._thread_lock = threading.RLock()
+        self._process_lock = FileLock(f"{self.path}.lock", thread_local=False)
+        self._is_held = False
+
+    def _forget_lines(self) -> None:
+        self.index = RunIndex()
+        self._end, self._tail = 0, b""
+
+    def restart_in_child(self) -> None:
+        """After a fork, the locks belong to the parent, and so do the threads that held them."""
+        if self._is_held:  # the index may have been copied halfway through a change
+            self._forget_lines()
+        _PARENTS_LOCKS.append(self._process_lock)
+        self._make_locks()
 
     def close(self) -> None:
         with self._thread_lock:
@@ -52,6 +72,7 @@ class Journal:
                 self._is_held = True
                 try:
                     self._catch_up()
+                    self._on_lock()
                     yield
                 finally:
                     self._is_held = False
@@ -81,8 +102,11 @@ class Journal:
             status = self.path.stat()
         except FileNotFoundError:
             status = None
-        if not status or not os.path.samestat(status, self._identity) or status.st_size < self._end:
-            raise WriteError(f"{self.path} was moved, replaced or cut while it was being written")
+        if not status or not os.path.samestat(status, self._identity) or not self._has_its_tail():
+            raise WriteError(
+                f"{self.path} was moved, replaced or cut while it was being written. Open a new"
+                " writer, and rotate a file only when no writer has it open and its runs have ended"
+            )
         if status.st_size == self._end:
             return
         with self.path.open("rb") as file:
@@ -95,6 +119,11 @@ class Journal:
                 else:
                     self._mend(line)
                     break
+
+    def _has_its_tail(self) -> bool:
+        """The size is not enough: a file that was truncated may have grown again since."""
+        self._file.seek(self._end - len(self._tail))
+        return self._file.read(len(self._tail)) == self._tail
 
     def _mend(self, last: bytes) -> None:
         """Deal with a last line that has no line end."""
@@ -115,12 +144,26 @@ class Journal:
 
     def _pass(self, line: bytes) -> None:
         # In this order, an interrupt between the two shows a line twice and never skips one.
-        self._on_line(self._end, line)
-        self._end += len(line)
+        self.index.add(self._end, line)
+        self._end, self._tail = self._end + len(line), (self._tail + line)[-TAIL_BYTES:]
 
     def _sync(self) -> None:
         if self._fsync:
             os.fsync(self._file.fileno())
+
+
+_JOURNALS: WeakSet[Journal] = WeakSet()
+# Kept for good, because collecting a lock in the child would release it for the parent too.
+_PARENTS_LOCKS: list[object] = []
+
+
+def _restart_all_in_child() -> None:
+    for journal in _JOURNALS:
+        journal.restart_in_child()
+
+
+if os.name == "posix":
+    os.register_at_fork(after_in_child=_restart_all_in_child)
 
 
 def _check_is_lines(path: Path, start: bytes) -> None:

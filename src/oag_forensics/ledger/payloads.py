@@ -9,6 +9,7 @@ from oag_forensics.errors import InputError
 from oag_forensics.files import StrPath, replacing, sync_folder
 from oag_forensics.ledger.canonical import canonical, digest_of
 from oag_forensics.ledger.discovery import walk
+from oag_forensics.ledger.locations import local_path
 
 DIGEST_PATTERN = "sha256:[0-9a-f]{64}"
 _DIGEST = re.compile(DIGEST_PATTERN)
@@ -17,7 +18,7 @@ _DIGEST = re.compile(DIGEST_PATTERN)
 class PayloadStore:
     def __init__(self, folder: StrPath, fsync: bool = True) -> None:
         self._fsync = fsync
-        self.folder = Path(folder).expanduser()
+        self.folder = local_path(folder, "payload folder")
         self._index: dict[str, list[Path]] | None = None
 
     def put(self, payload: object) -> str:
