@@ -106,7 +106,7 @@ def test_a_rejection_is_final(world):
 @pytest.mark.parametrize(
     ("old", "new", "status"),
     [
-        ('{ actor = "gus",', '{ actor = "kim",', "failed"),
+        ('{ actor = "gus",', '{ actor = "kim",', "waiting"),
         ('{ actor = "ana",', '{ actor = "kim",', "waiting"),
         ('pay = { gate = "peer_review"', 'pay = { gate = "two_person"', "waiting"),
     ],

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from oag_forensics.cli.common import Exit, Keys, Locations, Payloads, Policies, tell
+from oag_forensics.cli.common import Exit, Keys, Locations, Payloads, Policies, Seals, tell
 from oag_forensics.errors import InputError
 from oag_forensics.words import printable
 
@@ -22,6 +22,7 @@ def approve(
         str | None, typer.Option(help="Do not ask; sign only if the input has this digest.")
     ] = None,
     keys: Keys = None,
+    seal: Seals = None,
     policy: Policies = None,
     payloads: Payloads = None,
 ) -> None:
@@ -30,12 +31,17 @@ def approve(
     from oag_forensics.runtime.approver import Approver
     from oag_forensics.views.approval import request_text, waiting_text
 
-    inputs = Inputs.gather(source, keys, None, policy, payloads)
+    inputs = Inputs.gather(source, keys, seal, policy, payloads)
     if len(inputs.ledger) > 1 or inputs.keys is None or inputs.payloads is None:
         raise InputError("approve needs one ledger, its --keys and its --payloads")
     in_force = inputs.policy[-1] if inputs.policy else None
     with Approver(
-        inputs.ledger[0], key, keys=inputs.keys, payloads=inputs.payloads, policy=in_force
+        inputs.ledger[0],
+        key,
+        keys=inputs.keys,
+        payloads=inputs.payloads,
+        policy=in_force,
+        seals=inputs.seals,
     ) as approver:
         requests = [each for each in approver.pending(run) if action in (None, each.action_id)]
         if run is None:

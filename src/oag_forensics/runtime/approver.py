@@ -1,6 +1,6 @@
 """A person's side of an approval: see the very operation, then sign or reject with an own key."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self
@@ -9,14 +9,16 @@ from oag_forensics.errors import ForensicsError, InputError, WriteError
 from oag_forensics.files import StrPath
 from oag_forensics.ledger.keyring import Keyring
 from oag_forensics.ledger.keys import SigningKey
+from oag_forensics.ledger.locations import file_for
 from oag_forensics.ledger.payloads import PayloadStore
 from oag_forensics.ledger.signed import ENDINGS, Fields
 from oag_forensics.ledger.times import now
-from oag_forensics.ledger.writer import Writer, file_for
+from oag_forensics.ledger.writer import Writer
 from oag_forensics.runtime.errors import Unrecorded
 from oag_forensics.runtime.log import time_of
-from oag_forensics.runtime.progress import actions_in
+from oag_forensics.runtime.progress import Progress, actions_in
 from oag_forensics.runtime.rules import Rulebook
+from oag_forensics.runtime.steps import Steps
 from oag_forensics.runtime.values import from_bytes
 from oag_forensics.runtime.vault import Vault
 
@@ -41,7 +43,10 @@ class Request:
 
 
 class Approver:
-    """`key` is the person's own; the keyring says whose it is. `policy` is the one in force."""
+    """`key` is the person's own; the keyring says whose it is. `policy` is the one in force.
+
+    `seals` vouch for what a key signed before it was revoked.
+    """
 
     def __init__(
         self,
@@ -51,18 +56,19 @@ class Approver:
         keys: Keyring | StrPath,
         payloads: StrPath,
         policy: StrPath | None = None,
+        seals: StrPath | Iterable[StrPath] = (),
         fsync: bool = True,
         clock: Callable[[], datetime] = now,
     ) -> None:
         if not file_for(ledger).is_file():
             raise InputError(f"there is no ledger at {file_for(ledger)}")
-        self._writer = Writer(ledger, key, keys=keys, fsync=fsync, clock=clock)
+        self.payloads, self._policy = PayloadStore(payloads), policy
+        self._writer = Writer(ledger, key, keys=keys, seals=seals, fsync=fsync, clock=clock)
         entries = self._writer.keyring.entries_for(self._writer.key.public)
         if (actor := next((entry.actor for entry in entries if entry.actor), None)) is None:
             self.close()
             raise InputError('the keyring does not list this key with role = "approver"')
         self.actor = actor
-        self.payloads, self._policy = PayloadStore(payloads), policy
         self.unreadable: dict[str, str] = {}
         """The open runs that the last `pending()` could not verify, and why."""
 
@@ -77,6 +83,7 @@ class Approver:
 
     def pending(self, run_id: str | None = None) -> list[Request]:
         """What waits in one run, or in all of them."""
+        self._writer.check_can_sign()
         if run_id is not None:
             return self._requests(run_id, self._writer.clock())
         requests, self.unreadable = [], {}
@@ -114,34 +121,35 @@ class Approver:
             )
 
     def _requests(self, run_id: str, moment: datetime) -> list[Request]:
-        events = self._writer.history(run_id)
+        events, standing = self._writer.read_run(run_id)
+        standing.check_can_go_on()
         if events[-1]["type"] in ENDINGS:
             return []
-        requests = []
-        for action in actions_in(events).values():
-            asked, own = action.first("approval.requested"), action.events
+        requests, steps = [], Steps(events, standing.void)
+        for action in steps.actions():
+            asked = action.first("approval.requested")
             # Not while an attempt is under way: a rejection could then no longer stop it.
             is_open = action.end is None and not action.is_in_flight
             if asked and "step" in asked and is_open and moment <= time_of(asked, "expires_at"):
                 try:
-                    requests.append(self._request(asked, own, events, moment))
+                    requests.append(self._request(asked, action, steps, moment))
                 except Unrecorded as stop:
                     raise InputError(str(stop)) from None
         return requests
 
-    def _request(
-        self, asked: Fields, own: list[Fields], events: list[Fields], moment: datetime
-    ) -> Request:
-        rules, tool = Rulebook(events[0], self.payloads, self._policy).read(), asked["tool"]
+    def _request(self, asked: Fields, action: Progress, steps: Steps, moment: datetime) -> Request:
+        rules = Rulebook(steps.events[0], self.payloads, self._policy).read()
+        lacking = rules.approvals_lacking(asked, action.events, self._writer.keyring, moment)
         return Request(
             run_id=asked["run_id"],
             action_id=asked["action_id"],
-            tool=tool,
+            tool=asked["tool"],
             destination=asked.get("destination"),
             values=from_bytes(Vault(self.payloads).get(asked["input_digest"])),
             input_digest=asked["input_digest"],
             expires_at=time_of(asked, "expires_at"),
-            approvals_lacking=rules.approvals_lacking(asked, own, self._writer.keyring, moment),
-            evidence=events,
-            problem=rules.approver_problem(self.actor, tool, moment),
+            approvals_lacking=lacking,
+            evidence=steps.events,
+            problem=rules.approver_problem(self.actor, asked, moment)
+            or steps.clock_problem(moment),
         )

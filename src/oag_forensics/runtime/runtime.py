@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 from oag_forensics.errors import InputError, WriteError
 from oag_forensics.files import StrPath
 from oag_forensics.ledger.canonical import canonical, digest_of
+from oag_forensics.ledger.locations import local_path
 from oag_forensics.ledger.payloads import PayloadStore
 from oag_forensics.ledger.signed import ENDINGS, Fields
 from oag_forensics.ledger.writer import Writer
@@ -76,8 +77,9 @@ class Runtime:
         sleep: Callable[[float], object] = time.sleep,
     ) -> None:
         self.writer = writer
-        self._policy_path = Path(policy).expanduser().resolve()
-        store = PayloadStore(Path(payloads).expanduser().resolve(), writer.fsync)
+        # A link stays unresolved, since a deployment may switch it to a new policy.
+        self._policy_path = local_path(policy, "policy").absolute()
+        store = PayloadStore(local_path(payloads, "payload folder").resolve(), writer.fsync)
         self._vault = Vault(store, [secrets] if isinstance(secrets, str) else list(secrets))
         self._tools, self._gates, self._providers = _by_name(tools), _by_name(gates), providers
         self._approval_lasts, self._sleep = approval_lasts, sleep
@@ -129,6 +131,7 @@ class Runtime:
     def resume(self, workflow: Workflow, run_id: str) -> Outcome:
         """Go on from the ledger, after an approval or a kill. An ended run is left alone."""
         with self._sole_executor(run_id) as log:
+            self.writer.standing(run_id).check_can_go_on()
             if log.steps.events[-1]["type"] in ENDINGS:
                 return _outcome(log)
             if "replay_of" in log.start:
@@ -136,7 +139,10 @@ class Runtime:
             return self._execute(workflow, log, self._providers, None)
 
     def abandon(self, run_id: str, reason: str) -> Outcome:
-        """End a run that waits, or that its workflow no longer fits. Its events must verify."""
+        """End a run that cannot or should not go on.
+
+        Its signatures and links must hold, though the keys may have been revoked since.
+        """
         with self._sole_executor(run_id) as log:
             return self._end(log, "run.abandoned", reason)
 
@@ -178,7 +184,8 @@ class Runtime:
         providers: Sequence[Provider],
         recording: Steps | None,
     ) -> Outcome:
-        rulebook = Rulebook(log.start, self._vault.store, self._policy_path)
+        store, policy = self._vault.store, self._policy_path
+        rulebook = Rulebook(log.start, store, policy, lambda: log.steps.state)
         bench = Bench(log, rulebook, self._tools, self._approval_lasts, self._sleep, recording)
         try:
             log.deadline = rulebook.read().deadline
@@ -208,6 +215,7 @@ class Runtime:
         except Exception as error:
             ending = "run.abandoned" if isinstance(error, ApprovalDeniedError) else "run.failed"
             reason = error.reason if isinstance(error, RunError) else describe(error)
+            log.check_clock(self.writer.clock())
             return self._end(log, ending, reason, error)
         with log.moment() as now:
             log.steps.add(
@@ -227,7 +235,7 @@ class Runtime:
     @contextmanager
     def _sole_executor(self, run_id: str) -> Iterator[RunLog]:
         """Two executors would both call the tool. The system frees this lock after a kill."""
-        self.writer.last_sequence(run_id)  # no lock file for a run that does not exist
+        self.writer.standing(run_id)  # no lock file for a run that does not exist
         path = Path(f"{self.writer.path}.runs", f"{digest_of(run_id.encode())[7:39]}.lock")
         path.parent.mkdir(exist_ok=True)
         lock = FileLock(path, blocking=False)

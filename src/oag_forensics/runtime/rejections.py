@@ -1,0 +1,27 @@
+"""What a rejection that names no action applies to. Another approval tool may write one."""
+
+from oag_forensics.ledger.signed import Fields
+from oag_forensics.runtime.progress import REFUSALS, Progress
+
+
+def is_unnamed_rejection(event: Fields) -> bool:
+    return event["type"] in REFUSALS and not isinstance(event.get("action_id"), str)
+
+
+def stops_call(rejection: Fields, call: Fields) -> bool:
+    """Whether it names this call's tool, its input or both, and nothing else."""
+    subject = _subject(rejection)
+    return bool(subject) and all(call.get(name) == value for name, value in subject.items())
+
+
+def stops_action(rejection: Fields, action: Progress) -> bool:
+    """For an action proposed before it. One that names nothing stops all that wait for approval."""
+    if _subject(rejection):
+        return any(stops_call(rejection, event) for event in action.events if "step" in event)
+    return action.first("approval.requested") is not None and not action.attempts
+
+
+def _subject(rejection: Fields) -> dict[str, str]:
+    """A field of the wrong type reads as missing."""
+    names = ("tool", "input_digest")
+    return {name: rejection[name] for name in names if isinstance(rejection.get(name), str)}
