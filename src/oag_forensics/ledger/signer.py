@@ -32,9 +32,7 @@ def sign_event(given: Fields, key: SigningKey, keyring: Keyring) -> tuple[bytes,
     """As `sign`, once the fields fit their type of event. Those that are None are left out."""
     model = MODELS.get(given["type"], Event)
     try:
-        event = model.model_validate(given)
-        checked = vars(event) | (event.model_extra or {})  # quicker than iterating over the model
-        fields = {name: value for name, value in checked.items() if value is not None}
+        fields = {name: value for name, value in model.model_validate(given) if value is not None}
         body, line = sign(fields, key, keyring)
     except ValidationError as error:
         raise WriteError(f"{given['type']}: {explain(error, model)}") from None
