@@ -16,6 +16,11 @@ from oag_forensics.words import counted, printable
 
 LISTS = ("findings", "untested", "blocked", "quick_approvals", "sample")
 _UNTESTED_SHOWN = 3
+_FIRST_UNTESTED = """
+from {schema}.untested
+where rowid in (select unnest(min(rowid, {most})) from {schema}.untested group by code)
+order by rowid
+"""
 _MOST_SIDE_BY_SIDE = 4
 _ALWAYS_DIFFER = ("run_id", "sequence", "type", "previous_digest", "step")
 _SHOULD_AGREE = (
@@ -86,7 +91,8 @@ def audit_text(audit: AuditResults) -> str:
 def _lines(audit: AuditResults) -> Iterator[str]:
     yield f"Scope: {audit.scope}."
     for title, table in (("Integrity", "integrity"), ("Exceptions", "findings")):
-        yield from section(title, finding_lines(_first_rows(audit, table)))
+        first = first_findings(audit.database, f"{audit.schema}.{table}")
+        yield from section(title, finding_lines(list(map(audit.mask.row, first))))
     yield from section(
         f"{'Controls':28}{'result':15}{'tested':>10}{'untestable':>12}{'exceptions':>12}",
         (
@@ -105,19 +111,16 @@ def _lines(audit: AuditResults) -> Iterator[str]:
     )
 
 
-def _first_rows(audit: AuditResults, table: str) -> list[Row]:
-    return list(map(audit.mask.row, first_findings(audit.database, f"{audit.schema}.{table}")))
-
-
 def _gap_lines(audit: AuditResults) -> Iterator[str]:
-    first = _first_rows(audit, "untested")
+    query = _FIRST_UNTESTED.format(schema=audit.schema, most=_UNTESTED_SHOWN)
+    first = list(map(audit.mask.row, audit.database.rows(query)))
     for each in audit.tested:
         if each.gap:
             yield f"  {each.control.code}: {each.gap}"
         if each.waiver:
             yield f"      Waived: {each.waiver}"
             continue
-        items = [row for row in first if row["code"] == each.control.code][:_UNTESTED_SHOWN]
+        items = [row for row in first if row["code"] == each.control.code]
         for item in items:
             yield "      " + "  ".join(
                 filter(None, (place_of(item), item["expected"] and f"Expected {item['expected']}."))
