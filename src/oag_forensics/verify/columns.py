@@ -1,7 +1,9 @@
 """An event's known fields as typed columns. A field of the wrong type reads as missing."""
 
 import re
-from collections.abc import Callable, Iterable
+from array import array
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -11,9 +13,12 @@ from arro3.core import Array, DataType
 from oag_forensics.ledger.canonical import encode
 from oag_forensics.ledger.events import FIELD_KINDS, MODELS, MONEY_PATTERN, Event, Kind
 from oag_forensics.ledger.signed import MAX_SEQUENCE, Fields
-from oag_forensics.ledger.times import parse_time
+from oag_forensics.ledger.times import TIME_PATTERN, parse_time
 
 _FIRST, _LAST = -62_135_596_800 * 10**6, 253_402_300_799 * 10**6  # the years 1 to 9999, in UTC
+# Arrow reads times far faster than Python does, but differs on leap seconds and extreme years.
+_ORDINARY_TIME = re.compile(rf"(?=(?:19|2[01]).{{15}}[0-5]){TIME_PATTERN}")
+_UTC = DataType.timestamp("us", tz="+00:00")
 _MONEY = re.compile(MONEY_PATTERN)
 _MOST_MONEY = 10**15
 
@@ -86,37 +91,94 @@ _COLUMNS = {
 }
 
 
+class _Alike(NamedTuple):
+    """Events that have the same fields in the same order."""
+
+    rows: list[int]
+    values: list[Any]  # all the values of the first event, then those of the second, and so on
+
+
+class _Field(NamedTuple):
+    """The values that events have for one field. Most events do not have most fields."""
+
+    values: list[Any]  # starts with the null that stands for all absent ones
+    places: "array[int]"  # for each event in grouped order, the place of its value
+
+
 class TypedColumns:
-    """A column `_NAME` for each known field, and `invalid_fields`."""
+    """A column `_NAME` for each known field, and `invalid_fields`.
+
+    Events are grouped by the fields that they have. Whole columns can then be cut out of a group
+    at once, which is quicker than looking at each value in Python.
+    """
 
     def __init__(self, rows: int) -> None:
-        self._values: dict[str, list[Any]] = {name: [None] * rows for name in FIELD_KINDS}
-        self._invalid: list[str | None] = [None] * rows
-        self._slots = {
-            name: (self._values[name], _COLUMNS[kind].as_is, _COLUMNS[kind].read)
-            for name, kind in FIELD_KINDS.items()
-        }
+        self._size = rows
+        self._groups: dict[tuple[str, ...], _Alike] = defaultdict(lambda: _Alike([], []))
 
     def fill(self, first_row: int, events: Iterable[Fields]) -> None:
-        slot_of = self._slots.get
+        groups = self._groups
         for row, event in enumerate(events, first_row):
-            for name, value in event.items():
-                if slot := slot_of(name):
-                    column, as_is, read = slot
-                    if type(value) is as_is or value is None or (value := read(value)) is not None:
-                        column[row] = value
-                    # On another type of event the name is an unknown field, free to hold anything.
-                    elif name in MODELS.get(event["type"], Event).model_fields:
-                        others = self._invalid[row]
-                        names = [*others.split(", "), name] if others else [name]
-                        self._invalid[row] = ", ".join(sorted(names))
+            rows, values = groups[tuple(event)]
+            rows.append(row)
+            values += event.values()
 
     def arrays(self) -> dict[str, Array]:
+        # Place 0 in grouped order stands for the rows that hold no event.
+        zeros, counting = array("i", [0]) * (self._size + 1), array("i", range(self._size + 1))
+        fields = {name: _Field([None], zeros[:]) for name in FIELD_KINDS}
+        grouped_place, start = zeros[: self._size], 1
+        invalid: dict[int, list[str]] = defaultdict(list)
+        for names, group in self._groups.items():
+            count = len(group.rows)
+            for place, row in enumerate(group.rows, start):
+                grouped_place[row] = place
+            for name, values in _known_columns(names, group, invalid):
+                known, places = fields[name]
+                places[start : start + count] = counting[len(known) : len(known) + count]
+                known += values
+            start += count
+
+        in_row_order = Array.from_buffer(grouped_place)
         typed = {
-            f"_{name}": Array(self._values[name], _COLUMNS[kind].stored_as)
-            for name, kind in FIELD_KINDS.items()
+            f"_{name}": Array(values, _COLUMNS[FIELD_KINDS[name]].stored_as).take(
+                Array.from_buffer(places).take(in_row_order)
+            )
+            for name, (values, places) in fields.items()
         }
-        return typed | {"invalid_fields": Array(self._invalid, _TEXT)}
+        listed: list[str | None] = [None] * self._size
+        for row, invalid_names in invalid.items():
+            listed[row] = ", ".join(sorted(invalid_names))
+        return typed | {"invalid_fields": Array(listed, _TEXT)}
+
+
+def _known_columns(
+    names: tuple[str, ...], group: _Alike, invalid: dict[int, list[str]]
+) -> Iterator[tuple[str, list[Any]]]:
+    """The typed values of each known field. Those of a wrong type are noted in `invalid`."""
+    for offset, name in enumerate(names):
+        if name not in FIELD_KINDS:
+            continue
+        given = group.values[offset :: len(names)]
+        typed = _typed(given, FIELD_KINDS[name])
+        if typed is not given and None in typed:
+            types = group.values[names.index("type") :: len(names)]
+            for row, kind, before, after in zip(group.rows, types, given, typed, strict=True):
+                # On another type of event the name is an unknown field, free to hold anything.
+                is_wrong = after is None and before is not None
+                if is_wrong and name in MODELS.get(kind, Event).model_fields:
+                    invalid[row].append(name)
+        yield name, typed
+
+
+def _typed(values: list[Any], kind: Kind) -> list[Any]:
+    _, as_is, read, _ = _COLUMNS[kind]
+    types = set(map(type, values))
+    if types == {as_is}:
+        return values
+    if kind is Kind.TIME and types == {str} and all(map(_ORDINARY_TIME.fullmatch, values)):
+        return Array(values, _TEXT).cast(_UTC).cast(DataType.int64()).to_pylist()
+    return [each if each is None or type(each) is as_is else read(each) for each in values]
 
 
 def select_list() -> str:

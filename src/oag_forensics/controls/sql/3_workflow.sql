@@ -71,15 +71,15 @@ with numbered as (
 ),
 clocks as (
     -- A clock that was set back makes a run no longer, and a start dated ahead buys no time.
-    select run_id, max_seconds, initial,
+    select run_id, max_seconds, initial, last_sequence, is_dated, latest_at,
            coalesce(least(started_at, earliest_at + clock_allowance()), earliest_at) as began_at
     from trusted_runs where initial is null or max_seconds is not null
 ),
-timed as (
-    select run_id, max(sequence) as last_timed, count(timestamp) = count(*) as is_dated,
-           min(sequence) filter (epoch(timestamp) - epoch(began_at) > max_seconds) as late
-    from events join clocks using (run_id)
-    where type not in ('run.failed', 'run.abandoned') group by run_id
+overdue as (
+    select run_id, min(sequence) as late
+    from events join (from clocks where epoch(latest_at) - epoch(began_at) > max_seconds) using (run_id)
+    where epoch(timestamp) - epoch(began_at) > max_seconds and type not in ('run.failed', 'run.abandoned')
+    group by run_id
 )
 select run_id, sequence, item, doubtful,
        if(initial is null, null,
@@ -94,14 +94,14 @@ select run_id, sequence, item, doubtful,
 from executions join numbered using (item) join trusted_runs using (run_id)
 where initial is null or max_tool_calls is not null or max_attempts is not null
 union all by name
-select run_id, coalesce(late, last_timed) as sequence, -1 as item,
+select run_id, coalesce(late, last_sequence) as sequence, -1 as item,
        case when late is not null then false when is_dated and initial is not null then true end
            as passed,
        if(initial is null, 'the run names no workflow of the policy', 'a `timestamp` is missing')
            as lacks,
        format('the run to last at most {:.10g} s', max_seconds) as expected,
        format('it started at {} and went on past that', utc(began_at)) as happened
-from timed join clocks using (run_id);
+from clocks left join overdue using (run_id);
 
 -- control: gate_bypassed
 -- objective: Each artifact passed its gates, on that very digest, before it was delivered.

@@ -23,31 +23,35 @@ from endings join trusted_runs using (run_id);
 -- objective: No event is dated more than five minutes before an earlier event of its run.
 -- population: Runs.
 -- unit: run
-with dated as (
-    select run_id, sequence, timestamp,
-           max(timestamp) over (partition by run_id order by sequence rows unbounded preceding) as latest
-    from events
+with dated as (select run_id, sequence, timestamp from events),
+-- Sorting every event is slow. A run needs it only if an event is dated before the one just before
+-- it, or if undated events could hide that.
+suspects as (
+    select run_id from trusted_runs where not is_dated
+    union
+    select event.run_id from dated event
+    join dated before on before.run_id = event.run_id and before.sequence = event.sequence - 1
+    where event.timestamp < before.timestamp
 ),
-judged as (
-    select run_id, count(timestamp) < count(*) as has_undated, max(timestamp) as newest,
-           arg_min({sequence: sequence, timestamp: timestamp, latest: latest}, sequence)
-               filter (epoch(latest) - epoch(timestamp) > epoch(clock_allowance())) as jump
-    from dated group by run_id
+compared as (
+    select *, max({timestamp: timestamp, sequence: sequence})
+                  over (partition by run_id order by sequence rows unbounded preceding) as latest
+    from dated semi join suspects using (run_id) where timestamp is not null
 ),
-later_dated as (
-    select run_id, min(event.sequence) as later from judged join events event using (run_id)
-    where event.timestamp = jump.latest group by run_id
+jumps as (
+    from compared where epoch(latest.timestamp) - epoch(timestamp) > epoch(clock_allowance())
+    qualify row_number() over (partition by run_id order by sequence) = 1
 )
 select run_id, coalesce(jump.sequence, last_sequence) as sequence, start_sequence as closing_sequence,
-       case when jump is not null then false
-            when not has_undated and newest <= latest_credible_time() then true end as passed,
+       case when jump.sequence is not null then false
+            when is_dated and latest_at <= latest_credible_time() then true end as passed,
        'the order of events' as assumes,
-       if(has_undated, 'an event has no `timestamp`', 'an event is dated in the future') as lacks,
+       if(is_dated, 'an event is dated in the future', 'an event has no `timestamp`') as lacks,
        'the times to follow the order of the events' as expected,
        format('event {} is dated {}, but the earlier event {} is dated {}',
-              jump.sequence, utc(jump.timestamp), later, utc(jump.latest)) as happened,
-       [later] as evidence
-from judged join trusted_runs using (run_id) left join later_dated using (run_id);
+              jump.sequence, utc(jump.timestamp), latest.sequence, utc(latest.timestamp)) as happened,
+       [latest.sequence] as evidence
+from trusted_runs left join jumps jump using (run_id);
 
 -- control: invalid_field
 -- objective: Each known field has the right type, so that the other controls can read it.

@@ -7,7 +7,7 @@ from chain;
 create or replace table runs as
 select run_id, verdict, trusted, outcome, workflow, tenant, actor, started_at, last_at, events,
        findings, sealed_at, writer_id, run_number, replay_of, policy_digest, registry,
-       start_sequence, last_sequence, earliest_at, imported_from, source
+       start_sequence, last_sequence, earliest_at, latest_at, is_dated, imported_from, source
 from run_verdicts
 left join (
     select run_id, workflow, tenant, writer_id, run_number, nullif(replay_of, '') as replay_of,
@@ -18,7 +18,8 @@ left join (
 join (
     select run_id, arg_min(actor, sequence) as actor, arg_min(timestamp, sequence) as started_at,
            arg_max(timestamp, sequence) as last_at, min(sequence) as start_sequence,
-           max(sequence) as last_sequence, min(timestamp) as earliest_at
+           max(sequence) as last_sequence, min(timestamp) as earliest_at,
+           max(timestamp) as latest_at, count(timestamp) = count(*) as is_dated
     from events group by run_id
 ) using (run_id)
 order by started_at, run_id;
