@@ -222,6 +222,10 @@ STORIES = {
         ],
         [],
     ),
+    "a rejection that names nothing, while the action waits": (
+        [asked(), granted(), {"type": "approval.rejected"}, completed()],
+        [("rejected_action_ran", 4)],
+    ),
     "a clock set back by less than five minutes": (
         [granted(timestamp=at(290)), completed()],
         [],
@@ -283,6 +287,11 @@ def test_each_story_gives_exactly_its_exceptions(case_of, name):
         ("approval_missing", [completed(fixture=True)], {"replay_of": "r"}),
         ("mutation_in_replay", [completed(fixture=True)], {"replay_of": "absent"}),
         ("time_out_of_order", [{"type": "note", "timestamp": ABSENT}], {}),
+        (
+            "rejected_action_ran",
+            [asked(), granted(), completed(**FAILED), {"type": "approval.rejected"}, completed()],
+            {},
+        ),
         ("unknown_workflow", [], {"workflow": ABSENT}),
         ("policy_not_supplied", [], {"policy_digest": "sha256:other"}),
         (

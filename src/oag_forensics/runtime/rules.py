@@ -209,7 +209,9 @@ def _is_in_date(grant: Fields, request: Fields, moment: datetime) -> bool:
     expiry = moment if grant.get("expires_at") is None else parse_time(grant["expires_at"])
     if granted is None or expiry is None or moment > expiry:
         return False
-    return max(time_of(request) - granted, granted - moment) <= CLOCK_ALLOWANCE
+    follows_request = grant["sequence"] > request["sequence"]
+    is_too_early = follows_request and time_of(request) - granted > CLOCK_ALLOWANCE
+    return not is_too_early and granted - moment <= CLOCK_ALLOWANCE
 
 
 def _original(start: Fields, store: PayloadStore, current: StrPath | None) -> Policy:

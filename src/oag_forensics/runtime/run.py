@@ -12,7 +12,6 @@ from oag_forensics.ledger.canonical import digest_of
 from oag_forensics.ledger.credentials import find_credentials
 from oag_forensics.ledger.keyring import DECISIONS
 from oag_forensics.ledger.signed import Fields
-from oag_forensics.policy import State, Workflow
 from oag_forensics.runtime.actions import Action, Bench
 from oag_forensics.runtime.agents import Agent, Answer, Conversation
 from oag_forensics.runtime.errors import Diverged, GateFailedError, RefusedError, RunError, Waiting
@@ -21,8 +20,8 @@ from oag_forensics.runtime.providers import Provider
 from oag_forensics.runtime.stages import Gate, Tool
 from oag_forensics.runtime.steps import step_ids
 from oag_forensics.runtime.timeouts import in_background
+from oag_forensics.runtime.transitions import check_can_complete, target_of
 from oag_forensics.runtime.values import from_bytes, to_bytes
-from oag_forensics.words import did_you_mean
 
 Output = TypeVar("Output")
 
@@ -109,7 +108,9 @@ class Run:
         with self._step("state") as step:
             is_new = not self._log.steps.of(step, "state.changed")
             workflows = self._rulebook.read().workflows() if is_new else [self._rulebook.workflow]
-            target, *others = (self._target(each, transition, inputs) for each in workflows)
+            target, *others = (
+                target_of(each, self._state, transition, inputs, self._latest) for each in workflows
+            )
             if others and others != [target]:
                 raise RefusedError(f"the policy has changed where {transition} leads")
             recorded = self._log.steps.of(step, "state.changed")
@@ -154,7 +155,8 @@ class Run:
             if inspect.iscoroutine(result) or inspect.isgenerator(result):
                 result.close()
                 raise TypeError("a workflow is an ordinary function, not async and no generator")
-            self._check_finished()
+            for rules in self._rulebook.read().workflows():
+                check_can_complete(rules, self._state, self._latest)
         except Exception as error:
             # Code that fails where it once went on has changed; that must not cost the run.
             if not self._stop and self._is_behind_its_record():
@@ -203,21 +205,6 @@ class Run:
             return {"output_digest": self._store(compute())}
         except Exception as error:
             return {"error": describe(error)}
-
-    def _target(self, workflow: Workflow | None, transition: str, inputs: dict[str, object]) -> str:
-        current = self._current(workflow)
-        if workflow is None or (target := current.transitions.get(transition)) is None:
-            hint = did_you_mean(transition, current.transitions)
-            raise RefusedError(f"the state {self._state} has no transition {transition!r}{hint}")
-        self._check_done(current)
-        if lacking := [name for name in workflow.states[target].needs if inputs.get(name) is None]:
-            raise RefusedError(f"the state {target} needs {', '.join(lacking)}")
-        return target
-
-    def _current(self, workflow: Workflow | None) -> State:
-        if workflow is None or self._state not in workflow.states:
-            raise RefusedError(f"the policy no longer has the state {self._state}")
-        return workflow.states[self._state]
 
     def _as_checked(self, step: str, artifact: object) -> bytes:
         """Gates see the stored bytes, so those must be the artifact itself."""
@@ -284,16 +271,6 @@ class Run:
         for name, value in self._log.vault.clean_fields(identity).items():
             if recorded[0].get(name) != value:
                 raise Diverged(f"step {step} is recorded as a {type} that differs in `{name}`")
-
-    def _check_done(self, state: State) -> None:
-        if unmet := [gate for gate in state.done_when if not self._latest.get(gate)]:
-            raise RefusedError(f"the state {self._state} is not done: {', '.join(unmet)} must pass")
-
-    def _check_finished(self) -> None:
-        for state in map(self._current, self._rulebook.read().workflows()):
-            if not state.final:
-                raise RefusedError(f"the workflow returned in {self._state}: not a final state")
-            self._check_done(state)
 
     def _conversation(self, step: str, agent: Agent[Answer]) -> Conversation[Answer]:
         return Conversation(self._bench, self._providers, step, self._state, agent)

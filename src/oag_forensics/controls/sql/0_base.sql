@@ -98,8 +98,9 @@ with rejected as (
     where type <> 'approval.granted'
 ),
 ran as (
-    select distinct run_id, item, action_id, action, tool, input_digest from executions
-    semi join rejected using (run_id)
+    select distinct run_id, item, action_id, action, tool, input_digest,
+           min(sequence) over (partition by item) as first_ran
+    from executions semi join rejected using (run_id)
 ),
 vague as (
     select run_id, tool, input_digest, sequence from rejected
@@ -112,11 +113,13 @@ requests as (
 matched as (
     select item, sequence, true as is_sure from ran join rejected using (run_id, action)
     union all
-    select item, sequence, true from ran join (from rejected where action_id is null) using (run_id, tool, input_digest)
+    select item, sequence, true
+    from ran join (from rejected where action_id is null) using (run_id, tool, input_digest)
     union all
-    select item, sequence, true from (from ran where action_id is null) join rejected using (run_id, tool, input_digest)
+    select item, sequence, true
+    from (from ran where action_id is null) join rejected using (run_id, tool, input_digest)
     union all
-    select item, sequence, coalesce(requested < sequence, false)
+    select item, sequence, coalesce(sequence between requested and first_ran, false)
     from ran join vague using (run_id) left join requests using (run_id, action)
     where coalesce(vague.tool = ran.tool, true) and coalesce(vague.input_digest = ran.input_digest, true)
 )
