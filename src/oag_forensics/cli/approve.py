@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from oag_forensics.cli.common import Exit, Keys, Locations, Payloads, Policies, Seals, tell
+from oag_forensics.cli.common import Exit, Keys, Locations, Payloads, Seals, tell
 from oag_forensics.errors import InputError
 from oag_forensics.words import printable
 
@@ -23,7 +23,9 @@ def approve(
     ] = None,
     keys: Keys = None,
     seal: Seals = None,
-    policy: Policies = None,
+    policy: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The policy that is in force now.")
+    ] = None,
     payloads: Payloads = None,
 ) -> None:
     """See an action that waits, and sign or reject it."""

@@ -8,6 +8,7 @@ import pandas as pd
 from oag_forensics.case.case import Case
 from oag_forensics.controls.audit import QUICK_SECONDS
 from oag_forensics.controls.plan import DEFAULT_COLUMN
+from oag_forensics.controls.waivers import parse_waivers
 from oag_forensics.notebook.desk import Panel
 from oag_forensics.notebook.parts import (
     GRID_ROWS,
@@ -49,6 +50,10 @@ class ControlsPanel(Panel):
         )
         self._column = labelled(widgets.Text(DEFAULT_COLUMN, description="its column"), "16em")
         self._own = labelled(widgets.Text(description="Own control", placeholder="control.sql"))
+        hint = "code=reason, one on each line"
+        self._waivers = labelled(
+            widgets.Textarea(description="Waive", placeholder=hint, rows=1), "48em"
+        )
         self._confidence = labelled(
             widgets.FloatText(95, description="Sample: confidence %"), "15em"
         )
@@ -63,6 +68,7 @@ class ControlsPanel(Panel):
         choices = [
             (self._since, self._until, self._workflow),
             (self._export, self._column, self._own),
+            (self._waivers,),
             (self._confidence, self._rate, self._seed),
         ]
         for control in (control for line in choices for control in line):
@@ -91,6 +97,7 @@ class ControlsPanel(Panel):
                 controls=self.desk.path(self._own.value),
                 reconcile=exports,
                 column=self._column.value if exports else DEFAULT_COLUMN,
+                waive=parse_waivers(filter(str.strip, self._waivers.value.splitlines())),
                 confidence=self._confidence.value / 100,
                 tolerable_rate=self._rate.value / 100,
                 seed=self._seed.value,
