@@ -127,7 +127,7 @@ class TypedColumns:
         # Place 0 in grouped order stands for the rows that hold no event.
         zeros, counting = array("i", [0]) * (self._size + 1), array("i", range(self._size + 1))
         fields = {name: _Field([None], zeros[:]) for name in FIELD_KINDS}
-        grouped_place, start = zeros[: self._size], 1
+        grouped_place, start = zeros[:], 1
         invalid: dict[int, list[str]] = defaultdict(list)
         for names, group in self._groups.items():
             count = len(group.rows)
@@ -139,7 +139,8 @@ class TypedColumns:
                 known += values
             start += count
 
-        in_row_order = Array.from_buffer(grouped_place)
+        # Cut to size only now, because Arrow refuses an empty buffer.
+        in_row_order = Array.from_buffer(grouped_place).slice(0, self._size)
         typed = {
             f"_{name}": Array(values, _COLUMNS[FIELD_KINDS[name]].stored_as).take(
                 Array.from_buffer(places).take(in_row_order)
@@ -177,7 +178,7 @@ def _typed(values: list[Any], kind: Kind) -> list[Any]:
     if types == {as_is}:
         return values
     if kind is Kind.TIME and types == {str} and all(map(_ORDINARY_TIME.fullmatch, values)):
-        return Array(values, _TEXT).cast(_UTC).cast(DataType.int64()).to_pylist()
+        return list(Array(values, _TEXT).cast(_UTC).cast(DataType.int64()).to_pylist())
     return [each if each is None or type(each) is as_is else read(each) for each in values]
 
 
