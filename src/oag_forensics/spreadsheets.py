@@ -15,7 +15,7 @@ from oag_forensics.files import StrPath, read_bytes
 
 MAX_CSV_BYTES = 512 * 2**20
 _ROWS_ABOVE_HEADER = 50
-_TOTALS = {"total", "totals", "subtotal", "grandtotal", "sum"}
+_TOTAL = re.compile(r"\W*((sub|grand)\W*)?(totals?|sum)( \(?[a-z]{3}\)?)?\W*", re.IGNORECASE)
 _ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d{2,3}", re.IGNORECASE)
 _AS_TEXT = re.compile(r"""="(.*)"|'(.*)""")  # how a spreadsheet is told that digits are text
 
@@ -28,7 +28,7 @@ class Sheet:
     digest: str
     width: int  # the number of columns in the header
     rows: list[tuple[int, tuple[str, ...]]]  # the line, and the wanted cells
-    skipped_lines: list[int]  # rows labelled as a total, and repeats of the header
+    skipped_lines: list[int]  # titles, rows labelled as a total, and repeats of the header
     whole_rows: Callable[[], _Rows]  # reads all the cells of the rows below the header again
 
 
@@ -47,10 +47,10 @@ def read_columns(path: StrPath, what: str, wanted: Sequence[Sequence[str]]) -> S
         ]
         if not headers:
             raise ValueError(f"no row names the columns {' and '.join(repr(c[0]) for c in wanted)}")
-        header, whole_rows = max(headers, key=lambda found: len(found[0]))
-        rows, skipped = [], []
+        header, titles, whole_rows = max(headers, key=lambda found: len(found[0]))
+        rows, skipped = [], titles
         for line, cells in _cells(header, whole_rows(), names):
-            if _plain(cells[0]) in names[0] | _TOTALS:
+            if _plain(cells[0]) in names[0] or _TOTAL.fullmatch(cells[0]):
                 skipped.append(line)
             else:
                 rows.append((line, cells))
@@ -61,18 +61,23 @@ def read_columns(path: StrPath, what: str, wanted: Sequence[Sequence[str]]) -> S
 
 def _find_header(
     text: str, separator: str, names: list[set[str]]
-) -> tuple[list[str], Callable[[], _Rows]] | None:
+) -> tuple[list[str], list[int], Callable[[], _Rows]] | None:
+    """The header, the lines above it that are not empty, and a way to read the rows below it."""
+
     def rows(strict: bool, start: int = 0) -> _Rows:
         lines = io.StringIO(text, newline="")
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
         return islice(((reader.line_num, row) for row in reader), start, None)
 
+    titles: list[int] = []
     try:
-        for place, (_, row) in enumerate(islice(rows(strict=False), _ROWS_ABOVE_HEADER)):
+        for place, (line, row) in enumerate(islice(rows(strict=False), _ROWS_ABOVE_HEADER)):
             header = [_plain(cell) for cell in row]
             if all(choices.intersection(header) for choices in names):
                 # Strict, since an unclosed quote would swallow the rows after it.
-                return header, partial(rows, strict=True, start=place + 1)
+                return header, titles, partial(rows, strict=True, start=place + 1)
+            if any(header):
+                titles.append(line)
     except csv.Error:
         pass
     return None

@@ -20,7 +20,7 @@ def broken_rules(events, policy, keyring):
         state = steps.state or policy.workflows[start["workflow"]].initial
         if steps.clock_problem(now):
             broken.add("time")
-        if now > rules.deadline and kind not in ("run.failed", "run.abandoned"):
+        if now > rules.deadline and kind not in ("run.failed", "run.abandoned", "model.failed"):
             broken.add("limit")
         if kind in EXECUTIONS:
             broken |= _of_execution(event, steps, rules, state, keyring)

@@ -134,6 +134,9 @@ VIOLATIONS = {
     ),
     "a rejection": paying("rejected_action_ran", rejects()),
     "a rejection with no action id": paying("rejected_action_ran", rejects(action_id=None)),
+    "a rejection with empty fields": paying(
+        "rejected_action_ran", rejects(action_id="", input_digest="")
+    ),
     "a rejection that names only the tool": paying(
         "rejected_action_ran", rejects(action_id=None, input_digest=None)
     ),

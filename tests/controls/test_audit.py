@@ -99,6 +99,7 @@ def test_a_control_of_ones_own(case_of, tmp_path):
         ("delete from findings", "one SELECT"),
         ("select run_id, sequence from events", "no column passed"),
         ("select run_id, sequence, 'no' as passed from events", "true, false or null"),
+        ("select run_id, sequence, true as passed, 'aprovals' as assumes from events", "no kind"),
         ("select nothing from events", "nothing"),
         ("-- control: self_approval\nselect 1", "two controls"),
     ],

@@ -79,6 +79,11 @@ def test_tenants_are_not_tested_only_where_the_ledger_has_any(case_of):
         ({"type": "call", "tool": {"name": "pay"}}, "incomplete"),
         ({"type": "Approval.Reject", "action_id": "a"}, "incomplete"),
         ({"type": "artifact_delivered"}, "incomplete"),
+        ({"type": "aproval.rejected", "action_id": "a"}, "incomplete"),
+        ({"type": "approvals.denied", "action_id": "a"}, "incomplete"),
+        ({"type": "artefact.delivered", "artifact_digest": "d"}, "incomplete"),
+        ({"type": "model.complete"}, "incomplete"),
+        ({"type": "value.recorded"}, "no exceptions"),
         ({"type": "memory.read", "text": "a tool"}, "no exceptions"),
     ],
 )
@@ -233,6 +238,7 @@ def continued_by_the_thief():
         ([], by_the_thief(IN_Q4), END_OF_Q3, ["--until", "2026-09-30"], 0),
         ([], by_the_thief(IN_Q4), END_OF_Q3, ["--run", "r"], 0),
         ([], by_the_thief(IN_Q4), END_OF_Q3, [], 1),
+        ([], by_the_thief(IN_Q4), END_OF_Q3 - 60, ["--until", "2026-09-30"], 1),
         ([], by_the_thief(IN_Q4), 30 * DAY, ["--until", "2026-09-30"], 1),
         ([], by_the_thief(IN_Q4), None, ["--until", "2026-09-30"], 1),
         ([], by_the_thief(IN_Q4), None, ["--run", "r"], 1),
@@ -285,3 +291,61 @@ def test_a_clock_set_back_makes_a_run_no_longer(case_of):
     events = story({"type": "note", "timestamp": at(-120)})
     audit = case_of(events, POLICY.replace("200000", "60")).audit()
     assert audit.conclusion == "no exceptions"
+
+
+@pytest.mark.parametrize(
+    ("dated", "is_sealed", "period"),
+    [(2 * DAY, False, {"since": "2026-08-01"}), (70 * DAY, True, {"until": "2026-07-31"})],
+    ids=["written after the seal, and dated before it", "sealed, and dated after the seal"],
+)
+def test_a_run_whose_dates_a_seal_contradicts_stays_in_scope(
+    forge, case_of, dated, is_sealed, period
+):
+    july, guilty = paid(), story(completed(), run_id="guilty", at=dated)
+    seal = forge.seal(july + guilty * is_sealed, 31 * DAY)
+    policy = case_of(july + guilty + paid("august", 40 * DAY)).inputs.policy
+    assert list(forge.load(policy=policy, seals=seal).audit(**period).findings.run_id) == ["guilty"]
+
+
+def test_a_writer_slightly_behind_the_sealer_is_not_backdating(forge):
+    seal = forge.seal(paid(), 1000)
+    assert forge.load(paid() + paid("s", 880), seals=seal).verdict == "intact"
+    assert forge.load(paid() + paid("s", 600), seals=seal).verdict == "unproven"
+
+
+def test_each_period_sees_its_own_times_that_are_out_of_order(case_of):
+    notes = [{"type": "note", "timestamp": at(t)} for t in (900, 9, 9 * DAY + 900, 9 * DAY)]
+    events = chain("r", [START, *notes, {"type": "run.abandoned", "timestamp": at(10 * DAY)}])
+    case = case_of(events, POLICY.replace("max_seconds = 200000", ""))
+    assert exceptions(case.audit(since="2026-07-05")) == [("time_out_of_order", 4)]
+
+
+@pytest.mark.parametrize(
+    ("start", "early"),
+    [({"policy_digest": "sha256:other"}, {"type": "note"}), ({}, {"type": "approval.denied"})],
+)
+def test_what_a_run_lacked_before_the_period_bears_on_its_actions_within_it(case_of, start, early):
+    late = [step | {"timestamp": at(DAY)} for step in (completed(), {"type": "run.completed"})]
+    case = case_of(chain("r", [START | start, granted(), early, *late]))
+    assert case.audit(since="2026-07-02").conclusion == "incomplete"
+
+
+def test_a_later_seal_does_not_let_a_backdated_run_escape(forge, case_of):
+    july, august, guilty = paid(), paid("a", 40 * DAY), story(completed(), run_id="g", at=2 * DAY)
+    seals = [
+        forge.seal(july, 31 * DAY),
+        forge.seal(july + august + guilty, 62 * DAY, name="2.seal"),
+    ]
+    policy = case_of(july + august + guilty + paid("s", 70 * DAY)).inputs.policy
+    case = forge.load(policy=policy, seals=seals)
+    assert list(case.audit(since="2026-08-01", until="2026-08-31").findings.run_id) == ["g"]
+    assert case.audit(since="2026-09-01").conclusion == "no exceptions"
+
+
+def test_evidence_that_cannot_be_placed_is_not_passed_over(case_of):
+    plan = {"artifact_type": "plan", "artifact_digest": "d", "gate": "positive"}
+    passed, sent = plan | {"type": "validation.passed"}, plan | {"type": "artifact.delivered"}
+    failed = plan | {"type": "validation.failed", "artifact_digest": ABSENT}
+    assert result_of(case_of(story(passed, failed, sent)).audit(), "gate_bypassed") == "not tested"
+    assert result_of(case_of(story(failed, passed, sent)).audit(), "gate_bypassed") == "passed"
+    assert result_of(case_of(story(START)).audit(), "unknown_workflow") == "not tested"

@@ -18,6 +18,7 @@ NOT_AS_APPROVED = {
     "rejected": [granted(), granted(type="approval.rejected"), completed()],
     "before its approval": [started(), granted(), completed()],
     "dated before its approval": [granted(timestamp=at(9000)), completed()],
+    "for another tenant": [granted(), completed(tenant="globex")],
     "approved by the requester": [granted("gus"), completed()],
     "a tool that the policy lacks": [granted(), completed(), completed(action_id="b", tool="wire")],
 }
@@ -35,6 +36,8 @@ def test_compare_does_not_say_same_where_the_audit_objects(case_of, name):  # no
 def test_compare_says_same_only_with_the_evidence(case_of, forge):  # noqa: F811
     events = story(granted(), completed(), completed(action_id="b", tool="lookup"))
     assert compared(case_of(events)) == "same"
+    assert compared(case_of(story(granted(), started(), started())[:-1])) == "unproven"
+    case_of(events)
     assert compared(forge.load()) == "unproven"
     assert compared(forge.load(keys=None, policy=forge.folder / "policy.toml")) == "unproven"
     assert (

@@ -148,3 +148,15 @@ def test_a_count_whose_last_run_is_in_doubt_is_not_taken_over(forge, open_writer
     forge.write(earlier_run(7), "oct.jsonl")
     forge.write(content, name)
     assert write_runs(open_writer(file="dec.jsonl")) == 1
+
+
+def test_a_lost_confirmation_and_a_rotation_make_no_fork(forge, open_writer):
+    with open_writer() as writer:
+        write_runs(writer, 2)
+    [count] = forge.ledger.glob(".last-run-*")
+    count.write_text(count.read_text().replace("true", "false"))
+    (forge.ledger / "archive").mkdir()
+    writer.path.rename(forge.ledger / "archive" / "events.jsonl")
+    with open_writer() as writer:
+        write_runs(writer)
+    assert found(forge.load()) == []

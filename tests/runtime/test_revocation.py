@@ -174,3 +174,12 @@ def test_the_approve_command_takes_seals(world, cli):
     command += ["--payloads", world.payloads]
     assert "s cannot be shown" in cli(*command).stdout
     assert "--run s --action 1  pay" in cli(*command, "--seal", seal).stdout
+
+
+def test_a_seal_older_than_a_later_event_that_it_covers_revives_no_approval(world):
+    world.sleep(7200)
+    world.writer.append("r", "note", actor="gus")
+    seal = world.forge.seal(world.writer.history("r"), 1500)
+    world.forge.keyring(ana=REVOKED)
+    restart(world, seal=seal)
+    assert (world.resume().status, world.reached) == ("waiting", [])

@@ -14,6 +14,7 @@ from oag_forensics.controls.runner import ControlResult, run_control
 from oag_forensics.controls.scoping import Scope, choose_scope
 from oag_forensics.database import Database, Row, literal, script
 from oag_forensics.inputs import Inputs
+from oag_forensics.ledger.event_types import misspelling_of
 from oag_forensics.ledger.events import MODELS
 from oag_forensics.ledger.times import CLOCK_ALLOWANCE
 from oag_forensics.tables import Tables
@@ -122,7 +123,13 @@ class AuditResults:
         latest = literal(self.integrity.checked_at + CLOCK_ALLOWANCE)
         database.run(f"create or replace macro clock_allowance() as {allowance}")
         database.run(f"create or replace macro latest_credible_time() as {latest}::timestamptz")
-        database.create("known_types", {"type": "text"}, [{"type": name} for name in MODELS])
+        unknown_types = [
+            row | {"resembles_ours": misspelling_of(row["type"]) is not None}
+            for row in database.rows("select distinct type from events")
+            if row["type"] not in MODELS
+        ]
+        columns = {"type": "text", "resembles_ours": "boolean"}
+        database.create("unknown_types", columns, unknown_types)
         database.run(script(__package__, "0_base"))
 
     def _count_runs(self) -> None:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from oag_forensics.controls.export_rows import export_rows
+from oag_forensics.controls.export_rows import export_rows, loosely
 from oag_forensics.database import Database, Row, script
 from oag_forensics.spreadsheets import read_columns
 from oag_forensics.tables.scope import Names, known_names
@@ -14,12 +14,14 @@ _COLUMNS = {
     "file": "text",
     "line": "bigint",
     "written": "text",
+    "is_blank": "boolean",
     "operation_id": "text",
 }
 _NAMELESS = "a tool with no name"
 _OPERATIONS = "select distinct operation_id from claims where operation_id <> '' and not doubtful"
 # A bank's export says nothing about deployments. So unless the user names the tools, they are
-# those that have an operation in the export, or all if none has.
+# those that have an operation in the export, or all if none has. Where one of several exports
+# matches nothing, it may be that of any other tool, and `is_reconciled` is null for those.
 _TOOLS = """
 create or replace table mutating_tools as
 with tools as (
@@ -31,8 +33,10 @@ with tools as (
     where may_mutate group by tool
 )
 select tool, case when exists (from named_tools) then is_named
-                  when bool_or(is_in_export) over () then is_in_export
-                  else coalesce(acts, false) end as is_reconciled
+                  when not bool_or(is_in_export) over () then coalesce(acts, false)
+                  when is_in_export or not coalesce(acts, false) then is_in_export
+                  when (select count(distinct export) from outside_effects
+                        where operation_id is not null) = $exports then false end as is_reconciled
 from tools
 """
 _LISTED = "select tool from mutating_tools where is_reconciled = ? order by tool"
@@ -69,12 +73,18 @@ def load_exports(
         read = export_rows(sheet, recorded)
         exports.append(Export(path, sheet.digest, len(read.rows), read.set_aside))
         rows += (
-            {"export": place, "file": path, "line": line, "written": written}
+            {
+                "export": place,
+                "file": path,
+                "line": line,
+                "written": written or None,
+                "is_blank": written == "",
+            }
             for line, written in read.rows
         )
     _match(rows, recorded)
     database.create("outside_effects", _COLUMNS, rows)
-    database.run(_TOOLS)
+    database.run(_TOOLS, {"exports": len(paths)})
     covered, others = (
         [row["tool"] or _NAMELESS for row in database.rows(_LISTED, [is_reconciled])]
         for is_reconciled in (True, False)
@@ -87,14 +97,9 @@ def _match(rows: list[Row], recorded: set[str]) -> None:
     unlisted = defaultdict(list)
     listed = {row["written"] for row in rows}
     for operation_id in recorded:
-        unlisted[_loosely(operation_id)].append(None if operation_id in listed else operation_id)
+        unlisted[loosely(operation_id)].append(None if operation_id in listed else operation_id)
     for row in rows:
         if row["written"] is None or row["written"] in recorded:
             row["operation_id"] = row["written"]
-        elif len(alike := unlisted.get(_loosely(row["written"]), [])) == 1:
+        elif len(alike := unlisted.get(loosely(row["written"]), [])) == 1:
             row["operation_id"] = alike[0]
-
-
-def _loosely(operation_id: str) -> str:
-    """Spreadsheets and people change case, and drop a number's leading zeros."""
-    return operation_id.lstrip("0") or "0" if operation_id.isdecimal() else operation_id.casefold()

@@ -11,6 +11,7 @@ from oag_forensics.controls.rules import OWN, Control
 from oag_forensics.controls.scoping import Scope
 from oag_forensics.database import Database, literal
 from oag_forensics.errors import InputError
+from oag_forensics.tables.sources import KINDS_OF_RECORD
 from oag_forensics.verify.chunks import FileRead
 from oag_forensics.words import counted
 
@@ -123,6 +124,8 @@ def run_control(database: Database, control: Control, scope: Scope, schema: str)
             files = run_own_control(database, control.code, control.sql, "own_rows")
             query = "from own_rows"
         columns = _create_rule(database, control.code, query)
+        if control.family == OWN and "assumes" in columns:
+            _check_assumed_kinds(database, control.code)
         rows = _ROWS.format(
             defaults="".join(
                 f", {sql} as {name}" for name, sql in _OPTIONAL.items() if name not in columns
@@ -157,6 +160,15 @@ def _create_rule(database: Database, code: str, query: str) -> list[str]:
     if columns["passed"] != "BOOLEAN":
         raise InputError(f"the control {code}: `passed` must be true, false or null")
     return list(columns)
+
+
+def _check_assumed_kinds(database: Database, code: str) -> None:
+    for row in database.rows("select distinct assumes::text as kind from rule"):
+        if row["kind"] not in (None, *KINDS_OF_RECORD):
+            raise InputError(
+                f"the control {code} assumes {row['kind']!r}, which is no kind of record;"
+                f" the kinds are {', '.join(KINDS_OF_RECORD)}"
+            )
 
 
 def _count(database: Database, rows: str, has_items: bool) -> list[int]:

@@ -69,7 +69,9 @@ def choose_scope(
     start, end = literal(period.start or "-infinity"), literal(period.end or "infinity")
     database.run(_OUTSIDE.format(outside=outside, start=start, end=end, has_period=bool(period)))
     database.run(
-        script(__package__, "scope").format(results=schema, end=end, runs_are_chosen=bool(chosen))
+        script(__package__, "scope").format(
+            results=schema, start=start, end=end, runs_are_chosen=bool(chosen)
+        )
     )
     others = _OTHER_RUNS.format(runs=runs)
     has_others = database.value(f"select exists {others}")

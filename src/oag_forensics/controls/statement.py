@@ -106,7 +106,7 @@ def _not_reconciled(audit: AuditResults, reconciliation: Reconciliation) -> Iter
     for export in reconciliation.exports:
         if lines := export.lines_set_aside:
             file, listed = audit.mask(export.file), shortened(", ".join(map(str, lines)), 200)
-            yield f"The lines of {file} that are totals, footers or headers: {listed}."
+            yield f"The lines of {file} that are titles, totals, footers or headers: {listed}."
     if audit.plan.period:
         yield "The export's own dates: its rows were tested whatever the period."
     if reconciliation.other_tools:

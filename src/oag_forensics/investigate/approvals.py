@@ -35,8 +35,9 @@ _OF_ANY_ACTION = (
 )
 _OF_APPROVED_ACTIONS = ("idempotency_key_missing", "duplicate_effect", "outcome_unknown")
 _OF_THE_RUN = ("time_out_of_order", "unknown_event_type", "policy_not_supplied")
-# The policy has no gate for a tool that it does not know, so no other control would show that one.
-_OF_ANY_ACTION_IF_FOUND = ("tool_not_allowed",)
+# An exception to these counts. Their untestable items say nothing about an approval.
+_OF_ANY_ACTION_IF_FOUND = ("tool_not_allowed", "actor_not_permitted", "tenant_crossed")
+_UNDER_WAY = {"result": "unproven", "why": "The run is open, and the action has not completed."}
 
 
 def approved_against_ran(run: RunRecord, audit_schema: str) -> list[Row]:
@@ -67,8 +68,16 @@ def approved_against_ran(run: RunRecord, audit_schema: str) -> list[Row]:
             objections = [each for each in objections if each["code"] not in _OF_APPROVED_ACTIONS]
             if not objections:
                 continue  # it needed no approval
+        if _is_under_way(run, action):
+            objections = [*objections, _UNDER_WAY]
         rows += _rows(run, pairs, objections + of_the_run)
     return rows
+
+
+def _is_under_way(run: RunRecord, action: str) -> bool:
+    """The audit looks for unknown outcomes only once a run has ended."""
+    *_, last = (entry for entry in run.actions[action] if entry.type in RAN)
+    return run.summary["outcome"] == "open" and last.type != "tool.completed"
 
 
 _Pair = tuple[Entry | None, Entry]

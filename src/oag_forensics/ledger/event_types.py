@@ -18,7 +18,7 @@ def check_event_type(name: str) -> None:
     """No control reads a misspelt type, and a signed event cannot be corrected."""
     if name in _KNOWN:
         return
-    if meant := next((known for known in _KNOWN if _is_near_miss(name, known)), None):
+    if meant := misspelling_of(name):
         hint = f"; did you mean {meant!r}?"
     elif name.strip().casefold().startswith(_NAMESPACES):
         hint = did_you_mean(name, _KNOWN) or "."
@@ -30,12 +30,19 @@ def check_event_type(name: str) -> None:
     )
 
 
+def misspelling_of(name: str) -> str | None:
+    """The known type that `name` is nearly the same as, if there is one."""
+    return next((known for known in _KNOWN if name != known and _is_near_miss(name, known)), None)
+
+
 def _is_near_miss(name: str, known: str) -> bool:
     """Apart from case and punctuation, at most one letter is added or dropped, or two are swapped.
 
     A replaced letter does not count: it too often makes another word, as in `stage.changed`.
     """
     given, meant = _letters(name), _letters(known)
+    if abs(len(given) - len(meant)) > 1:
+        return False
     swapped = (meant[:n] + meant[n + 1] + meant[n] + meant[n + 2 :] for n in range(len(meant) - 1))
     return (
         given == meant

@@ -22,7 +22,17 @@ class LastRun(BaseModel, frozen=True, strict=True, defer_build=True):
     writer_id: str
     run_number: int
     file: str
+    inode: int
+    size: int
     is_confirmed: bool
+
+    def is_still_at(self, path: Path) -> bool:
+        """Whether `path` is the noted file, and not a new one that took its name in a rotation."""
+        try:
+            status = path.stat()
+        except FileNotFoundError:
+            return False
+        return status.st_ino == self.inode and status.st_size >= self.size
 
 
 class CountFile:

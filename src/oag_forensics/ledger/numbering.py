@@ -44,7 +44,15 @@ class Numbering:
         if not _is_made_from(self._prefix, number.writer_id):
             yield number
             return
-        noted = LastRun(**number._asdict(), file=self._journal.path.name, is_confirmed=False)
+        path = self._journal.path
+        status = path.stat()
+        noted = LastRun(
+            **number._asdict(),
+            file=path.name,
+            inode=status.st_ino,
+            size=status.st_size,
+            is_confirmed=False,
+        )
         self._count_file.write(noted)
         yield number
         with suppress(OSError):  # the run is stored, and the next writer will look for it
@@ -97,7 +105,7 @@ class Numbering:
             return RunNumber(last.writer_id, found.run_number) if self._counts(found.line) else None
         if noted.is_confirmed or (found and found.run_number == last.run_number):
             return last
-        if survey.is_complete and self._journal.path.with_name(noted.file).exists():
+        if survey.is_complete and noted.is_still_at(self._journal.path.with_name(noted.file)):
             return RunNumber(last.writer_id, last.run_number - 1)
         return None
 

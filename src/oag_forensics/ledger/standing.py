@@ -36,6 +36,8 @@ class Standing(Head):
     lines_read: int = 0
     void: dict[int, str] = field(default_factory=dict)
     problem: str | None = None
+    # Signed by a revoked key, and covered by a seal that a later event may yet show to be misdated.
+    vouched_for: list[SignedEvent] = field(default_factory=list)
 
     def take(self, event: SignedEvent) -> bool:
         """Move on to an event, which must be the next. False if it was shipped twice."""
@@ -45,12 +47,22 @@ class Standing(Head):
                 when = utc(sealed.sealed_at)
                 raise WriteError(f"the run {run_id} differs from the seal of {when}")
         if event.problem:
-            problem = f"cannot verify event {sequence} of the run {run_id}. {event.problem}"
-            if event.key.role == "approver" and event.fields["type"] in DECISIONS:
-                self.void[sequence] = problem
-            elif self.problem is None:
-                self.problem = f"{problem} Until it verifies, the run can only be abandoned."
+            self._note(event, event.problem)
+        elif event.key.revoked_at:
+            self.vouched_for.append(event)
+        if self.trust.doubt_seals_dated_before(event.fields):
+            for earlier in self.vouched_for:
+                if problem := self.trust.revocation_problem(earlier.key, earlier.fields):
+                    self._note(earlier, problem)
         return self.follow(event.fields, event.digest)
+
+    def _note(self, event: SignedEvent, problem: str) -> None:
+        run_id, sequence = event.fields["run_id"], event.fields["sequence"]
+        problem = f"cannot verify event {sequence} of the run {run_id}. {problem}"
+        if event.key.role == "approver" and event.fields["type"] in DECISIONS:
+            self.void[sequence] = problem
+        elif self.problem is None:
+            self.problem = f"{problem} Until it verifies, the run can only be abandoned."
 
     def check_reaches_its_seals(self, run_id: str) -> None:
         for sealed in self.trust.sealed_heads(run_id):

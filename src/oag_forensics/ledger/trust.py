@@ -27,6 +27,7 @@ class SealedHead(NamedTuple):
     sequence: int
     digest: str
     sealed_at: datetime
+    seal_file: str
 
 
 class Trust:
@@ -35,13 +36,13 @@ class Trust:
     def __init__(self, keyring: Keyring, seals: Iterable[Path]) -> None:
         self.keyring = keyring
         self._heads: dict[str, list[SealedHead]] = defaultdict(list)
-        self._seal_problems: list[str] = []
+        self._seal_problems: dict[str, str] = {}
         for seal in (read_seal(path, keyring) for path in seals):
             if problem := _problem_with(seal):
-                self._seal_problems.append(f"The seal {seal.file} does not count. {problem}")
+                self._seal_problems[seal.file] = problem
                 continue
             for head in seal.heads:
-                sealed = SealedHead(head["sequence"], head["digest"], seal.sealed_at)
+                sealed = SealedHead(head["sequence"], head["digest"], seal.sealed_at, seal.file)
                 self._heads[head["run_id"]].append(sealed)
 
     def sealed_heads(self, run_id: str) -> list[SealedHead]:
@@ -54,17 +55,30 @@ class Trust:
         """
         if key.revoked_at is None:
             return None
-        dated = parse_time(fields.get("timestamp"))
-        for head in self.sealed_heads(fields["run_id"]):
-            is_later = dated is not None and dated - head.sealed_at > CLOCK_ALLOWANCE
-            is_covered = fields["sequence"] <= head.sequence and not is_later
-            if is_covered and head.sealed_at < key.revoked_at:
+        for head in self._heads_covering(fields):
+            if head.seal_file not in self._seal_problems and head.sealed_at < key.revoked_at:
                 return None
         problem = (
             f"The key {key.name} was revoked at {utc(key.revoked_at)}, and no seal from before then"
             " was given that covers this event (`seals=` or --seal)."
         )
-        return " ".join([problem, *self._seal_problems])
+        others = (
+            f"The seal {file} does not count. {why}" for file, why in self._seal_problems.items()
+        )
+        return " ".join([problem, *others])
+
+    def doubt_seals_dated_before(self, fields: Fields) -> bool:
+        """Stop believing each seal that covers this event but is older. Returns whether any is."""
+        heads = self._heads_covering(fields)
+        dated = parse_time(fields.get("timestamp")) if heads else None
+        older = [head for head in heads if dated and dated - head.sealed_at > CLOCK_ALLOWANCE]
+        for head in older:
+            self._seal_problems[head.seal_file] = "It is dated before events that it covers."
+        return bool(older)
+
+    def _heads_covering(self, fields: Fields) -> list[SealedHead]:
+        heads = self.sealed_heads(fields["run_id"])
+        return [head for head in heads if fields["sequence"] <= head.sequence]
 
 
 def _problem_with(seal: Seal) -> str | None:
@@ -123,7 +137,7 @@ class _Version(NamedTuple):
     def is_being_saved_over(self, earlier: "_Version") -> bool:
         """The start of a keyring can be a valid one, which lacks the `revoked_at` that follows.
 
-        A file that stays that way had its end removed on purpose.
+        If the file is still short after `_SECONDS_TO_SAVE`, the removal was deliberate.
         """
         whole = earlier.content.rstrip()
         is_cut = len(self.content) < len(whole) and whole.startswith(self.content)

@@ -4,7 +4,6 @@ import copy
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel
@@ -239,12 +238,12 @@ class Conversation(Generic[Answer]):
         try:
             log.record(step, "model.failed" if "error" in fields else "model.completed", **fields)
         except OutOfTime:
-            # The request was sent in time and was cut short by the deadline, so it is dated there.
-            assert log.deadline is not None
-            ended = log.deadline - timedelta(milliseconds=1)
+            # The request was sent in time, so its failure is recorded although the time is up.
             late = {"error": "the run reached its max_seconds before an answer could be used"}
             with suppress(WriteError), log.writer.exclusive():  # the run's ending will report it
-                log.record(step, "model.failed", ended, **fields | late | {"will_retry": None})
+                log.record(
+                    step, "model.failed", log.writer.clock(), **fields | late | {"will_retry": None}
+                )
             raise
 
     def _stored_form(self, reply: ModelReply) -> bytes:

@@ -5,7 +5,7 @@ from oag_forensics.runtime.progress import REFUSALS, Progress
 
 
 def is_unnamed_rejection(event: Fields) -> bool:
-    return event["type"] in REFUSALS and not isinstance(event.get("action_id"), str)
+    return event["type"] in REFUSALS and not _is_given(event.get("action_id"))
 
 
 def stops_call(rejection: Fields, call: Fields) -> bool:
@@ -22,6 +22,10 @@ def stops_action(rejection: Fields, action: Progress) -> bool:
 
 
 def _subject(rejection: Fields) -> dict[str, str]:
-    """A field of the wrong type reads as missing."""
     names = ("tool", "input_digest")
-    return {name: rejection[name] for name in names if isinstance(rejection.get(name), str)}
+    return {name: rejection[name] for name in names if _is_given(rejection.get(name))}
+
+
+def _is_given(value: object) -> bool:
+    """A field that is empty, or of the wrong type, reads as missing."""
+    return isinstance(value, str) and value != ""

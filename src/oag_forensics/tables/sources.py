@@ -8,7 +8,7 @@ but never clean.
 
 from oag_forensics.database import literal
 
-_EVERYTHING = (
+KINDS_OF_RECORD = (
     "actors",
     "approvals",
     "deliveries",
@@ -25,7 +25,7 @@ _EVERYTHING = (
     "workflows",
 )
 RECORDED_BY = {
-    "native": _EVERYTHING,
+    "native": KINDS_OF_RECORD,
     "traces": ("model calls",),
     "receipts": ("actors",),
 }

@@ -3,6 +3,9 @@
 create or replace macro named(value) as coalesce(value::text, 'none');
 create or replace macro listed(names) as coalesce(nullif(array_to_string(names, ', '), ''), 'none');
 
+-- As `closing_sequence`, for a row that bears on its whole run: it is in each period that the run is in.
+create or replace macro any_period() as null::bigint;
+
 -- Whether a person held one of the roles then: null if that turns on a timestamp that is absent.
 create or replace macro held(spans, moment) as case
     when spans is null then false

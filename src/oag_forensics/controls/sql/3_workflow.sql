@@ -3,8 +3,12 @@
 -- population: Runs.
 -- unit: run
 -- needs: policy
-select run_id, start_sequence as sequence, if(workflow is null, null, initial is not null) as passed,
-       if(passed, null, 'workflows') as assumes, 'no `workflow` is named' as lacks,
+select run_id, start_sequence as sequence, any_period() as closing_sequence,
+       case when workflow is not null and initial is null then false
+            when workflow is not null and starts = 1 then true end as passed,
+       if(passed, null, 'workflows') as assumes,
+       if(workflow is null, 'no `workflow` is named', 'a second `run.started` may name another workflow')
+           as lacks,
        'a workflow of the policy' as expected,
        format('the run says {}', workflow) as happened
 from trusted_runs;
@@ -78,7 +82,8 @@ clocks as (
 overdue as (
     select run_id, min(sequence) as late
     from events join (from clocks where epoch(latest_at) - epoch(began_at) > max_seconds) using (run_id)
-    where epoch(timestamp) - epoch(began_at) > max_seconds and type not in ('run.failed', 'run.abandoned')
+    where epoch(timestamp) - epoch(began_at) > max_seconds
+      and type not in ('run.failed', 'run.abandoned', 'model.failed')
     group by run_id
 )
 select run_id, sequence, item, doubtful,
@@ -106,12 +111,21 @@ from clocks left join overdue using (run_id);
 -- control: gate_bypassed
 -- objective: Each artifact passed its gates, on that very digest, before it was delivered.
 -- population: Deliveries.
--- unit: artifact
-select run_id, sequence, true as applies, if(accepted and policy is null, null, accepted) as passed,
-       'no policy says which gates are required' as lacks,
+with unmatched as (
+    select run_id, sequence as failed_at from events
+    where type = 'validation.failed' and coalesce(artifact_digest, '') = ''
+)
+select run_id, sequence, true as applies,
+       if(accepted and (policy is null or failed_at > list_min(verdicts)), null, accepted) as passed,
+       if(policy is null, 'no policy says which gates are required',
+          'a gate failed later without naming its `artifact_digest`') as lacks,
        format('the {} to pass its gates before delivery', coalesce(artifact_type, 'artifact')) as expected,
        problem as happened, verdicts as evidence
-from deliveries where not (is_grade and accepted)
+from (
+    select delivery.*, failed_at from deliveries delivery
+    asof left join unmatched on unmatched.run_id = delivery.run_id and failed_at < sequence
+)
+where not (is_grade and accepted)
 union all by name
 select run_id, last_sequence as sequence, false as applies, 'deliveries' as assumes
 from trusted_runs where policy is null or policy in (select policy from policy_artifacts);

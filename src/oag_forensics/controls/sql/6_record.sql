@@ -11,7 +11,7 @@ from events left join (select record, places from credentials) using (record);
 -- unit: run
 with endings as (
     select run_id, min(sequence) as ending from events
-    where type in ('run.completed', 'run.failed', 'run.abandoned') group by run_id
+    where is_ending(type) group by run_id
 )
 select run_id, least(ending + 1, last_sequence) as sequence, ending = last_sequence as passed,
        if(passed, 'the order of events', null) as assumes,
@@ -40,9 +40,9 @@ compared as (
 ),
 jumps as (
     from compared where epoch(latest.timestamp) - epoch(timestamp) > epoch(clock_allowance())
-    qualify row_number() over (partition by run_id order by sequence) = 1
 )
-select run_id, coalesce(jump.sequence, last_sequence) as sequence, start_sequence as closing_sequence,
+select run_id, coalesce(jump.sequence, last_sequence) as sequence, 0 as item,
+       if(jump.sequence is null, any_period(), start_sequence) as closing_sequence,
        case when jump.sequence is not null then false
             when is_dated and latest_at <= latest_credible_time() then true end as passed,
        'the order of events' as assumes,
@@ -64,20 +64,21 @@ from events;
 -- objective: No action is recorded under a type of event that the controls do not read.
 -- population: Events of types that the format does not define.
 -- unit: event
-select run_id, sequence,
-       if(body ->> '$.tool' is null and body ->> '$.operation_id' is null
-          and not regexp_matches(type, '(?i)^\s*(tool|approval|validation|artifact|state)[^a-z]'),
+select run_id, sequence, any_period() as closing_sequence,
+       if(coalesce(body ->> '$.tool', body ->> '$.operation_id', action_id, artifact_digest) is null
+          and not resembles_ours
+          and not regexp_matches(type, '(?i)^\s*(tool|approval|validation|artifact|state)s?[^a-z]'),
           true, null) as passed,
        format('the type {} seems to record an action, but no control reads it', type) as lacks
-from events where record in (select record from events where type not in (from known_types));
+from events join unknown_types using (type);
 
 -- control: policy_not_supplied
 -- objective: Each run was tested against the policy that it ran under.
 -- population: Runs that name their policy, or all runs if no policy was given.
 -- unit: run
-select run_id, start_sequence as sequence,
+select run_id, start_sequence as sequence, any_period() as closing_sequence,
        if(policy is null or names_other_policy, null, true) as passed,
        if(policy is null, 'no policy was given',
-          format('the policy {} was not supplied, so the last one given stood in for it', policy_digest))
+          format('the policy {} was not supplied, so the last policy given was used instead', policy_digest))
            as lacks
 from trusted_runs where policy is null or policy_digest is not null;

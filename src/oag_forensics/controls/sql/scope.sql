@@ -5,7 +5,7 @@
 -- the period, or it covers the last event of every chosen run.
 create table {results}.closing_seal as
 select min(sealed_at) as sealed_at from (
-    select sealed_at from seals where sealed_at >= {end}::timestamptz - clock_allowance()
+    select sealed_at from seals where sealed_at >= {end}::timestamptz
     union all
     select sealed_at from seal_checks semi join {results}.runs using (run_id)
     where {runs_are_chosen} and matches and sequence = last_sequence and not is_open
@@ -25,6 +25,20 @@ left join (
     from seal_checks group by all
 ) head on head.run_id = finding.run_id and head.sealed_at = closing.sealed_at;
 
+-- Dates that a seal contradicts put nothing outside the period. A run that is dated before a seal
+-- which does not list it was really written between that seal and the first one that does.
+delete from {results}.outside where run_id in (
+    with listed as (
+        select run_id, earliest_at, coalesce(min(head.sealed_at), 'infinity') as written_by
+        from runs left join sealed_heads head using (run_id) group by all
+    )
+    select run_id from listed asof join seals on seals.sealed_at < written_by
+    where earliest_at < sealed_at - clock_allowance() and sealed_at < {end} and written_by > {start}
+    union all
+    select run_id from {results}.faults
+    where code in ('backdated', 'misdated_seal') and not is_after_seal
+);
+
 -- A run leaves the scope when all its events are outside the period. But the dates of an untrusted
 -- run prove nothing, and an open run from before the period may have had events in it that were
 -- cut. Those leave only if the closing seal accounts for them.
@@ -38,8 +52,9 @@ delete from {results}.runs where run_id in (
     )
 );
 
--- The findings that bear on the scope. Damage anywhere does, since the controls read the whole
--- ledger, unless it came after the closing seal. Lesser doubts do only if their run is in scope.
+-- The findings that bear on the scope. The controls read the whole ledger, so a `broken` finding
+-- counts wherever it is, unless it came after the closing seal. An `unproven` finding counts only if
+-- its run is in scope.
 create table {results}.integrity as
 select fault.* exclude (place, is_after_seal) from {results}.faults fault
 where case

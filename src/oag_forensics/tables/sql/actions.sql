@@ -9,7 +9,7 @@ create or replace macro is_execution(type) as type in ('tool.started', 'tool.com
 -- all_action_events: the tool and approval events of every run, trusted or not.
 create or replace view all_action_events as
 select record, run_id, sequence, type, timestamp, actor, signer, nullif(action_id, '') as action_id,
-       tool, nullif(input_digest, '') as input_digest, nullif(tenant, '') as tenant, invalid_fields,
+       nullif(tool, '') as tool, nullif(input_digest, '') as input_digest, nullif(tenant, '') as tenant, invalid_fields,
        attempt, nullif(idempotency_key, '') as idempotency_key, fixture, outcome_unknown,
        nullif(operation_id, '') as operation_id, expires_at, reason,
        action_of(action_id, tool, input_digest) as action

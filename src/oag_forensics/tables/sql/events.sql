@@ -7,11 +7,11 @@ from chain;
 create or replace table runs as
 select run_id, verdict, trusted, outcome, workflow, tenant, actor, started_at, last_at, events,
        findings, sealed_at, writer_id, run_number, replay_of, policy_digest, registry,
-       start_sequence, last_sequence, earliest_at, latest_at, is_dated, imported_from, source
+       start_sequence, last_sequence, earliest_at, latest_at, is_dated, starts, imported_from, source
 from run_verdicts
 left join (
     select run_id, workflow, tenant, writer_id, run_number, nullif(replay_of, '') as replay_of,
-           policy_digest, tools as registry, imported_from
+           policy_digest, tools as registry, imported_from, count(*) over (partition by run_id) as starts
     from events where type = 'run.started'
     qualify row_number() over (partition by run_id order by sequence, record) = 1
 ) using (run_id)

@@ -51,5 +51,5 @@ select 'backdated', run_id, min(sequence), arg_min(id, sequence),
        format('It is dated before the seal of {}, which does not cover it.', utc(sealed_at))
 from chain left join covered using (run_id) cross join newest
 where status <> 'bad_signature' and sequence > coalesce(up_to, -1)
-  and as_time(timestamp) < sealed_at
+  and is_later(sealed_at, as_time(timestamp))
 group by run_id, sealed_at;
