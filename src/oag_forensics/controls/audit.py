@@ -52,7 +52,7 @@ class AuditResults:
         self.tables, self.integrity, self.inputs, self.plan = tables, integrity, inputs, plan
         self.reconciliation: Reconciliation | None = None
         controls = plan.read_controls()
-        # The search for credentials fills the time in which the script leaves a core idle.
+        # Search for credentials in parallel, since the SQL below leaves a core idle.
         with ThreadPoolExecutor(1) as aside:
             mask = aside.submit(lambda: tables.mask)
             self.database = tables.trusted

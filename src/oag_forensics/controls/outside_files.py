@@ -94,8 +94,8 @@ def _check_source(step: dict[str, Any]) -> None:
             raise InputError(f"{function.lower()} finds no file; name a local file, not a URL")
         if "content" not in step.get("Projections", ()):
             raise InputError(
-                f"{function.lower()} is used without its `content` column, so no file is read"
-                " that the workpaper could list; read the content too"
+                f"{function.lower()} is used without its `content` column; select that column,"
+                " or the file cannot be hashed for the workpaper"
             )
     elif function and not function.startswith(_FILE_READERS + _GENERATORS):
         raise InputError(

@@ -30,7 +30,7 @@ _OPTIONAL = {
     "line": "null::bigint",
 }
 _MOST_REASONS = 3
-_UNPROVEN_REPLAY = "the run says that it is a replay, but no original in the ledger bears that out"
+_UNPROVEN_REPLAY = "the run claims to be a replay, but the ledger has no matching original run"
 
 # This is the one place where a control meets the declaration of what each source records.
 _ROWS = """
@@ -130,7 +130,9 @@ def run_control(database: Database, control: Control, scope: Scope, schema: str)
             defaults="".join(
                 f", {sql} as {name}" for name, sql in _OPTIONAL.items() if name not in columns
             ),
-            doubt=literal("the query doubts it" if control.family == OWN else _UNPROVEN_REPLAY),
+            doubt=literal(
+                "the control marks it as `doubtful`" if control.family == OWN else _UNPROVEN_REPLAY
+            ),
             is_in_scope=scope.holds(*(name for name in _DATED_BY if name in columns)),
         )
         exceptions, untestable, passed = _count(database, rows, "item" in columns)

@@ -14,9 +14,9 @@ where (len($workflows::text[]) = 0 or list_contains($workflows::text[], workflow
        or workflow is null or not trusted)
   and (len($runs::text[]) = 0 or list_contains($runs::text[], run_id))
 """
-# An event is outside the period only if its run's other events agree. It is too late for the period
-# if it and all that follow it are, and too early if it and all before it are. An event with no
-# timestamp, or one in the future, may belong to any period.
+# An event counts as after the period only if all later events of its run are too, and as before it
+# only if all earlier ones are too. An event with no timestamp, or one in the future, may belong to
+# any period.
 _OUTSIDE = """
 create table {outside} as
 select run_id, sequence,
@@ -31,7 +31,7 @@ _OTHER_RUNS = "(select run_id from runs except select run_id from {runs} where t
 
 @dataclass(frozen=True)
 class Scope:
-    """What is outside, so that a row which names no run or event is never dropped."""
+    """Lists what is out of scope. A row that names no run or event therefore stays in."""
 
     events_outside: str | None
     runs_outside: str | None
@@ -57,7 +57,10 @@ class Scope:
 def choose_scope(
     database: Database, schema: str, period: Period, workflows: Sequence[str], chosen: Sequence[str]
 ) -> Scope:
-    """Fill the schema's `runs` and `integrity`, and `disclosed_runs`, which a finding may name."""
+    """Create the schema's `runs` and `integrity` tables, and the view `disclosed_runs`.
+
+    The view lists the runs that a finding may mention.
+    """
     runs, outside = f"{schema}.runs", f"{schema}.outside"
     names = {
         "workflows": known_names(database, workflows, "workflow", "workflow", "runs"),

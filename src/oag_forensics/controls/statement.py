@@ -92,8 +92,8 @@ def not_tested(audit: AuditResults) -> Iterator[str]:
         yield f"{runs} named a policy that was not supplied; the last one given was used instead."
     if signed := audit.approvals_signed_by_runtime:
         yield (
-            f"That the person named really gave {counted(signed, 'approval')} that a runtime key"
-            " signed. Only a personal key shows that."
+            f"Who gave the {counted(signed, 'approval')} that a runtime key signed."
+            " Only a personal key proves who approved."
         )
     if audit.reconciliation is None:
         yield "Effects that the ledger does not record: no outside system's export was reconciled."

@@ -86,7 +86,8 @@ _Pair = tuple[Entry | None, Entry]
 def _pairs(run: RunRecord) -> Iterator[tuple[str, list[_Pair]]]:
     """For each action that ran, each input that it ran with, and the approval to show beside it."""
     granted = [entry for entry in run.entries if entry.type == "approval.granted"]
-    # With no action_id, an approval of another input stands in an action of its own.
+    # Without an action_id, an approval of another input is grouped as a separate action, so look
+    # it up by tool.
     unnamed = {entry.get("tool"): entry for entry in granted if not entry.get("action_id")}
     for action, events in run.actions.items():
         approvals = [entry for entry in events if entry.type == "approval.granted"]

@@ -1,4 +1,4 @@
-"""Whether the name that a value stands under shows beyond doubt that it is a credential."""
+"""Whether a field's name proves that its value is a credential."""
 
 import re
 

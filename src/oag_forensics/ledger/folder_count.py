@@ -1,4 +1,4 @@
-"""The count of runs that the files of one folder hand on, and where it stands."""
+"""The run counter that a folder's ledger files share."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -58,7 +58,8 @@ class CountFile:
         with self._path.open("r+b" if self._path.exists() else "wb") as file:
             file.write(last.model_dump_json().encode())
             file.truncate()
-            if self._fsync and not last.is_confirmed:  # a lost confirmation can be made up for
+            # A lost confirmation is recovered by reading the ledger, so it needs no fsync.
+            if self._fsync and not last.is_confirmed:
                 os.fsync(file.fileno())
 
 

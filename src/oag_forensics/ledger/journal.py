@@ -18,7 +18,7 @@ from oag_forensics.ledger.records import is_document
 from oag_forensics.ledger.signed import MAX_LINE_BYTES
 
 TAIL_BYTES = 256
-"""How much of a file's end shows that it is still the same file. This takes in a signature."""
+"""Bytes compared at a file's end to detect truncation or rewriting. Enough to hold a signature."""
 
 
 class Journal:

@@ -24,7 +24,7 @@ class Neighbours:
 
     def file_with(self, run_id: str) -> Path | None:
         listed = self._folder.rglob("*") if self._is_deep else self._folder.iterdir()
-        # Only once to any depth, since a payload folder of any size may lie in there.
+        # Search subfolders only once, since they may hold a large payload store.
         self._is_deep = False
         for path in {*listed, *self._read}:
             if is_ledger_name(path.name) and path.resolve() != self._own:

@@ -1,8 +1,8 @@
 """Choosing each new run's writer id and run number, so that a removed run or file leaves a gap.
 
-A folder has one count for each writer name. Every new file takes it over, so each file is followed
-by a later number in another. A file that goes on after that counts under a side id, which no other
-file takes over. Each file's numbers are then unbroken too, and it verifies alone.
+A folder has one count for each writer name. Each new file continues the count, so removing an older
+file leaves a gap. If an older file starts more runs after that, it counts them under a side id,
+which no other file continues. Each file's numbers are then unbroken too, and it verifies alone.
 """
 
 import re
@@ -59,7 +59,7 @@ class Numbering:
             self._count_file.write(noted.model_copy(update={"is_confirmed": True}))
 
     def _from_the_caller(self) -> RunNumber | None:
-        """An id with no random part is counted by whoever chose it, perhaps in other folders."""
+        """For a `writer_id` with no suffix, the caller keeps the count, even across folders."""
         index, name = self._journal.index, self._name
         if name is None:
             return None
@@ -145,7 +145,7 @@ class Numbering:
 
 
 def _new_count(prefix: str) -> RunNumber:
-    """A name alone may have counted already, in a file that we cannot see."""
+    """Add a random suffix, since the bare name may already have runs in a file we cannot see."""
     return RunNumber(prefix + uuid.uuid4().hex, 1)
 
 

@@ -211,6 +211,6 @@ class Writer:
         standing.check_reaches_its_seals(run_id)
         if index.damage_offset > offsets[-1] and not standing.has_ended:
             raise WriteError(
-                f"the damaged line {index.damage_line} of {self.path} may be the last of the run"
-                f" {run_id}; with no writer open, restore that line or take it out"
+                f"the damaged line {index.damage_line} of {self.path} may be the latest event of"
+                f" the run {run_id}; with no writer open, restore that line or take it out"
             )

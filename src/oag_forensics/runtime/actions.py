@@ -251,7 +251,7 @@ class Action:
                 self._complete(call, output)
 
     def _complete(self, call: Call, output: ToolOutput) -> None:
-        """Whatever cannot be written, the id of an operation that took effect is passed on."""
+        """If a write fails, the error still names the id of the operation that took effect."""
         effect = self._log.vault.clean_text(f"it took effect as operation {output.operation_id}")
         try:
             self._record_output(call, output, effect)

@@ -9,7 +9,7 @@ def is_unnamed_rejection(event: Fields) -> bool:
 
 
 def stops_call(rejection: Fields, call: Fields) -> bool:
-    """Whether it names this call's tool, its input or both, and nothing else."""
+    """Whether the rejection gives a tool or an input, and each that it gives matches the call."""
     subject = _subject(rejection)
     return bool(subject) and all(call.get(name) == value for name, value in subject.items())
 

@@ -30,8 +30,9 @@ class ToolOutput:
     duration_ms: int
 
 
-# Results of mutations whose `tool.completed` could not be written, by the ledger and the link of
-# their `tool.started`. They stay in memory: in a file, anyone could put a result for us to sign.
+# Results of mutations whose `tool.completed` could not be written, keyed by the ledger's path and
+# the `previous_digest` of their `tool.started`. They stay in memory: in a file, anyone could put a
+# result for us to sign.
 UNRECORDED_OUTPUTS: dict[tuple[Path, str], ToolOutput] = {}
 
 

@@ -97,7 +97,10 @@ class Rules:
         if now is None or (original is not None and original <= now):
             return original
         if re.search(rf"\b{name}\W*=\s*[\d_.]+\Z", self.in_force.text):
-            _wait(f"the file ends in the value of {name}, which may lack digits; add a line end")
+            _wait(
+                f"the file ends right after the value of {name}, so the number may be cut short;"
+                " add a newline"
+            )
         return now
 
     def _workflow_in(self, policy: Policy) -> Workflow:

@@ -186,8 +186,8 @@ class Run:
         try:
             if others := self._recorded_kinds[self._last_step].difference(kinds):
                 raise Diverged(
-                    f"step {self._last_step} has recorded events ({', '.join(sorted(others))})"
-                    " that do not belong to what the workflow now does there"
+                    f"step {self._last_step} was recorded with {', '.join(sorted(others))} events,"
+                    " but the workflow now does something else at that step"
                 )
             yield self._last_step
         except Exception:

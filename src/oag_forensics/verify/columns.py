@@ -101,7 +101,7 @@ class _Alike(NamedTuple):
 class _Field(NamedTuple):
     """The values that events have for one field. Most events do not have most fields."""
 
-    values: list[Any]  # starts with the null that stands for all absent ones
+    values: list[Any]  # values[0] is None, and is shared by every event that lacks the field
     places: "array[int]"  # for each event in grouped order, the place of its value
 
 

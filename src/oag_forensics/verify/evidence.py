@@ -21,7 +21,7 @@ from oag_forensics.verify.chunks import FileRead
 
 @dataclass(frozen=True)
 class Evidence:
-    """The ledger and the payloads are too large to keep, so only the lists of their files are."""
+    """The ledger and the payloads are too large to keep, so only their file lists are kept."""
 
     inputs: Inputs
     read_at: datetime

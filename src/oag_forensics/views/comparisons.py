@@ -101,7 +101,7 @@ def relations_text(related: list[Row], good_run: str | None) -> str:
 
 def approvals_sheet(rows: list[Row]) -> Sheet:
     if not rows:
-        return Sheet("unproven", "No action of this run both ran and is known to need an approval.")
+        return Sheet("unproven", "No action that ran is known to need an approval.")
     if all(row["same"] for row in rows):
         return Sheet("same", "What ran is what was approved.")
     place = ("tool", "approval", "ran_at")
@@ -112,7 +112,8 @@ def approvals_sheet(rows: list[Row]) -> Sheet:
         "From the audit": [_only(row, *place, "why") for row in audited],
     }
     if any(row["result"] == "diverged" for row in rows):
-        return Sheet("diverged", "An action did not run once and as approved.", tables)
+        summary = "What ran differs from what was approved, or the audit found an exception."
+        return Sheet("diverged", summary, tables)
     return Sheet("unproven", "The evidence does not show that what ran was approved.", tables)
 
 

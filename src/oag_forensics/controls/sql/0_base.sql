@@ -38,7 +38,7 @@ from events join (select run_id, policy, workflow, initial from trusted_runs) ru
 where type in ('state.changed', 'run.completed')
 window earlier as (partition by run_id order by sequence);
 
--- served: the fixtures of replays that the original run bears out. It must have run that tool on
+-- served: replay fixtures that match the original run. The original must have run that tool on
 -- that input, and made the same operation if the fixture names one.
 create or replace table served as
 with replays as (select run_id, replay_of from trusted_runs where has_original),
@@ -56,8 +56,8 @@ semi join originals original on original.run_id = replay_of and original.tool = 
     and original.operation_id is not distinct from copied.operation_id
 where fixture;
 
--- executions: the events at which an action really ran. A result takes from the start of its attempt
--- what it leaves out. A fixture in a replay that no original bears out is `doubtful`.
+-- executions: the events at which an action really ran. A result event inherits missing fields from
+-- its attempt's `tool.started`. A replay's fixture that matches no original run is `doubtful`.
 create or replace table executions as
 with ran as (
     select event.* exclude (signer, expires_at, reason, fixture),
@@ -93,8 +93,8 @@ from action_events where type = 'tool.rejected';
 
 -- rejections: for each action that ran, the first rejection that is `surely` about it, and the first
 -- that is `possibly` about it. Where the rejection or the action has no action_id, they are matched
--- by tool and input. A rejection that names less than that is surely about an action that was
--- waiting for approval then, and possibly about any other that it fits.
+-- by tool and input. A rejection that also lacks the tool or the input is surely about a matching
+-- action that was waiting for approval then, and possibly about any other matching action.
 create or replace table rejections as
 with rejected as (
     select run_id, sequence, action_id, action, tool, input_digest from decisions
@@ -219,7 +219,8 @@ from executions left join counts using (record)
 where approvals_needed > 0 or approvals is not null;
 
 -- gated_approvals: each execution of a gated action beside each approval of it. An execution with no
--- approval has one row, which is no item unless the run's source would not have recorded one.
+-- approval has one row, which counts, as untestable, only if the run's source does not record
+-- approvals.
 create or replace view gated_approvals as
 select gated.*, given.* exclude (record, tool, input_digest), given.tool as approved_tool,
        given.input_digest as approved_input, approval is not null as is_approved,

@@ -74,7 +74,7 @@ with numbered as (
     from executions where record = item
 ),
 clocks as (
-    -- A clock that was set back makes a run no longer, and a start dated ahead buys no time.
+    -- Setting the clock back must not lengthen a run, and postdating its start must not shorten it.
     select run_id, max_seconds, initial, last_sequence, is_dated, latest_at,
            coalesce(least(started_at, earliest_at + clock_allowance()), earliest_at) as began_at
     from trusted_runs where initial is null or max_seconds is not null

@@ -20,7 +20,8 @@ where type in ('tool.proposed', 'tool.rejected', 'tool.started', 'tool.completed
 -- Adds columns to the named table of executions. `item` identifies the action. An event `begins` an
 -- attempt if it is a start, has a higher attempt number than those before it, or is a result
 -- with no open start. A late answer to an earlier attempt begins none. `attempts` counts the
--- beginnings so far. `attempt_reached` also believes a higher number that an event states.
+-- beginnings so far. `attempt_reached` is that count, or the highest `attempt` stated so far if
+-- that is greater.
 create or replace macro with_attempts(executions) as table
 with marked as (
     select *, first_value(record) over so_far as item,
