@@ -123,5 +123,6 @@ def _is_words(cell: str) -> bool:
 
 
 def _form(cell: str) -> tuple[bool, ...]:
-    """Whether it has spaces, digits, letters and joining marks."""
-    return tuple(re.search(kind, cell) is not None for kind in (r"\s", r"\d", r"[^\W\d_]", "[-_]"))
+    """Whether it has spaces, digits, letters, joining marks and dots."""
+    kinds = (r"\s", r"\d", r"[^\W\d_]", "[-_]", r"\.")
+    return tuple(re.search(kind, cell) is not None for kind in kinds)
