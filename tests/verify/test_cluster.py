@@ -7,10 +7,8 @@ import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
-import boto3
 import pytest
 from distributed import Client, LocalCluster
-from moto.server import ThreadedMotoServer
 
 import oag_forensics as oag
 from oag_forensics.verify import chunks, pool
@@ -85,24 +83,6 @@ def test_a_scheduler_that_is_lost_gives_no_verdict(forge, monkeypatch):
 def test_any_executor_will_do(forge):
     with ThreadPoolExecutor(2) as threads:
         assert found(forge.load(EVENTS, executor=threads)) == [("bad_signature", "r21", 1)]
-
-
-@pytest.fixture
-def bucket(monkeypatch):
-    server = ThreadedMotoServer(ip_address="127.0.0.1", port=0, verbose=False)
-    server.start()
-    settings = {
-        "ENDPOINT_URL": f"http://127.0.0.1:{server.get_host_and_port()[1]}",
-        "EC2_METADATA_DISABLED": "true",
-    }
-    for name, value in (
-        settings
-        | {"ACCESS_KEY_ID": "none", "SECRET_ACCESS_KEY": "none", "DEFAULT_REGION": "us-east-1"}
-    ).items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    yield boto3.resource("s3").create_bucket(Bucket="evidence")
-    server.stop()
 
 
 def test_a_ledger_in_s3_gives_the_local_result(forge, bucket):

@@ -9,7 +9,6 @@ import pytest
 
 import oag_forensics as oag
 from tests.forge import chain, lines, private, run
-from tests.verify.test_cluster import bucket  # noqa: F401
 
 PAYMENT = chain(
     "unapproved",
@@ -109,7 +108,7 @@ def test_a_bundle_is_unpacked_once(forge):
     assert case.audit().audited_runs == 1
 
 
-def test_a_ledger_in_s3_may_grow_too(forge, bucket):  # noqa: F811
+def test_a_ledger_in_s3_may_grow_too(forge, bucket):
     bucket.put_object(Key="q3/a.jsonl", Body=lines(run(1)))
     case = cached("s3://evidence/q3", keys=forge.keys)
     bucket.put_object(Key="q3/a.jsonl", Body=lines(run(1) + run(2)))
