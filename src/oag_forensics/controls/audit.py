@@ -18,7 +18,7 @@ from oag_forensics.ledger.event_types import misspelling_of
 from oag_forensics.ledger.events import MODELS
 from oag_forensics.ledger.times import CLOCK_ALLOWANCE
 from oag_forensics.tables import Tables
-from oag_forensics.verify.findings import Verdict
+from oag_forensics.verify.findings import Verdict, worst_of
 from oag_forensics.verify.integrity import Integrity
 
 QUICK_SECONDS = 10
@@ -136,11 +136,7 @@ class AuditResults:
         database, runs = self.database, f"{self.schema}.runs"
         tested = f"trusted_runs semi join {runs} using (run_id)"
         verdicts = database.rows(f"select distinct verdict from {self.schema}.integrity")
-        self.verdict_in_scope = max(
-            (Verdict(row["verdict"]) for row in verdicts),
-            key=list(Verdict).index,
-            default=Verdict.INTACT,
-        )
+        self.verdict_in_scope = worst_of(Verdict(row["verdict"]) for row in verdicts)
         self.audited_runs: int = database.value(f"select count(*) from {runs} where trusted")
         self.excluded_runs: int = database.value(f"select count(*) from {runs} where not trusted")
         self.runs_naming_other_policy: int = database.value(

@@ -47,7 +47,7 @@ class Export:
     file: str
     digest: str
     rows: int
-    lines_set_aside: list[int]  # totals, footers and repeats of the header
+    lines_set_aside: list[int]  # titles, totals, footers and repeats of the header
 
 
 @dataclass(frozen=True)
@@ -94,12 +94,13 @@ def load_exports(
 
 def _match(rows: list[Row], recorded: set[str]) -> None:
     """Give each row the ledger's spelling of its operation id, if only one id can be meant."""
-    unlisted = defaultdict(list)
-    listed = {row["written"] for row in rows}
+    spellings = defaultdict(list)
     for operation_id in recorded:
-        unlisted[loosely(operation_id)].append(None if operation_id in listed else operation_id)
+        spellings[loosely(operation_id)].append(operation_id)
+    listed = {row["written"] for row in rows}
     for row in rows:
         if row["written"] is None or row["written"] in recorded:
             row["operation_id"] = row["written"]
-        elif len(alike := unlisted.get(loosely(row["written"]), [])) == 1:
-            row["operation_id"] = alike[0]
+        else:
+            alike = spellings.get(loosely(row["written"]), [])
+            row["operation_id"] = alike[0] if len(alike) == 1 and alike[0] not in listed else None

@@ -21,10 +21,10 @@ _OUTSIDE = """
 create table {outside} as
 select run_id, sequence,
        min(timestamp) over (in_order rows between current row and unbounded following) >= {end}
-           as is_later
+           as is_after_period
 from events where {has_period} and timestamp <= latest_credible_time()
 window in_order as (partition by run_id order by sequence)
-qualify is_later or max(timestamp) over (in_order rows unbounded preceding) < {start}
+qualify is_after_period or max(timestamp) over (in_order rows unbounded preceding) < {start}
 """
 _OTHER_RUNS = "(select run_id from runs except select run_id from {runs} where trusted)"
 

@@ -1,5 +1,6 @@
 """The integrity findings, and the verdict that each gives."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 
 
@@ -12,6 +13,10 @@ class Verdict(StrEnum):
 
     def __repr__(self) -> str:
         return repr(self.value)
+
+
+def worst_of(verdicts: Iterable[Verdict]) -> Verdict:
+    return max(verdicts, key=list(Verdict).index, default=Verdict.INTACT)
 
 
 VERDICT_OF = {

@@ -7,7 +7,7 @@ from typing import Self
 from oag_forensics.ledger.keyring import TrustedKey
 from oag_forensics.ledger.seals import Seal
 from oag_forensics.verify.chunks import FileRead
-from oag_forensics.verify.findings import VERDICT_OF, Verdict
+from oag_forensics.verify.findings import VERDICT_OF, Verdict, worst_of
 from oag_forensics.verify.payloads import PayloadCounts
 from oag_forensics.words import counted, printable, utc
 
@@ -96,8 +96,7 @@ class Integrity:
 
     @property
     def verdict(self) -> Verdict:
-        found = (VERDICT_OF[code] for code in self.finding_counts)
-        return max(found, key=list(Verdict).index, default=Verdict.INTACT)
+        return worst_of(VERDICT_OF[code] for code in self.finding_counts)
 
     @property
     def caveats(self) -> list[str]:

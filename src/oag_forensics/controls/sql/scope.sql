@@ -46,7 +46,7 @@ delete from {results}.runs where run_id in (
     select run_id from {results}.outside join runs using (run_id)
     group by run_id, events, trusted, outcome
     having count(*) = events and (
-        (trusted and (outcome <> 'open' or bool_or(is_later)))
+        (trusted and (outcome <> 'open' or bool_or(is_after_period)))
         or run_id not in (select run_id from {results}.faults
                           where verdict <> 'intact' and not is_after_seal and run_id is not null)
     )
