@@ -2,6 +2,8 @@
 
 import pytest
 
+from oag_forensics.controls.export_rows import export_rows
+from oag_forensics.spreadsheets import read_columns
 from tests.controls.conftest import completed, granted, story
 
 
@@ -114,3 +116,10 @@ def test_exports_of_two_systems(case_of, tmp_path, mail_id, exports, tools, conc
     for path, text in zip(paths, exports, strict=True):
         path.write_text(f"operation_id\n{text}")
     assert case.audit(reconcile=paths, tools=tools).conclusion == conclusion
+
+
+@pytest.mark.parametrize("recorded", [["op_1", "alpha"], ["alpha", "op_1"]])
+def test_the_order_of_the_ledgers_ids_does_not_change_what_is_an_id(tmp_path, recorded):
+    (bank := tmp_path / "bank.csv").write_text("operation_id\nbeta")
+    sheet = read_columns(bank, "export", [["operation_id"]])
+    assert export_rows(sheet, recorded).rows == [(2, "beta")]

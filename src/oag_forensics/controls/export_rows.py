@@ -5,10 +5,10 @@ file itself shows that it is no operation. Any other row with no operation id is
 """
 
 import re
-from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from statistics import multimode
 
 from oag_forensics.spreadsheets import Sheet
 
@@ -30,7 +30,7 @@ class ExportRows:
 def export_rows(sheet: Sheet, recorded_ids: Collection[str]) -> ExportRows:
     """`recorded_ids` are the ledger's operation ids, which show what an id looks like."""
     known = set(map(loosely, recorded_ids))
-    usual_forms = {form for form, _ in Counter(map(_form, recorded_ids)).most_common(1)}
+    usual_forms = set(multimode(map(_form, recorded_ids)))
 
     def as_id(cell: str) -> str | None:
         if not cell or loosely(cell) in known:
