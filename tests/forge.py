@@ -78,7 +78,7 @@ def lines(events):
 
 def found(case):
     """The findings as sorted (code, run, sequence)."""
-    rows = case._database.rows("select code, run_id, sequence from findings order by all")
+    rows = case._ledger.database.rows("select code, run_id, sequence from findings order by all")
     return [tuple(row.values()) for row in rows]
 
 

@@ -10,10 +10,10 @@ from datetime import timedelta
 import pytest
 
 import oag_forensics as oag
-from oag_forensics.controls.rules import FAMILIES, built_in
+from oag_forensics.audit.rules import FAMILIES, built_in
 from oag_forensics.ledger.canonical import digest_of
+from oag_forensics.recording.values import to_bytes
 from oag_forensics.runtime import ToolError
-from oag_forensics.runtime.values import to_bytes
 from tests.agreement.conftest import signed_again
 from tests.forge import at, private
 from tests.runtime.world import Order

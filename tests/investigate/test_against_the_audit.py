@@ -2,9 +2,9 @@
 
 import pytest
 
-from oag_forensics.views.comparisons import approvals_sheet
-from tests.controls.conftest import case_of, completed, granted, started, story  # noqa: F401
-from tests.controls.test_rules import FAILED, STORIES
+from oag_forensics.investigate.comparisons import approvals_sheet
+from tests.audit.conftest import case_of, completed, granted, started, story  # noqa: F401
+from tests.audit.test_rules import FAILED, STORIES
 from tests.forge import at
 
 NOT_AS_APPROVED = {

@@ -5,9 +5,9 @@ import pytest
 from pydantic import BaseModel, Field, field_validator
 
 import oag_forensics as oag
-from oag_forensics.contracts.contract import Contract
-from oag_forensics.contracts.review import review_outputs
-from oag_forensics.contracts.rules import Output
+from oag_forensics.investigate.contracts.contract import Contract
+from oag_forensics.investigate.contracts.review import review_outputs
+from oag_forensics.investigate.contracts.rules import Output
 from oag_forensics.investigate.stages import run_file
 from oag_forensics.testing import assert_prompt_names_only, assert_tight_contract
 from tests.conftest import SAMPLES

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from oag_forensics._util.text import shortened
 from oag_forensics.ledger.credentials import (
     HINT_PATTERN,
     find_credentials,
@@ -12,7 +13,6 @@ from oag_forensics.ledger.credentials import (
     redact_certain,
     shorten_redacted,
 )
-from oag_forensics.words import shortened
 
 BODY = "a1B2c3D4" * 5
 SECRETS = [

@@ -8,10 +8,10 @@ import altair as alt
 import pytest
 
 import oag_forensics as oag
-from oag_forensics.metrics.story import _worst_spell
-from oag_forensics.views import charts
-from oag_forensics.views.dashboard import Dashboard
-from oag_forensics.words import dollars, duration, percent
+from oag_forensics.metrics import charts
+from oag_forensics.metrics.dashboard import Dashboard
+from oag_forensics.metrics.insights import _worst_spell
+from oag_forensics.rendering.formatting import dollars, duration, percent
 from tests.conftest import SAMPLES, VECTORS, run_command
 from tests.forge import ABSENT, chain
 
@@ -209,7 +209,7 @@ def test_figures_in_words():
 
 
 def dashboard_of(case):
-    return Dashboard(case.metrics()._measures, case._tables.mask)
+    return Dashboard(case.metrics()._measures, case._ledger.tables.mask)
 
 
 def card_of(case, title):

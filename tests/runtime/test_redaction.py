@@ -4,9 +4,9 @@ import pytest
 from pydantic import BaseModel, SecretStr
 
 import oag_forensics as oag
+from oag_forensics.importers.values import MAX_TEXT, safe_text
 from oag_forensics.ledger.credentials import find_credentials
 from oag_forensics.runtime import Agent, Runtime, ToolError
-from oag_forensics.sources.otel.values import MAX_TEXT, safe_text
 from tests.runtime.auditing import audit_findings
 from tests.runtime.world import Order, Receipt, positive
 

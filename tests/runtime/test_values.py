@@ -10,6 +10,8 @@ import pytest
 from pydantic import BaseModel, Field, SecretStr
 
 import oag_forensics as oag
+from oag_forensics.recording.redaction import holds_credential
+from oag_forensics.recording.values import to_bytes
 from oag_forensics.runtime import (
     Agent,
     ModelReply,
@@ -19,8 +21,6 @@ from oag_forensics.runtime import (
     ToolError,
     command_gate,
 )
-from oag_forensics.runtime.values import to_bytes
-from oag_forensics.runtime.vault import holds_credential
 from tests.forge import at
 from tests.runtime.world import Order
 

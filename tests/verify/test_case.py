@@ -56,7 +56,7 @@ def test_a_field_of_the_wrong_type_reads_as_missing(forge):
     steps = [{"type": kind, name: value} for kind, name, values in wrong for value in values]
     case = forge.load(chain("r", [*steps, {"type": "run.completed", "tools": 3, "reason": None}]))
     assert case.verdict == "intact"
-    *rows, last = case._tables.events.rows("from events")
+    *rows, last = case._ledger.tables.events.rows("from events")
     for row, step in zip(rows, steps, strict=True):
         name = list(step)[1]
         assert (row[name], row["invalid_fields"]) == (None, name), step
@@ -78,7 +78,7 @@ def test_a_field_of_the_wrong_type_reads_as_missing(forge):
     ],
 )
 def test_python_and_sql_read_times_alike(forge, text):
-    assert forge.load(b"")._database.value("select as_time(?)", [text]) == parse_time(text)
+    assert forge.load(b"")._ledger.database.value("select as_time(?)", [text]) == parse_time(text)
 
 
 def test_money_and_large_sums_stay_exact(forge):
@@ -106,7 +106,7 @@ def test_cases_share_a_ledger_without_touching_it(forge):
     forge.write(run(1))
     before = {path: path.stat().st_mtime_ns for path in [forge.ledger, *forge.ledger.iterdir()]}
     one, other = forge.load(), forge.load()
-    scratch = one._database.scratch
+    scratch = one._ledger.database.scratch
     one.close()
     assert len(other.sql("from events")) == 5
     assert not scratch.exists()

@@ -16,10 +16,10 @@ import pytest
 
 import oag_forensics as oag
 from oag_forensics.ledger.discovery import LedgerFile, LedgerFiles
-from oag_forensics.verify import evidence
+from oag_forensics.verify import snapshot
 from tests.conftest import SAMPLES
 from tests.forge import lines, private, run
-from tests.sources.test_receipts import NEW, OLD, handover, receipts
+from tests.ledger.formats.test_receipts import NEW, OLD, handover, receipts
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="these use POSIX signals and limits")
 INCIDENT = SAMPLES / "incident"
@@ -93,7 +93,7 @@ def test_an_export_that_is_killed_leaves_nothing(start, tmp_path, export):
 
 FULL = "import resource; fill = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))\n"
 FULL_AFTER_LOADING = f"""{FULL}
-from oag_forensics.case import case
+from oag_forensics import case
 verify = case.verify
 case.verify = lambda *arguments: (verify(*arguments), fill())[0]
 """
@@ -145,18 +145,18 @@ def test_storage_that_fails_half_way_gives_no_verdict(forge, monkeypatch, name):
     data = lines(run(1))
     size = len(data := gzip.compress(data) if name.endswith(".gz") else data)
     file = LedgerFile(name, size, lambda: Failing(data), is_local=False)
-    monkeypatch.setattr(evidence, "find_ledger", lambda _: LedgerFiles([file]))
+    monkeypatch.setattr(snapshot, "find_ledger", lambda _: LedgerFiles([file]))
     with pytest.raises(oag.InputError, match=f"cannot read {name}: the endpoint is gone"):
         forge.load()
 
 
 def test_a_file_that_is_cut_while_it_is_read_gives_no_verdict(forge, monkeypatch):
-    def find_and_cut(locations, find=evidence.find_ledger):
+    def find_and_cut(locations, find=snapshot.find_ledger):
         files = find(locations)
         forge.write(run(1))
         return files
 
-    monkeypatch.setattr(evidence, "find_ledger", find_and_cut)
+    monkeypatch.setattr(snapshot, "find_ledger", find_and_cut)
     with pytest.raises(oag.InputError, match="got shorter while it was read"):
         forge.load(run(1) + run(2))
 

@@ -120,4 +120,4 @@ def test_order_and_spelling_change_nothing(tmp_path, forge, seed):
 
     assert found(saved) == found(plain)
     query = "select * exclude (file, line, record) from events order by run_id, sequence"
-    assert saved._tables.events.rows(query) == plain._tables.events.rows(query)
+    assert saved._ledger.tables.events.rows(query) == plain._ledger.tables.events.rows(query)

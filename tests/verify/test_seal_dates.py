@@ -17,7 +17,9 @@ def from_now(seconds):
 
 def proof(case):
     """How many seals and sealed runs count as proof of a date."""
-    return [case._database.value(f"select count(*) from {t}") for t in ("seals", "sealed_heads")]
+    return [
+        case._ledger.database.value(f"select count(*) from {t}") for t in ("seals", "sealed_heads")
+    ]
 
 
 def test_a_seal_from_the_future_confirms_nothing_and_accuses_no_run(forge):

@@ -1,0 +1,1 @@
+"""Helpers for files, text and spreadsheets. They know nothing of ledgers."""

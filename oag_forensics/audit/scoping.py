@@ -1,0 +1,81 @@
+"""Which runs, and which of their events, an audit covers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from oag_forensics.store.database import Database, literal, script
+from oag_forensics.store.filters import Period, known_names
+
+# A run whose workflow or dates cannot be read may belong to the scope, so it is not dropped.
+_RUNS = """
+create table {runs} as
+select run_id, trusted from runs
+where (len($workflows::text[]) = 0 or list_contains($workflows::text[], workflow)
+       or workflow is null or not trusted)
+  and (len($runs::text[]) = 0 or list_contains($runs::text[], run_id))
+"""
+# An event counts as after the period only if all later events of its run are too, and as before it
+# only if all earlier ones are too. An event with no timestamp, or one in the future, may belong to
+# any period.
+_OUTSIDE = """
+create table {outside} as
+select run_id, sequence,
+       min(timestamp) over (in_order rows between current row and unbounded following) >= {end}
+           as is_after_period
+from events where {has_period} and timestamp <= latest_credible_time()
+window in_order as (partition by run_id order by sequence)
+qualify is_after_period or max(timestamp) over (in_order rows unbounded preceding) < {start}
+"""
+_OTHER_RUNS = "(select run_id from runs except select run_id from {runs} where trusted)"
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Lists what is out of scope. A row that names no run or event therefore stays in."""
+
+    events_outside: str | None
+    runs_outside: str | None
+
+    def holds(self, *sequences: str) -> str:
+        """The SQL test of a row `item`: its run is in scope, and so is one of these events."""
+        tests = []
+        if self.events_outside:
+            inside = (
+                f"not exists (select 1 from {self.events_outside} event"
+                f" where event.run_id = item.run_id and event.sequence = item.{column})"
+                for column in sequences
+            )
+            tests.append(f"({' or '.join(inside)})")
+        if self.runs_outside:
+            tests.append(
+                f"not exists (select 1 from {self.runs_outside} other"
+                " where other.run_id = item.run_id)"
+            )
+        return " and ".join(tests) or "true"
+
+
+def choose_scope(
+    database: Database, schema: str, period: Period, workflows: Sequence[str], chosen: Sequence[str]
+) -> Scope:
+    """Create the schema's `runs` and `integrity` tables, and the view `disclosed_runs`.
+
+    The view lists the runs that a finding may mention.
+    """
+    runs, outside = f"{schema}.runs", f"{schema}.outside"
+    names = {
+        "workflows": known_names(database, workflows, "workflow", "workflow", "runs"),
+        "runs": known_names(database, chosen, "run", "run_id", "runs"),
+    }
+    database.run(_RUNS.format(runs=runs), names)
+    disclosed = runs if chosen else "runs"
+    database.run(f"create or replace view disclosed_runs as select run_id from {disclosed}")
+    start, end = literal(period.start or "-infinity"), literal(period.end or "infinity")
+    database.run(_OUTSIDE.format(outside=outside, start=start, end=end, has_period=bool(period)))
+    database.run(
+        script(__package__, "scope").format(
+            results=schema, start=start, end=end, runs_are_chosen=bool(chosen)
+        )
+    )
+    others = _OTHER_RUNS.format(runs=runs)
+    has_others = database.value(f"select exists {others}")
+    return Scope(outside if period else None, others if has_others else None)

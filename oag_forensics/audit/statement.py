@@ -1,0 +1,115 @@
+"""An audit in plain words. It reports evidence, and leaves the opinion to the auditor."""
+
+from collections.abc import Iterator
+
+from oag_forensics._util.text import counted, shortened
+from oag_forensics.audit.reconciliation import Reconciliation
+from oag_forensics.audit.results import AuditResults
+from oag_forensics.rendering.formatting import day, days
+from oag_forensics.verify.findings import Verdict
+from oag_forensics.verify.statement import Statement
+
+_MOST_NAMED = 4
+
+
+def headline(audit: AuditResults) -> str:
+    ledger = _ledger(audit)
+    if not audit.audited_runs:
+        return f"No trusted run is in scope: nothing was tested. {ledger}"
+    results = audit.results
+    tally = ", ".join(
+        f"{results[result]} {label}"
+        for result, label in (
+            ("exceptions", "with exceptions"),
+            ("passed", "passed"),
+            ("not applicable", "not applicable"),
+            ("partly tested", "partly tested"),
+            ("not tested", "not tested"),
+        )
+        if results[result]
+    )
+    return (
+        f"{counted(audit.exceptions, 'exception')} in {counted(audit.audited_runs, 'run')}."
+        f" Controls: {tally}. {' '.join([*_lacking(audit), ledger, *_bounds(audit)])}"
+    )
+
+
+def lead(audit: AuditResults) -> str | None:
+    """What to rule out before believing the verdict, such as a wrong key."""
+    hint: str | None = audit.mask(Statement.of(audit.integrity).hint)
+    return hint
+
+
+def _lacking(audit: AuditResults) -> Iterator[str]:
+    """The controls that lack evidence. Only a few are named, but every waiver is."""
+    if codes := [each.control.code for each in audit.tested if each.gap and not each.waiver]:
+        more = f" and {len(codes) - _MOST_NAMED} more" if len(codes) > _MOST_NAMED else ""
+        yield f"Evidence is lacking for {', '.join(codes[:_MOST_NAMED])}{more}."
+    if waived := [f"{each.control.code} ({each.waiver})" for each in audit.tested if each.waiver]:
+        yield f"Lack of evidence is waived for {', '.join(waived)}."
+
+
+def _ledger(audit: AuditResults) -> str:
+    integrity, in_scope = audit.integrity, audit.verdict_in_scope
+    verdict = f"The ledger is {in_scope}"
+    if in_scope is not integrity.verdict:
+        verdict = f"The ledger is {integrity.verdict} elsewhere. In this scope it is {in_scope}"
+    if audit.excluded_runs:
+        return f"{verdict}; {counted(audit.excluded_runs, 'untrusted run')} could not be tested."
+    if in_scope is not Verdict.INTACT:
+        return f"{verdict}."
+    if integrity.sealed_at is None:
+        return f"{verdict}, but no seal shows that it is complete."
+    covered = f"{integrity.sealed_runs:,} of {counted(integrity.run_count, 'run')}"
+    return f"{verdict}; seals cover {covered}, as of {day(integrity.sealed_at)}."
+
+
+def _bounds(audit: AuditResults) -> Iterator[str]:
+    """What a reader of the headline alone would otherwise assume."""
+    if audit.dates:
+        yield f"The runs date from {days(*audit.dates)}."
+    if signed := audit.approvals_signed_by_runtime:
+        approvals = f"{signed:,} of {counted(audit.approvals, 'approval')}"
+        yield f"A runtime key, and not the approver's own, signed {approvals}."
+    if not audit.tables.policies:
+        yield "With no policy, missing approvals and permissions were not tested."
+    elif unused := [audit.mask(path) for path, runs in audit.policy_uses if not runs]:
+        yield f"No run was tested against {', '.join(unused)}: each has another policy."
+
+
+def not_tested(audit: AuditResults) -> Iterator[str]:
+    """What the audit as a whole left out. Each control's own gap is in its result."""
+    if audit.verdict_in_scope is not Verdict.INTACT:
+        yield f"The ledger is {audit.verdict_in_scope}, so events may be missing."
+    if audit.excluded_runs:
+        yield f"{counted(audit.excluded_runs, 'run')} left out: broken, or of unknown keys."
+    yield from audit.integrity.caveats
+    if audit.integrity.imported_runs or audit.integrity.receipts:
+        yield "What traces and receipts do not record, such as approvals and states."
+    if not audit.tables.policies:
+        yield "No policy was given, so the controls that need one did not run."
+    elif audit.runs_naming_other_policy:
+        runs = counted(audit.runs_naming_other_policy, "run")
+        yield f"{runs} named a policy that was not supplied; the last one given was used instead."
+    if signed := audit.approvals_signed_by_runtime:
+        yield (
+            f"Who gave the {counted(signed, 'approval')} that a runtime key signed."
+            " Only a personal key proves who approved."
+        )
+    if audit.reconciliation is None:
+        yield "Effects that the ledger does not record: no outside system's export was reconciled."
+    else:
+        yield from _not_reconciled(audit, audit.reconciliation)
+
+
+def _not_reconciled(audit: AuditResults, reconciliation: Reconciliation) -> Iterator[str]:
+    yield "The export's amounts and other columns: only operation ids were matched."
+    for export in reconciliation.exports:
+        if lines := export.lines_set_aside:
+            file, listed = audit.mask(export.file), shortened(", ".join(map(str, lines)), 200)
+            yield f"The lines of {file} that are titles, totals, footers or headers: {listed}."
+    if audit.plan.period:
+        yield "The export's own dates: its rows were tested whatever the period."
+    if reconciliation.other_tools:
+        tools = audit.mask(reconciliation.other_tools)
+        yield f"Not reconciled with the export: {', '.join(tools)}."

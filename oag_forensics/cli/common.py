@@ -1,0 +1,68 @@
+"""The options, output and exit statuses that commands share."""
+
+import sys
+from collections.abc import Mapping
+from enum import IntEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from oag_forensics._util.text import printable
+
+if TYPE_CHECKING:
+    from oag_forensics.verify.findings import Verdict
+
+Since = Annotated[
+    str | None, typer.Option(metavar="DATE", help="The first day, in UTC, or a time.")
+]
+Until = Annotated[str | None, typer.Option(metavar="DATE", help="The last day, in UTC, or a time.")]
+Workflows = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="A workflow. Repeatable.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+_COLOURS = {
+    "INTACT": "green",
+    "UNPROVEN": "yellow",
+    "BROKEN": "red",
+    "EXCEPTIONS": "red",
+    "DIVERGED": "red",
+    "INCOMPLETE": "yellow",
+}
+
+
+class Exit(IntEnum):
+    OK = 0
+    BROKEN = 1
+    BAD_INPUT = 2
+    UNPROVEN = 3
+
+
+def exit_for(verdict: "Verdict") -> typer.Exit:
+    return typer.Exit(
+        {"intact": Exit.OK, "broken": Exit.BROKEN, "unproven": Exit.UNPROVEN}[verdict]
+    )
+
+
+def show(report: str) -> None:
+    """Print a report whose first word is its verdict."""
+    word, space, rest = report.partition("  ")
+    typer.echo(typer.style(word, fg=_COLOURS.get(word), bold=True) + space + rest)
+
+
+def show_json(data: Mapping[str, object]) -> None:
+    from oag_forensics.rendering.json_output import json_pieces
+
+    sys.stdout.writelines(json_pieces(data))
+
+
+def show_either(as_json: bool, data: Mapping[str, object], report: str) -> None:
+    if as_json:
+        show_json(data)
+    else:
+        show(report)
+
+
+def tell(line: str) -> None:
+    """One line on standard error, which is not part of the result."""
+    typer.echo(printable(line), err=True)

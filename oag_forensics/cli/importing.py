@@ -1,0 +1,41 @@
+"""`import`: records in an outside format become a signed ledger."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from oag_forensics.cli.common import AsJson, show_json
+
+app = typer.Typer(no_args_is_help=True, help="Turn outside records into a signed ledger.")
+
+
+@app.command()
+def otel(
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="OTLP JSON, Jaeger JSON or span dumps.")
+    ],
+    key: Annotated[Path, typer.Option(metavar="FILE", help="The private key that signs.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="DIR", help="The ledger's folder.")
+    ],
+    keys: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The keyring that names that key.")
+    ] = None,
+    outcomes: Annotated[
+        Path | None, typer.Option(metavar="CSV", help="The columns `trace id` and `accepted`.")
+    ] = None,
+    payloads: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Store prompts and tool data here, redacted."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Import OpenTelemetry traces, each as a run."""
+    from oag_forensics.importers.importer import import_otel
+
+    report = import_otel(files, output, key=key, keys=keys, outcomes=outcomes, payloads=payloads)
+    if as_json:
+        show_json(report.as_data())
+    else:
+        typer.echo(report)

@@ -1,0 +1,106 @@
+"""`verify`, `keygen` and `seal`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+import oag_forensics as oag
+from oag_forensics._util.text import counted, printable
+from oag_forensics.cli.common import AsJson, exit_for, show, show_json, tell
+from oag_forensics.cli.source import (
+    Cluster,
+    Extract,
+    Keys,
+    Payloads,
+    Policies,
+    ProfileFile,
+    Seals,
+    Source,
+)
+from oag_forensics.errors import InputError
+
+
+def verify(
+    source: Source,
+    *,
+    keys: Keys = None,
+    seals: Seals = None,
+    policy: Policies = None,
+    payloads: Payloads = None,
+    profile: ProfileFile = None,
+    extract: Extract = False,
+    cluster: Cluster = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check every signature, link, run number and seal."""
+    from oag_forensics.verify.display import integrity_data
+
+    inputs = oag.Inputs.gather(source, keys, seals, policy, payloads, extract, profile)
+    with oag.Case(inputs, oag.VerifyOptions(keeps="verdict", cluster=cluster)) as case:
+        if as_json:
+            show_json(integrity_data(case._ledger.database, case.integrity))
+        else:
+            show(repr(case))
+    raise exit_for(case.verdict)
+
+
+def keygen(
+    path: Annotated[Path, typer.Argument(metavar="FILE", help="The private key file to create.")],
+    key_id: Annotated[
+        str | None, typer.Option("--id", help="The key's id. Default: the file's name.")
+    ] = None,
+    role: Annotated[
+        Literal["runtime", "approver", "sealer"], typer.Option(help="What the key may sign.")
+    ] = "runtime",
+    actor: Annotated[str | None, typer.Option(help="The person, for an approver's key.")] = None,
+    algorithm: Literal["ed25519", "p256"] = "ed25519",
+) -> None:
+    """Make a private key, and print its keyring entry."""
+    from oag_forensics.ledger.keyring import TrustedKey
+
+    if (role == "approver") != bool(actor):
+        raise InputError("--role approver and --actor go together")
+    key = oag.SigningKey.generate(algorithm)
+    entry = TrustedKey(id=key_id or path.stem, public_key=key.public, role=role, actor=actor)
+    key.save(path)
+    typer.echo(f"\n{entry.to_toml()}", nl=False)
+    tell(f"Wrote the private key {path}, fingerprint {key.public.fingerprint}.")
+
+
+def seal(
+    source: Source,
+    *,
+    keys: Keys = None,
+    seals: Seals = None,
+    policy: Policies = None,
+    payloads: Payloads = None,
+    profile: ProfileFile = None,
+    extract: Extract = False,
+    cluster: Cluster = None,
+    key: Annotated[Path, typer.Option(metavar="FILE", help="The sealer's private key.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The .seal file to create.")],
+) -> None:
+    """Verify a ledger and, unless it is broken, sign where every run stands."""
+    signing_key = oag.SigningKey.load(key)
+    inputs = oag.Inputs.gather(source, keys, seals, policy, payloads, extract, profile)
+    with oag.Case(inputs, oag.VerifyOptions(keeps="verdict", cluster=cluster)) as case:
+        if case.verdict == "broken":
+            show(repr(case))
+            tell("A broken ledger is not sealed.")
+            raise exit_for(case.verdict)
+        case.seal(signing_key, output)
+        show(repr(case))
+    runs = counted(case.integrity.run_count, "run")
+    typer.echo(printable(f"Sealed {runs} in {output}. Keep it away from the ledger."))
+    if case.integrity.verified_events < case.integrity.lines.loaded:
+        tell("It also covers events whose signatures could not be checked.")
+    if signing_key.public.fingerprint not in {each.fingerprint for each in case.integrity.keys}:
+        tell('The seal counts only under a keyring that lists its key with role = "sealer".')
+
+
+def clear_cache() -> None:
+    """Remove the verified parts that are kept to open a ledger again quickly."""
+    from oag_forensics.verify import cache
+
+    tell(f"Cleared {cache.clear_cache()}.")

@@ -1,0 +1,46 @@
+"""`lab`: the notebooks in JupyterLab."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from oag_forensics.cli.common import tell
+from oag_forensics.cli.source import Extract, Keys, Payloads, Policies, ProfileFile, Seals
+from oag_forensics.errors import InputError
+
+
+def lab(
+    source: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[SOURCE]", help="A case file or a ledger. Default: the samples."),
+    ] = None,
+    keys: Keys = None,
+    seals: Seals = None,
+    policy: Policies = None,
+    payloads: Payloads = None,
+    profile: ProfileFile = None,
+    extract: Extract = False,
+    folder: Annotated[Path, typer.Option(help="Where your copy of the notebooks is kept.")] = Path(
+        "oag-workbench"
+    ),
+    port: Annotated[int, typer.Option(help="If it is taken, the next free one is used.")] = 8888,
+    browser: Annotated[bool, typer.Option(help="Open a browser.")] = True,
+) -> None:
+    """Open the notebooks in JupyterLab."""
+    from oag_forensics.lab.launch import Launch, serve
+    from oag_forensics.lab.workspace import refresh_workspace
+    from oag_forensics.ledger.inputs import Inputs
+
+    inputs = None
+    if source:
+        inputs = Inputs.gather(source, keys, seals, policy, payloads, extract, profile).under(
+            Path.cwd()
+        )
+        inputs.check_paths()
+        inputs.output_path(folder)
+    elif keys or seals or policy or payloads or profile or extract:
+        raise InputError("name the ledger that these options belong to")
+    for kept in refresh_workspace(folder):
+        tell(f"Kept your changes to {kept}.")
+    serve(folder, Launch(started_in=Path.cwd(), inputs=inputs), port, browser)

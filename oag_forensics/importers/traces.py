@@ -1,0 +1,91 @@
+"""Gathering the spans of many files into traces, each span once."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from oag_forensics.errors import InputError, LimitError
+from oag_forensics.importers.containers import EXPECTED, LogRecord, RawSpan, records_in
+from oag_forensics.importers.documents import documents, read_file
+from oag_forensics.importers.notes import Note, Notes
+from oag_forensics.importers.spans import Evaluation, Span, evaluation_in, interpret
+from oag_forensics.importers.values import Json, safe_text
+
+MAX_TRACE_SPANS = 500_000  # their fingerprints must fit in one event
+
+
+def source_entry(path: Path, digest: str) -> Json:
+    """How the ledger names a file. The folder says nothing to a reader elsewhere."""
+    return {"name": safe_text(path.name), "digest": digest}
+
+
+@dataclass
+class Trace:
+    spans: dict[str, Span] = field(default_factory=dict)
+    evaluations: set[Evaluation] = field(default_factory=set)
+    files: dict[str, Json] = field(default_factory=dict)
+
+    @property
+    def fingerprints(self) -> set[str]:
+        """By these a later import knows whether it brings anything new."""
+        spans = {span.fingerprint for span in self.spans.values() if span.affects_figures}
+        return spans | {each.fingerprint for each in self.evaluations}
+
+
+class Traces:
+    def __init__(self, paths: Iterable[Path], notes: Notes, keep_payloads: bool) -> None:
+        self.by_id: defaultdict[str, Trace] = defaultdict(Trace)
+        self.payloads: dict[str, bytes] | None = {} if keep_payloads else None
+        self._notes = notes
+        for path in paths:
+            digest, text = read_file(path)
+            try:
+                self._read(text, source_entry(path, digest))
+            except ValueError as error:
+                raise InputError(f"{path}: {error}") from None
+
+    def _read(self, text: str, source: Json) -> None:
+        if not text or text.isspace():
+            raise ValueError(f"the file is empty; {EXPECTED}")
+        for line, document in documents(text):
+            try:
+                for record in records_in(document):
+                    if trace := self._add(record):
+                        trace.files.setdefault(source["digest"], source)
+            except RecursionError:
+                raise ValueError(f"line {line}: a value is nested too deeply to read") from None
+            except ValueError as error:
+                raise ValueError(f"line {line}: {error}") from None
+
+    def _add(self, record: RawSpan | LogRecord) -> Trace | None:
+        return self._add_span(record) if isinstance(record, RawSpan) else self._add_log(record)
+
+    def _add_span(self, raw: RawSpan) -> Trace:
+        trace = self.by_id[raw.trace_id]
+        earlier = trace.spans.get(raw.span_id)
+        span = interpret(raw, Notes() if earlier else self._notes, self.payloads)
+        if earlier is None:
+            trace.spans[span.id] = span
+        elif earlier.fingerprint == span.fingerprint:
+            self._notes[Note.REPEATED_SPANS] += 1
+        else:
+            raise ValueError(
+                f"the trace {raw.trace_id} has two different spans with the id {span.id};"
+                " remove the one that is wrong"
+            )
+        if len(trace.spans) > MAX_TRACE_SPANS:
+            raise LimitError(
+                f"the trace {raw.trace_id} has more than the limit of {MAX_TRACE_SPANS:,} spans"
+            )
+        trace.evaluations.update(filter(None, (evaluation_in(e, span.id) for e in raw.events)))
+        return trace
+
+    def _add_log(self, record: LogRecord) -> Trace | None:
+        evaluation = evaluation_in(record.event, record.span_id)
+        if evaluation is None or record.trace_id is None:
+            self._notes[Note.LOG_RECORDS] += 1
+            return None
+        trace = self.by_id[record.trace_id]
+        trace.evaluations.add(evaluation)
+        return trace

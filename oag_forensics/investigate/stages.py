@@ -1,0 +1,79 @@
+"""The functions that replay may run. They come only from what the user names, never the ledger."""
+
+import linecache
+import os
+import sys
+import types
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from oag_forensics._util.files import StrPath, read_text
+from oag_forensics.errors import InputError
+from oag_forensics.ledger.canonical import digest_of
+from oag_forensics.runtime.failures import describe
+from oag_forensics.runtime.stages import Gate, Tool
+
+Stage = Gate | Tool[Any]
+StageSource = StrPath | Stage | Iterable[StrPath | Stage]
+
+
+@dataclass
+class Stages:
+    """Where two have one name, the later wins, so a revised gate can follow the original file."""
+
+    gates: dict[str, Gate] = field(default_factory=dict)
+    tools: dict[str, Tool[Any]] = field(default_factory=dict)
+    files: list[Path] = field(default_factory=list)
+    names: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def load(cls, source: StageSource) -> Self:
+        stages = cls()
+        is_one = isinstance(source, str | os.PathLike) or callable(source)
+        for each in [source] if is_one else source:  # type: ignore[union-attr]
+            if isinstance(each, str | os.PathLike):
+                stages.files.append(Path(each).expanduser().resolve())
+                names = run_file(stages.files[-1])
+                stages.names |= names
+                found = list(names.values())
+            elif isinstance(each, Gate | Tool):
+                found = [each]
+            else:
+                raise InputError(f"{each!r} needs @oag.tool or @oag.gate")
+            stages.gates |= {stage.name: stage for stage in found if isinstance(stage, Gate)}
+            stages.tools |= {stage.name: stage for stage in found if isinstance(stage, Tool)}
+        return stages
+
+
+def run_file(path: Path) -> dict[str, Any]:
+    """The names that a Python file defines. It is read afresh, so an edit counts at once."""
+    source = read_text(path, "Python file")
+    module = types.ModuleType(f"oag_stages_{digest_of(source.encode())[7:19]}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module  # pydantic and inspect look classes up there
+    linecache.checkcache(str(path))
+    try:
+        with _importing_from(path.parent):
+            exec(compile(source, path, "exec"), vars(module))
+    except (Exception, SystemExit) as error:
+        raise InputError(f"cannot load {path}: {describe(error)}") from error
+    return vars(module)
+
+
+@contextmanager
+def _importing_from(folder: Path) -> Iterator[None]:
+    """The file may import its neighbours. They are forgotten again, as they may be edited too."""
+    before, wrote_bytecode = set(sys.modules), sys.dont_write_bytecode
+    sys.path.insert(0, str(folder))
+    sys.dont_write_bytecode = True
+    try:
+        yield
+    finally:
+        sys.path.remove(str(folder))
+        sys.dont_write_bytecode = wrote_bytecode
+        for name in set(sys.modules) - before:
+            if Path(getattr(sys.modules[name], "__file__", None) or "/").parent == folder:
+                del sys.modules[name]

@@ -1,0 +1,170 @@
+"""The inputs of one investigation, from a case file, from arguments, or from both."""
+
+import glob
+import os
+from collections.abc import Iterable, Sequence
+from itertools import filterfalse
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, Field
+
+from oag_forensics._util.files import Settings, StrPath, parse_toml, read_text
+from oag_forensics.errors import InputError
+from oag_forensics.ledger.discovery import is_url, is_within, matches
+
+OneOrMore = StrPath | Iterable[StrPath]
+_Paths = Annotated[
+    list[Annotated[str, Field(min_length=1)]],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+]
+
+
+class Inputs(Settings):
+    ledger: _Paths = Field(min_length=1)
+    keys: str | None = Field(None, min_length=1)
+    seals: _Paths = Field(default_factory=list)
+    policy: _Paths = Field(default_factory=list)
+    payloads: str | None = Field(None, min_length=1)
+    profile: str | None = Field(None, min_length=1)
+    extract: bool = False
+    notes: str | None = Field(None, min_length=1)
+    waive: dict[str, str] = Field(default_factory=dict)
+
+    @classmethod
+    def gather(
+        cls,
+        source: OneOrMore,
+        keys: OneOrMore | None = None,
+        seals: OneOrMore | None = None,
+        policy: OneOrMore | None = None,
+        payloads: OneOrMore | None = None,
+        extract: bool = False,
+        profile: OneOrMore | None = None,
+    ) -> "Inputs":
+        """Seals and policies are added to a case file's; the other arguments replace its own."""
+        sources = as_paths(source)
+        if not sources or "" in sources:
+            raise InputError("name a ledger or a case file")
+        base: Inputs
+        if any(each.lower().endswith(".toml") for each in sources):
+            if len(sources) > 1:
+                raise InputError(
+                    "name either one case file or the ledger's files; a keyring goes after --keys"
+                )
+            base = cls._read_case_file(Path(sources[0]))
+        else:
+            base = cls.model_construct(ledger=sources)
+        return cls.model_construct(
+            ledger=base.ledger,
+            keys=_only(keys, "keyring", base.keys),
+            seals=list(dict.fromkeys(base.seals + as_paths(seals))),
+            policy=base.policy + as_paths(policy),
+            payloads=_only(payloads, "payload folder", base.payloads),
+            extract=base.extract or extract,
+            profile=_only(profile, "profile", base.profile),
+            notes=base.notes,
+            waive=base.waive,
+        )
+
+    @classmethod
+    def _read_case_file(cls, path: Path) -> Self:
+        written = parse_toml(read_text(path, "case file"), cls, f"the case file {path}")
+        notes = written.notes or path.with_suffix(".notes").name
+        return written.model_copy(update={"notes": notes}).under(path.parent)
+
+    def under(self, folder: Path) -> Self:
+        """The same inputs, with relative paths taken from `folder`."""
+
+        def place(name: str) -> str:
+            return str(folder / _as_path(name))
+
+        def place_pattern(name: str) -> str:
+            if is_url(name):
+                return name
+            if os.path.lexists(place(name)) or glob.escape(name) == name:
+                return place(name)
+            return str(Path(glob.escape(str(folder)), _as_path(name)))
+
+        return self.model_copy(
+            update={
+                "ledger": [place_pattern(name) for name in self.ledger],
+                "keys": self.keys and place(self.keys),
+                "seals": [place(name) for name in self.seals],
+                "policy": [place(name) for name in self.policy],
+                "payloads": self.payloads and place(self.payloads),
+                "profile": self.profile and place(self.profile),
+                "notes": self.notes and place(self.notes),
+            }
+        )
+
+    @property
+    def bundle(self) -> Path | None:
+        is_bundle = len(self.ledger) == 1 and self.ledger[0].lower().endswith(".zip")
+        return Path(self.ledger[0]) if is_bundle else None
+
+    @property
+    def notes_file(self) -> Path:
+        """Beside the case file, or else beside the ledger."""
+        if self.notes:
+            return Path(self.notes)
+        if is_url(self.ledger[0]):
+            return Path("case.notes")
+        ledger = Path(self.ledger[0]).resolve()
+        while not ledger.exists():  # a glob
+            ledger = ledger.parent
+        return ledger.with_name(f"{ledger.name}.notes")
+
+    @property
+    def arguments(self) -> list[str]:
+        """These inputs as the command line takes them."""
+        lists: dict[str, Sequence[str | None]] = {
+            "--keys": [self.keys],
+            "--seal": self.seals,
+            "--policy": self.policy,
+            "--payloads": [self.payloads],
+            "--profile": [self.profile],
+        }
+        named = [
+            part for flag, paths in lists.items() for path in paths if path for part in (flag, path)
+        ]
+        return [*self.ledger, *named, *(["--extract"] if self.extract else [])]
+
+    def check_paths(self) -> None:
+        """Fail on a wrong path now, rather than after a long verification."""
+        for location in filterfalse(is_url, self.ledger):
+            matches(location)
+        named = [
+            ("keyring", self.keys),
+            ("payload folder", self.payloads),
+            ("profile", self.profile),
+            *(("seal", path) for path in self.seals),
+            *(("policy", path) for path in self.policy),
+        ]
+        for what, path in named:
+            if path is not None and not os.path.lexists(path):
+                raise InputError(f"there is no {what} at {path}")
+
+    def output_path(self, path: StrPath) -> Path:
+        """`path`, unless writing there would change the evidence."""
+        output = Path(_as_path(path))
+        if is_within(output, self.ledger):
+            raise InputError(f"{output} is inside the ledger being read; choose another place")
+        return output
+
+
+def _as_path(path: StrPath) -> str:
+    return os.path.expanduser(path)  # noqa: PTH111 (Path would turn "" into ".")
+
+
+def as_paths(paths: OneOrMore | None) -> list[str]:
+    if isinstance(paths, str | os.PathLike):
+        return [_as_path(paths)]
+    return [_as_path(path) for path in paths or ()]
+
+
+def _only(paths: OneOrMore | None, what: str, default: str | None) -> str | None:
+    """Taking the last of several would drop, say, the first keyring's revocations."""
+    if len(given := as_paths(paths)) > 1:
+        raise InputError(f"give one {what}, not {len(given)}")
+    return given[0] if given else default

@@ -1,0 +1,222 @@
+"""Which keys the user trusts, for what and when."""
+
+import re
+from collections.abc import Iterable
+from datetime import datetime
+from enum import StrEnum
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple, Self
+
+import tomli_w
+from pydantic import Field, PlainSerializer, PlainValidator, model_validator
+
+from oag_forensics._util.files import Moment, Settings, StrPath, parse_toml, read_text
+from oag_forensics._util.text import utc
+from oag_forensics.errors import InputError
+from oag_forensics.ledger.keys import PublicKey
+from oag_forensics.ledger.people import is_same_person
+from oag_forensics.ledger.signed import Fields
+from oag_forensics.ledger.times import parse_time
+
+Role = Literal["runtime", "approver", "sealer"]
+DECISIONS = ("approval.granted", "approval.rejected")
+_PEM_BLOCK = re.compile(r"-----BEGIN [^-]+-----[^-]*-----END [^-]+-----")
+
+
+def _public_key(value: object) -> PublicKey:
+    if isinstance(value, PublicKey):
+        return value
+    return PublicKey("\n".join(line.strip() for line in str(value).splitlines()))
+
+
+class TrustedKey(Settings):
+    """One entry of a keyring. A bare PEM key has no id."""
+
+    id: str | None
+    public_key: Annotated[
+        PublicKey,
+        PlainValidator(_public_key, json_schema_input_type=str),
+        PlainSerializer(lambda key: key.pem),
+    ]
+    role: Role = "runtime"
+    actor: str | None = None
+    not_before: Moment | None = None
+    not_after: Moment | None = None
+    revoked_at: Moment | None = None
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.role == "approver" and not self.actor:
+            raise ValueError("an approver key needs the `actor` that it belongs to")
+        if self.role != "approver" and self.actor is not None:
+            raise ValueError('`actor` is only for keys with role = "approver"')
+        if self.not_before and self.not_after and self.not_before > self.not_after:
+            raise ValueError("`not_before` is later than `not_after`")
+        return self
+
+    @cached_property
+    def name(self) -> str:
+        return self.public_key.fingerprint if self.id is None else self.id
+
+    def objection(self, fields: Fields, as_seal: bool = False) -> str | None:
+        """Why this key may not sign these fields. Revocation needs the seals, so it is not here."""
+        if as_seal != (self.role == "sealer"):
+            return f"has the role {self.role} and may not sign {'seals' if as_seal else 'events'}"
+        if self.role == "approver":
+            if fields["type"] not in DECISIONS:
+                return f"is an approver's and may not sign {fields['type']}"
+            if not is_same_person(fields["actor"], self.actor or ""):
+                return f"belongs to {self.actor} and may not sign for {fields['actor']}"
+        if self.not_before or self.not_after:
+            return self._date_objection(
+                parse_time(fields.get("sealed_at" if as_seal else "timestamp"))
+            )
+        return None
+
+    def _date_objection(self, moment: datetime | None) -> str | None:
+        if moment is None:
+            return "is valid only between set dates, and the event has no readable timestamp"
+        if self.not_before and moment < self.not_before:
+            return f"was not valid before {utc(self.not_before)}"
+        if self.not_after and moment > self.not_after:
+            return f"was not valid after {utc(self.not_after)}"
+        return None
+
+    def to_toml(self) -> str:
+        entry = self.model_dump(exclude_none=True)
+        return "[[keys]]\n" + tomli_w.dumps(entry, multiline_strings=True)
+
+
+class _KeyringFile(Settings):
+    keys: list[TrustedKey] = Field(min_length=1)
+
+
+class Status(StrEnum):
+    """What the signature alone says. The chain settles NO_KEY_FITS, and the seals revocation."""
+
+    VERIFIED = "verified"
+    KEY_NOT_VALID = "key_not_valid"
+    BAD_SIGNATURE = "bad_signature"
+    UNKNOWN_KEY = "unknown_key"
+    NO_KEY_FITS = "no_key_fits"
+
+
+class Check(NamedTuple):
+    status: Status
+    key: TrustedKey | None = None
+    problem: str | None = None
+
+
+class Keyring:
+    def __init__(self, keys: Iterable[TrustedKey] = ()) -> None:
+        self.keys = _share_revocations(list(keys))
+        self._by_id: dict[str, TrustedKey] = {}
+        for key in self.keys:
+            if key.id is not None and self._by_id.setdefault(key.id, key) is not key:
+                raise InputError(f"the keyring has two keys with the id {key.id!r}")
+        # Most events are signed by a key with no condition, whose verdict is always the same.
+        self._unconditional = {
+            key.id: Check(Status.VERIFIED, key)
+            for key in self._by_id.values()
+            if key.role == "runtime" and not (key.not_before or key.not_after)
+        }
+        self._by_fingerprint: dict[str, list[TrustedKey]] = {}
+        for key in self.keys:
+            self._by_fingerprint.setdefault(key.public_key.fingerprint, []).append(key)
+        self._bare = [key for key in self.keys if key.id is None]
+        self._likeliest_first = list(self.keys)
+
+    @classmethod
+    def load(cls, path: StrPath) -> Self:
+        """Read a keyring file, or a file of bare PEM public keys."""
+        text = read_text(Path(path).expanduser(), "keyring")
+        if not text.lstrip().startswith("-----BEGIN"):
+            return cls(parse_toml(text, _KeyringFile, f"the keyring {path}").keys)
+        try:
+            keys = [PublicKey(block) for block in _PEM_BLOCK.findall(text) or [text]]
+        except ValueError as error:
+            raise InputError(f"the keyring {path}: {error}") from None
+        return cls(TrustedKey(id=None, public_key=key) for key in keys)
+
+    def entries_for(self, public: PublicKey) -> list[TrustedKey]:
+        return self._by_fingerprint.get(public.fingerprint, [])
+
+    def check(
+        self, fields: Fields, message: bytes, signature: bytes, as_seal: bool = False
+    ) -> Check:
+        key_id = fields.get("key_id")
+        if type(key_id) is not str:
+            candidates = self._likeliest_first
+        elif key := self._by_id.get(key_id):
+            if key.public_key.verifies(message, signature):
+                known = None if as_seal else self._unconditional.get(key_id)
+                return known or _judge(key, fields, as_seal)
+            return _mismatch(key)
+        elif not (candidates := self._bare) and self.keys:
+            return Check(Status.UNKNOWN_KEY, None, f"The keyring has no key with the id {key_id}.")
+        if not candidates:
+            return Check(Status.UNKNOWN_KEY, None, "No keyring was given to check the signature.")
+        return self._try_each(candidates, fields, message, signature, as_seal)
+
+    def check_unrevoked(
+        self, fields: Fields, message: bytes, signature: bytes, as_seal: bool = False
+    ) -> Check:
+        """Where no seal can vouch for it, nothing that a revoked key signed counts."""
+        check = self.check(fields, message, signature, as_seal)
+        if (key := check.key) and key.revoked_at:
+            problem = f"The key {key.name} was revoked at {utc(key.revoked_at)}."
+            return Check(Status.KEY_NOT_VALID, key, problem)
+        return check
+
+    def _try_each(
+        self,
+        keys: list[TrustedKey],
+        fields: Fields,
+        message: bytes,
+        signature: bytes,
+        as_seal: bool,
+    ) -> Check:
+        for place, key in enumerate(keys):
+            if key.public_key.verifies(message, signature):
+                if place:
+                    keys.insert(0, keys.pop(place))  # the next event most likely has this signer
+                # One key may have several entries: the first that allows the event counts.
+                for entry in self.entries_for(key.public_key):
+                    if (check := _judge(entry, fields, as_seal)).status is Status.VERIFIED:
+                        break
+                return check
+        return Check(Status.NO_KEY_FITS, None, "No key in the keyring fits the signature.")
+
+
+def check_under(key: TrustedKey, fields: Fields, message: bytes, signature: bytes) -> Check:
+    """Where only this key may have signed."""
+    return (
+        _judge(key, fields, False)
+        if key.public_key.verifies(message, signature)
+        else _mismatch(key)
+    )
+
+
+def _mismatch(key: TrustedKey) -> Check:
+    problem = f"The signature does not match the body under the key {key.name}."
+    return Check(Status.BAD_SIGNATURE, None, problem)
+
+
+def _judge(key: TrustedKey, fields: Fields, as_seal: bool) -> Check:
+    if objection := key.objection(fields, as_seal):
+        return Check(Status.KEY_NOT_VALID, key, f"The key {key.name} {objection}.")
+    return Check(Status.VERIFIED, key)
+
+
+def _share_revocations(keys: list[TrustedKey]) -> tuple[TrustedKey, ...]:
+    """A stolen key is stolen under every id that it has."""
+    revoked: dict[str, datetime] = {}
+    for key in keys:
+        if key.revoked_at:
+            fingerprint = key.public_key.fingerprint
+            revoked[fingerprint] = min(key.revoked_at, revoked.get(fingerprint, key.revoked_at))
+    return tuple(
+        key.model_copy(update={"revoked_at": revoked.get(key.public_key.fingerprint)})
+        for key in keys
+    )

@@ -1,0 +1,134 @@
+"""Ed25519 and P-256 keys. `cryptography` reads PEM and does P-256; libsodium does Ed25519."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519
+from cryptography.hazmat.primitives.asymmetric.utils import encode_dss_signature
+from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, PublicFormat
+from nacl import bindings as sodium
+from nacl.exceptions import BadSignatureError
+
+from oag_forensics._util.files import StrPath, new_file, read_bytes
+from oag_forensics.errors import InputError
+from oag_forensics.ledger.canonical import digest_of
+
+Algorithm = Literal["ed25519", "p256"]
+_ECDSA = ec.ECDSA(hashes.SHA256())
+_P256_BYTES = 32
+
+
+class PublicKey:
+    """Checks signatures: `key.verifies(message, signature)`."""
+
+    algorithm: Algorithm
+    raw = b""  # the 32 bytes of an Ed25519 key
+    verifies: Callable[[bytes, bytes], bool]
+
+    def __init__(self, pem: str) -> None:
+        if "PRIVATE KEY" in pem:
+            raise ValueError("this is a private key; a keyring holds only public keys")
+        try:
+            key = serialization.load_pem_public_key(pem.strip().encode())
+        except (ValueError, UnsupportedAlgorithm):
+            raise ValueError("not a PEM public key (-----BEGIN PUBLIC KEY-----)") from None
+        if isinstance(key, ed25519.Ed25519PublicKey):
+            self.raw = key.public_bytes_raw()
+            self.algorithm, self.verifies = "ed25519", _ed25519_check(self.raw)
+        elif isinstance(key, ec.EllipticCurvePublicKey) and isinstance(key.curve, ec.SECP256R1):
+            self.algorithm, self.verifies = "p256", _p256_check(key)
+        else:
+            raise ValueError("only Ed25519 and P-256 keys are supported")
+        self.pem = key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()
+        self.fingerprint = digest_of(
+            key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
+        )
+
+    @classmethod
+    def from_ed25519(cls, raw: bytes) -> Self:
+        key = ed25519.Ed25519PublicKey.from_public_bytes(raw)
+        return cls(key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PublicKey, (self.pem,)
+
+
+def _ed25519_check(raw_key: bytes) -> Callable[[bytes, bytes], bool]:
+    def verifies(message: bytes, signature: bytes) -> bool:
+        # libsodium takes the two joined, so a wrong length would move the boundary between them.
+        if len(signature) != sodium.crypto_sign_BYTES:
+            return False
+        try:
+            sodium.crypto_sign_open(signature + message, raw_key)
+        except BadSignatureError:
+            return False
+        return True
+
+    return verifies
+
+
+def _p256_check(key: ec.EllipticCurvePublicKey) -> Callable[[bytes, bytes], bool]:
+    """Accepts DER, and r followed by s, as WebCrypto and JOSE write a signature."""
+
+    def verifies_der(message: bytes, signature: bytes) -> bool:
+        try:
+            key.verify(signature, message, _ECDSA)
+        except InvalidSignature:
+            return False
+        return True
+
+    def verifies(message: bytes, signature: bytes) -> bool:
+        if len(signature) == 2 * _P256_BYTES:
+            r, s = int.from_bytes(signature[:_P256_BYTES]), int.from_bytes(signature[_P256_BYTES:])
+            if verifies_der(message, encode_dss_signature(r, s)):
+                return True
+        return verifies_der(message, signature)  # which can have that length too
+
+    return verifies
+
+
+class SigningKey:
+    """A private key. Its id, role and dates are the keyring's to say."""
+
+    def __init__(self, private: ed25519.Ed25519PrivateKey | ec.EllipticCurvePrivateKey) -> None:
+        self._private = private
+        pem = private.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
+        self.public = PublicKey(pem.decode())
+        if isinstance(private, ed25519.Ed25519PrivateKey):
+            _, self._secret = sodium.crypto_sign_seed_keypair(private.private_bytes_raw())
+
+    @classmethod
+    def generate(cls, algorithm: Algorithm = "ed25519") -> Self:
+        match algorithm:
+            case "ed25519":
+                return cls(ed25519.Ed25519PrivateKey.generate())
+            case "p256":
+                return cls(ec.generate_private_key(ec.SECP256R1()))
+        raise InputError(f"the algorithm must be 'ed25519' or 'p256', not {algorithm!r}")
+
+    @classmethod
+    def load(cls, path: StrPath) -> Self:
+        pem = read_bytes(Path(path).expanduser(), "private key")
+        try:
+            private = serialization.load_pem_private_key(pem, password=None)
+            if isinstance(private, ed25519.Ed25519PrivateKey | ec.EllipticCurvePrivateKey):
+                return cls(private)
+        except (ValueError, TypeError, UnsupportedAlgorithm):
+            pass
+        raise InputError(f"{path} is not an unencrypted Ed25519 or P-256 private key in PEM form")
+
+    def save(self, path: StrPath) -> None:
+        """Write a new file that only its owner can read."""
+        pem = self._private.private_bytes(
+            Encoding.PEM, PrivateFormat.PKCS8, serialization.NoEncryption()
+        )
+        with new_file(Path(path).expanduser(), mode=0o600) as file:
+            file.write(pem)
+
+    def sign(self, message: bytes) -> bytes:
+        if isinstance(self._private, ec.EllipticCurvePrivateKey):
+            return self._private.sign(message, _ECDSA)
+        return sodium.crypto_sign(message, self._secret)[: sodium.crypto_sign_BYTES]

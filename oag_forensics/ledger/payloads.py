@@ -1,0 +1,73 @@
+"""The payload folder: inputs, outputs and artifacts, each in a file named by its SHA-256."""
+
+import hashlib
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from oag_forensics._util.files import StrPath, replacing, sync_folder
+from oag_forensics.errors import InputError
+from oag_forensics.ledger.canonical import canonical, digest_of
+from oag_forensics.ledger.discovery import walk
+from oag_forensics.ledger.locations import local_path
+
+DIGEST_PATTERN = "sha256:[0-9a-f]{64}"
+_DIGEST = re.compile(DIGEST_PATTERN)
+
+
+class PayloadStore:
+    def __init__(self, folder: StrPath, fsync: bool = True) -> None:
+        self._fsync = fsync
+        self.folder = local_path(folder, "payload folder")
+        self._index: dict[str, list[Path]] | None = None
+
+    def put(self, payload: object) -> str:
+        """Store bytes as they are, or JSON data in RFC 8785 form. Returns the digest."""
+        data = payload if isinstance(payload, bytes) else canonical(payload)
+        digest = digest_of(data)
+        path = self._home_of(digest)
+        if not (path.is_file() and hashes_to(path, digest)):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(path, durable=self._fsync) as file:
+                file.write(data)
+            for folder in (path.parent, self.folder, self.folder.parent) if self._fsync else ():
+                sync_folder(folder)
+        return digest
+
+    def path_of(self, digest: str) -> Path | None:
+        if not _DIGEST.fullmatch(digest):  # ledger text must never become a path
+            return None
+        if (path := self._home_of(digest)).is_file():
+            return path
+        return self.index().get(digest, [None])[0] if self.folder.is_dir() else None
+
+    def get(self, digest: str) -> bytes | None:
+        """The payload, checked against its digest; None if it is withheld."""
+        if (path := self.path_of(digest)) is None:
+            return None
+        data = path.read_bytes()
+        if digest_of(data) != digest:
+            raise InputError(f"the payload {path} does not hash to its name")
+        return data
+
+    def index(self) -> dict[str, list[Path]]:
+        """The files that claim each digest, at any depth, as of the first call."""
+        if self._index is None:
+            found = defaultdict(list)
+            for path in walk(self.folder):
+                if _DIGEST.fullmatch(digest := f"sha256:{path.name.lower()}") and path.is_file():
+                    found[digest].append(path)
+            self._index = dict(found)
+        return self._index
+
+    def _home_of(self, digest: str) -> Path:
+        name = digest.removeprefix("sha256:")
+        return self.folder / name[:2] / name
+
+
+def hashes_to(path: Path, digest: str) -> bool:
+    try:
+        with path.open("rb") as file:
+            return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}" == digest
+    except OSError as error:
+        raise InputError(f"cannot read the payload {path}: {error.strerror}") from None

@@ -1,0 +1,220 @@
+"""Choosing the evidence, and the verdict on it."""
+
+import glob
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any, ClassVar
+
+import ipywidgets as widgets
+
+from oag_forensics.case import Case
+from oag_forensics.errors import InputError
+from oag_forensics.lab.launch import Launch
+from oag_forensics.lab.workspace import bundled
+from oag_forensics.ledger.discovery import is_url
+from oag_forensics.ledger.inputs import Inputs
+from oag_forensics.notebook.parts import Html, button, on_change, row
+from oag_forensics.verify.display import integrity_html
+from oag_forensics.verify.options import VerifyOptions
+
+_SEPARATOR = ";"
+_FIELDS = {
+    "ledger": ("Ledger", "a file, a folder, a glob, or a case file"),
+    "keys": ("Keyring", "keys.toml or a PEM public key, kept apart from the ledger"),
+    "seals": ("Seals", f"optional; separate several with {_SEPARATOR}"),
+    "policy": ("Policies", f"optional; separate several with {_SEPARATOR}"),
+    "profile": ("Profile", "optional; for the chains of another runtime"),
+    "payloads": ("Payloads", "optional; the payload folder"),
+}
+_LABEL = {"description_width": "5.5em"}
+
+
+class Desk(widgets.VBox):  # type: ignore[misc]
+    """Opens what `lab` was given, or else the named sample. `case` is what is open now.
+
+    `brief` is for work other than auditing: it shows only the verdict, and may reuse checks.
+    """
+
+    _last_chosen: ClassVar[Inputs | None] = None  # running the cell again keeps the choice
+
+    def __init__(self, sample: str = "quarter", brief: bool = False) -> None:
+        self._is_brief = brief
+        launch = Launch.current()
+        self._home = launch.started_in
+        self._case: Case | None = None
+        self._followers: list[Callable[[Case | None], object]] = []
+        self._is_filling = False
+        self._filled: Inputs | None = None  # a case file, until a field is changed
+
+        samples, first = _samples(), Desk._last_chosen or launch.inputs
+        self._sample = widgets.Dropdown(
+            description="Sample",
+            options={"none: my own files": ""}
+            | {f"{name} (synthetic)": path for name, path in samples.items()},
+            value=_sample_of(first, samples) if first else samples.get(sample, ""),
+            style=_LABEL,
+        )
+        self._paths = {name: self._path_box(*texts) for name, texts in _FIELDS.items()}
+        self._extract = widgets.Checkbox(
+            description="This is an extract: runs were left out on purpose", style=_LABEL
+        )
+        self._extract.layout.width = "auto"
+        self._progress, self._verdict = widgets.Output(), Html()
+        actions = row(self._extract, button("Verify", self.verify, primary=True))
+        super().__init__(
+            [self._sample, *self._paths.values(), actions, self._progress, self._verdict]
+        )
+        on_change(self._sample, self._open_sample)
+        on_change(self._extract, self._choice_changed)
+        if first:
+            self._fill(first)
+            self.verify()
+        else:
+            self._open_sample()
+
+    @property
+    def case(self) -> Case:
+        if self._case is None:
+            raise InputError("no ledger is open: choose one above and press Verify")
+        return self._case
+
+    def follow(self, show: Callable[[Case | None], object]) -> None:
+        """Call `show` now and whenever another case, or none, is open."""
+        self._followers.append(show)
+        show(self._case)
+
+    def path(self, typed: str) -> str | None:
+        """A path as the user typed it, from the folder where `lab` was started."""
+        name = typed.strip().strip('"')  # "Copy as path" on Windows adds the quotes
+        if not name or is_url(name):
+            return name or None
+        return str(self._home / Path(name).expanduser())
+
+    def verify(self) -> None:
+        """Read and check the chosen files afresh."""
+        self._set_case(None)
+        self._verdict.say("Verifying…")
+        with self._verdict.showing_errors():
+            case = _with_progress_in(
+                self._progress,
+                lambda: Case(self._filled or self._chosen(), VerifyOptions(reuse=self._is_brief)),
+            )
+            self._verdict.html = integrity_html(
+                case._ledger.database, case.integrity, with_findings=False, is_brief=self._is_brief
+            )
+            Desk._last_chosen = case.inputs
+            self._set_case(case)
+
+    def _set_case(self, case: Case | None) -> None:
+        if case is not self._case:
+            self._case = case
+            for show in self._followers:
+                show(case)
+
+    def _chosen(self) -> Inputs:
+        def paths(name: str) -> list[str]:
+            return list(filter(None, map(self.path, self._paths[name].value.split(_SEPARATOR))))
+
+        # Relative again, so that `under` can tell the user's glob from the folder's own name.
+        typed = [path.removeprefix(f"{self._home}{os.sep}") for path in paths("ledger")]
+        ledger = Inputs.model_construct(ledger=typed).under(self._home).ledger
+        return Inputs.gather(
+            ledger,
+            paths("keys"),
+            paths("seals"),
+            paths("policy"),
+            paths("payloads"),
+            self._extract.value,
+            paths("profile"),
+        )
+
+    def _open_sample(self) -> None:
+        if self._is_filling:
+            return
+        with self._verdict.showing_errors():
+            if not self._sample.value:
+                self._fill(Inputs.model_construct(ledger=[]))
+                self._choice_changed()
+            else:
+                self._fill(Inputs.gather(self._sample.value))
+                self.verify()
+
+    def _fill(self, inputs: Inputs) -> None:
+        self._is_filling = True
+        for name, box in self._paths.items():
+            value = getattr(inputs, name) or []
+            paths = [value] if isinstance(value, str) else value
+            box.value = f"{_SEPARATOR} ".join(
+                p.removeprefix(f"{self._home}{os.sep}") for p in paths
+            )
+        self._extract.value = inputs.extract
+        self._filled = inputs if inputs.ledger else None
+        self._is_filling = False
+
+    def _choice_changed(self) -> None:
+        """A verdict must never stand under the names of other files."""
+        if not self._is_filling:
+            self._is_filling, self._sample.value, self._filled = True, "", None
+            self._is_filling = False
+            self._set_case(None)
+            self._verdict.say(f"Choose the files and press Verify. Paths start at {self._home}.")
+
+    def _path_box(self, label: str, hint: str) -> Any:
+        box = widgets.Combobox(
+            description=label, placeholder=hint, style=_LABEL, layout={"width": "95%"}
+        )
+
+        def typed() -> None:
+            if not self._is_filling:
+                self._choice_changed()
+                names = glob.iglob(glob.escape(box.value) + "*", root_dir=self._home)  # noqa: PTH207
+                box.options = sorted(islice(names, 100))
+
+        on_change(box, typed)
+        return box
+
+
+def _samples() -> dict[str, Path]:
+    own_copy = Path("sample_ledgers").resolve()
+    folder = own_copy if own_copy.is_dir() else bundled("sample_ledgers")
+    return {path.parent.name: path for path in sorted(folder.glob("*/case.toml"))}
+
+
+def _sample_of(inputs: Inputs, samples: dict[str, Path]) -> Path | str:
+    for path in samples.values():
+        with suppress(InputError):  # the user may have edited their copy
+            if Inputs.gather(path) == inputs:
+                return path
+    return ""
+
+
+def _with_progress_in(output: Any, work: Callable[[], Case]) -> Case:
+    # An Output widget would swallow the error and print its traceback.
+    output.__enter__()
+    try:
+        return work()
+    finally:
+        output.__exit__(None, None, None)
+        output.clear_output()
+
+
+class Panel(widgets.VBox):  # type: ignore[misc]
+    """A part of a notebook that is built anew for each case on the desk."""
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__()
+        self.desk, self._message = desk, Html()
+        desk.follow(self._show)
+
+    def build(self, case: Case) -> list[Any]:
+        raise NotImplementedError
+
+    def _show(self, case: Case | None) -> None:
+        self.children = [self._message]
+        self._message.say("No ledger is open." if case is None else "Working…")
+        if case is not None:
+            with self._message.showing_errors():
+                self.children = self.build(case)

@@ -1,0 +1,159 @@
+"""The rules as data. The runtime enforces them, and the audit tests a ledger against them."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, PrivateAttr, StrictBool, model_validator
+
+from oag_forensics._util.files import Moment, Settings, StrPath, parse_toml, read_text
+from oag_forensics._util.text import did_you_mean
+from oag_forensics.ledger.canonical import digest_of
+from oag_forensics.ledger.credentials import redact
+from oag_forensics.ledger.people import is_same_person, person_key
+
+Limit = Annotated[int, Field(strict=True, ge=0, le=10**10)]
+# A comment, a string in any of TOML's four forms, or a bare key.
+_TOML_TEXT = re.compile(
+    r"""#[^\n]*|"{3}(?:\\.|[^\\])*?"{3,5}|'{3}.*?'{3,5}|"(?:\\.|[^"\\])*"|'[^']*'|[\w.-]+""",
+    re.DOTALL,
+)
+
+
+class Grant(Settings):
+    actor: str
+    roles: tuple[str, ...]
+    not_before: Moment | None = None
+    not_after: Moment | None = None
+
+    def holds_at(self, moment: datetime) -> bool:
+        return (self.not_before or moment) <= moment <= (self.not_after or moment)
+
+
+class ToolRule(Settings):
+    gate: Literal["automatic", "peer_review", "owner", "two_person"]
+    mutates: StrictBool = True
+    callers: tuple[str, ...] | None = None
+    owners: tuple[str, ...] = ()
+    approvers: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _names_who_approves(self) -> Self:
+        wanted = {"automatic": None, "owner": "owners"}.get(self.gate, "approvers")
+        if wanted and not getattr(self, wanted):
+            raise ValueError(f'gate = "{self.gate}" needs a list of {wanted}')
+        for name in ("owners", "approvers"):
+            if name != wanted and getattr(self, name):
+                raise ValueError(f'{name} has no effect with gate = "{self.gate}"')
+        return self
+
+    @property
+    def approvals_needed(self) -> int:
+        return {"automatic": 0, "two_person": 2}.get(self.gate, 1)
+
+
+class ArtifactRule(Settings):
+    gates: tuple[str, ...] = ()
+
+
+class State(Settings):
+    tools: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()
+    done_when: tuple[str, ...] = ()
+    transitions: dict[str, str] = Field(default_factory=dict)
+    final: StrictBool = False
+
+
+class Workflow(Settings):
+    initial: str
+    max_tool_calls: Limit | None = None
+    max_attempts: Annotated[Limit, Field(ge=1)] | None = None
+    max_seconds: Annotated[float, Field(strict=True, ge=0, le=10**10)] | None = None
+    states: dict[str, State]
+
+
+class Policy(Settings):
+    personal_approval_keys: StrictBool = False
+    grants: tuple[Grant, ...] = ()
+    tools: dict[str, ToolRule] = Field(default_factory=dict)
+    artifacts: dict[str, ArtifactRule] = Field(default_factory=dict)
+    workflows: dict[str, Workflow] = Field(default_factory=dict)
+    _text: str = PrivateAttr("")
+
+    @staticmethod
+    def load(path: StrPath) -> "Policy":
+        return Policy.parse(read_text(Path(path).expanduser(), "policy"), f"the policy {path}")
+
+    @staticmethod
+    @lru_cache(maxsize=16)  # the runtime reads its policy again before every action
+    def parse(text: str, source: str) -> "Policy":
+        policy = parse_toml(text, Policy, source)
+        policy._text = text
+        return policy
+
+    @property
+    def text(self) -> str:
+        """The file's text with LF line ends."""
+        return self._text
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_of(self._text.encode())
+
+    @property
+    def roles(self) -> set[str]:
+        return {role for grant in self.grants for role in grant.roles}
+
+    def line_with_credential(self, known: Sequence[str] = ()) -> int | None:
+        """Each text is read alone: no setting holds a secret, so `reset_password =` labels none."""
+        places = [self._text.find(secret) for secret in known if secret in self._text]
+        places += (m.start() for m in _TOML_TEXT.finditer(self._text) if redact(m[0]) != m[0])
+        return self._text.count("\n", 0, min(places)) + 1 if places else None
+
+    def may_call(self, actor: str, tool: str, moment: datetime) -> bool:
+        rule = self.tools[tool]
+        return rule.callers is None or self._holds(actor, rule.callers, moment)
+
+    def may_approve(self, actor: str, tool: str, moment: datetime) -> bool:
+        rule = self.tools[tool]
+        if any(is_same_person(actor, owner) for owner in rule.owners):
+            # An owner needs no grant. But one who has grants, none of them in force, has left.
+            grants = self.grants_of(actor)
+            return not grants or any(grant.holds_at(moment) for grant in grants)
+        return self._holds(actor, rule.approvers, moment)
+
+    def grants_of(self, actor: str) -> list[Grant]:
+        return self._grants_by_person.get(person_key(actor), [])
+
+    @cached_property
+    def _grants_by_person(self) -> dict[str, list[Grant]]:
+        grouped: dict[str, list[Grant]] = {}
+        for grant in self.grants:
+            grouped.setdefault(person_key(grant.actor), []).append(grant)
+        return grouped
+
+    def _holds(self, actor: str, roles: Iterable[str], moment: datetime) -> bool:
+        held = (grant.roles for grant in self.grants_of(actor) if grant.holds_at(moment))
+        return not set().union(*held).isdisjoint(roles)
+
+    @model_validator(mode="after")
+    def _names_point_at_something(self) -> Self:
+        for name, tool in self.tools.items():
+            _check(f"tools.{name}.callers", tool.callers or (), "role", self.roles)
+            _check(f"tools.{name}.approvers", tool.approvers, "role", self.roles)
+        for name, workflow in self.workflows.items():
+            _check(f"workflows.{name}.initial", [workflow.initial], "state", workflow.states)
+            for state_name, state in workflow.states.items():
+                key = f"workflows.{name}.states.{state_name}"
+                _check(f"{key}.tools", state.tools, "tool", self.tools)
+                _check(f"{key}.transitions", state.transitions.values(), "state", workflow.states)
+        return self
+
+
+def _check(key: str, names: Iterable[str], kind: str, known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise ValueError(f"{key}: there is no {kind} {name!r}{did_you_mean(name, known)}")

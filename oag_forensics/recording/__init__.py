@@ -1,0 +1,1 @@
+"""What any recorded agent needs, whatever runs it: the checks of the policy, and redaction."""

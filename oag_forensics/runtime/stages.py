@@ -1,0 +1,161 @@
+"""Tools and gates: the functions that the runtime calls, and that replay may call again."""
+
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Generic, TypeVar, get_args
+
+from oag_forensics.errors import InputError
+from oag_forensics.recording.values import annotation_of, from_bytes, is_model, sets_own_extras
+from oag_forensics.runtime.failures import Failure
+from oag_forensics.runtime.timeouts import within
+
+Output = TypeVar("Output", covariant=True)
+
+
+@dataclass(frozen=True)
+class Call:
+    """On whose behalf a tool runs. A tool or rule gets it if a parameter asks for it."""
+
+    run_id: str
+    actor: str
+    tenant: str | None
+    idempotency_key: str | None
+    attempt: int = 1
+
+
+def _invoke(function: Callable[..., Any], request: object, call: Call) -> Any:
+    """Any other parameter keeps its default: a `dry_run=False` must not be handed a Call."""
+    _, *others = inspect.signature(function).parameters.values()
+    named = [each for each in others if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+    second = next((each for each in named if each.kind is not each.KEYWORD_ONLY), None)
+    asking = next(filter(_asks_for_call, named), None)
+    if second and (second is asking or (not asking and second.default is second.empty)):
+        return function(request, call)
+    return function(request, **{asking.name: call}) if asking else function(request)
+
+
+def _asks_for_call(parameter: inspect.Parameter) -> bool:
+    hint = parameter.annotation
+    if isinstance(hint, str):  # under `from __future__ import annotations`
+        hint = Call if re.search(r"\bCall\b", hint) else None
+    return parameter.name == "call" or Call in (hint, *get_args(hint))
+
+
+@dataclass(frozen=True, eq=False)
+class Tool(Generic[Output]):
+    name: str
+    function: Callable[..., Output]
+    mutates: bool | None
+    idempotent: bool
+    rules: Sequence[Callable[..., bool]]
+    destination: Callable[[Any], str] | str | None
+    timeout: float
+
+    def __call__(self, *arguments: Any) -> Output:
+        """The bare function, for its own unit tests. Nothing is checked or recorded."""
+        return self.function(*arguments)
+
+    @cached_property
+    def input_type(self) -> Any:
+        return annotation_of(self.function, 0)
+
+    @cached_property
+    def output_type(self) -> Any:
+        return annotation_of(self.function, None)
+
+    def read_output(self, payload: bytes) -> Any:
+        return from_bytes(payload, self.output_type, own_extras=self._sets_own_extras)
+
+    @cached_property
+    def _sets_own_extras(self) -> bool:
+        return sets_own_extras(self.output_type)
+
+    def check_is_typed(self) -> None:
+        if not (is_model(self.input_type) and is_model(self.output_type)):
+            raise InputError(f"the tool {self.name} must take and return pydantic models")
+
+    @cached_property
+    def schema(self) -> dict[str, Any]:
+        """What a model is shown."""
+        return {
+            "name": self.name,
+            "description": inspect.getdoc(self.function) or "",
+            "input": self.input_type.model_json_schema(),
+            "output": self.output_type.model_json_schema(),
+        }
+
+    def run(self, request: object, call: Call, seconds: float) -> Any:
+        return within(min(self.timeout, seconds), lambda: _invoke(self.function, request, call))
+
+    def broken_rule(self, request: object, call: Call, seconds: float) -> str | None:
+        for rule in self.rules:
+            ask = partial(_invoke, rule, request, call)
+            if failure := _failure(rule, ask, min(self.timeout, seconds)):
+                return f"the rule {getattr(rule, '__name__', rule)} failed: {failure.reason}"
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class Gate:
+    name: str
+    function: Callable[[Any], bool]
+    timeout: float
+
+    def __call__(self, artifact: Any) -> bool:
+        return self.function(artifact)
+
+    @cached_property
+    def input_type(self) -> Any:
+        return annotation_of(self.function, 0)
+
+    def failure(self, payload: bytes, seconds: float = float("inf")) -> Failure | None:
+        """Why the artifact fails the gate; None if it passes."""
+
+        def ask() -> bool:
+            return self.function(from_bytes(payload, self.input_type))
+
+        return _failure(self.function, ask, min(self.timeout, seconds))
+
+
+def _failure(
+    function: Callable[..., Any], ask: Callable[[], object], seconds: float
+) -> Failure | None:
+    try:
+        return Failure.answered(within(seconds, ask))
+    except Exception as error:
+        return Failure.raised(error, function)
+
+
+def tool(
+    name: str,
+    *,
+    mutates: bool | None = None,
+    idempotent: bool = False,
+    rules: Sequence[Callable[..., bool]] = (),
+    destination: Callable[[Any], str] | str | None = None,
+    timeout: float = 300,
+) -> Callable[[Callable[..., Output]], Tool[Output]]:
+    """Declare a tool.
+
+    `mutates`: left unsaid, the policy decides; with no policy, it mutates.
+    `idempotent`: the outside system honours the call's idempotency key, so an attempt whose
+    outcome is unknown may be made again.
+    `rules`: business rules, checked after the input's shape; each must return True.
+    `destination`: where the effect lands, for the approver; text, or a function of the input.
+    """
+    _check_name(name, "tool")
+    return lambda function: Tool(name, function, mutates, idempotent, rules, destination, timeout)
+
+
+def gate(name: str, *, timeout: float = 300) -> Callable[[Callable[[Any], bool]], Gate]:
+    """Declare a gate. Anything but True, an exception or a timeout included, fails it."""
+    _check_name(name, "gate")
+    return lambda function: Gate(name, function, timeout)
+
+
+def _check_name(name: object, kind: str) -> None:
+    if not isinstance(name, str):
+        raise InputError(f'give the {kind} its name in the policy: @oag.{kind}("name")')

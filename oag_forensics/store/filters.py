@@ -1,0 +1,94 @@
+"""The period and the filters of an audit or of metrics."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Self
+
+from oag_forensics._util.text import did_you_mean, utc
+from oag_forensics.errors import InputError
+from oag_forensics.ledger.times import format_time
+from oag_forensics.store.database import Database
+
+When = str | date | None
+Names = str | Iterable[str] | None
+
+
+@dataclass(frozen=True)
+class Period:
+    """From `start` up to but not including `end`. Either may be open."""
+
+    start: datetime | None = None
+    end: datetime | None = None
+
+    @classmethod
+    def of(cls, since: When, until: When) -> Self:
+        """A date means that whole day, at both ends. A time with no offset is UTC."""
+        period = cls(_moment(since, "since", 0), _moment(until, "until", 1))
+        if period.start and period.end and period.start >= period.end:
+            raise InputError("the period is empty: it does not start before it ends")
+        return period
+
+    def __bool__(self) -> bool:
+        return bool(self.start or self.end)
+
+    def __str__(self) -> str:
+        start = self.start and (
+            f"{self.start:%Y-%m-%d}" if _is_midnight(self.start) else utc(self.start)
+        )
+        end = self.end and (
+            f"{self.end - _DAY:%Y-%m-%d} inclusive" if _is_midnight(self.end) else utc(self.end)
+        )
+        return (
+            " ".join([*(["from", start] if start else []), *(["to", end] if end else [])])
+            or "all dates"
+        )
+
+    @property
+    def arguments(self) -> list[str]:
+        bounds = (("--since", self.start), ("--until", self.end))
+        return [part for flag, moment in bounds if moment for part in (flag, format_time(moment))]
+
+
+_DAY = timedelta(days=1)
+
+
+def _is_midnight(moment: datetime) -> bool:
+    return moment.time() == time()
+
+
+def _moment(value: When, name: str, days_after_a_date: int) -> datetime | None:
+    if value is None or value == "":
+        return None
+    try:
+        if isinstance(value, str):
+            text = value.strip().upper()
+            value = (date if len(text) <= len("2026-07-01") else datetime).fromisoformat(text)
+        if not isinstance(value, datetime):
+            value = datetime.combine(value, time(), UTC) + days_after_a_date * _DAY
+        return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+    except (ValueError, TypeError, OverflowError):
+        raise InputError(
+            f"write `{name}` as 2026-07-01 or 2026-07-01T12:00:00Z, not {value!r}"
+        ) from None
+
+
+def as_names(given: Names) -> list[str]:
+    return (
+        [given] if isinstance(given, str) else list(dict.fromkeys(() if given is None else given))
+    )
+
+
+def known_names(database: Database, given: Names, noun: str, column: str, table: str) -> list[str]:
+    """A filter on a name that the ledger lacks would give a clean result on nothing."""
+    names = as_names(given)
+    absent = f"select unnest(?::text[]) as name except select {column} from {table}"
+    for row in database.rows(absent, [names]) if names else ():
+        nearest = database.rows(
+            f"select distinct {column} as name from {table} where name is not null"
+            " order by jaro_winkler_similarity(lower(name), lower(?)) desc limit 5",
+            [row["name"]],
+        )
+        hint = did_you_mean(row["name"], (each["name"] for each in nearest))
+        raise InputError(f"the ledger has no {noun} {row['name']!r}{hint}")
+    return names

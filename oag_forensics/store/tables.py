@@ -1,0 +1,103 @@
+"""The tables that controls, metrics and investigations read. Each is built on first use."""
+
+import weakref
+from collections.abc import Callable
+from functools import cached_property
+from itertools import count
+
+from oag_forensics.policy import Policy
+from oag_forensics.store.columns import select_list
+from oag_forensics.store.credentials import find_all
+from oag_forensics.store.database import Database, Parameters, script
+from oag_forensics.store.failures import create_failures
+from oag_forensics.store.masking import Mask
+from oag_forensics.store.pages import Page, RowType, check_bounds
+from oag_forensics.store.people import create_people
+from oag_forensics.store.policies import create_policies
+from oag_forensics.store.sources import RECORDS_MACRO
+
+
+class Tables:
+    """Each property returns the database, with those tables and all that they rest on."""
+
+    def __init__(self, database: Database, policies: list[Policy]) -> None:
+        self.database, self.policies = database, policies
+        self._built: set[str] = set()
+        self._owners: dict[str, weakref.ref[object]] = {}
+        self._numbers = count(1)
+
+    @property
+    def events(self) -> Database:
+        """`events` and `runs`, and the definitions of a source, an action and an attempt."""
+
+        def build(database: Database) -> None:
+            database.run(script(__package__, "events").format(fields=select_list()))
+            database.run(RECORDS_MACRO)
+            database.run(script(__package__, "actions"))
+
+        return self.once("events", build)
+
+    @property
+    def trusted(self) -> Database:
+        """The policies as tables, `trusted_runs`, `deliveries`, `people` and actions' events."""
+
+        def build(_: Database) -> None:
+            create_policies(self.events, self.policies)
+            self.database.run(script(__package__, "trusted"))
+            create_people(self.database)
+
+        return self.once("trusted", build)
+
+    @property
+    def failures(self) -> Database:
+        """`failures`: each failed call, gate and run, with its incident signature."""
+        return self.once("failures", lambda _: create_failures(self.events))
+
+    @cached_property
+    def mask(self) -> Mask:
+        """Hides the credentials that the ledger holds. Also builds `credentials`."""
+        return find_all(self.database)
+
+    def page(
+        self,
+        row_type: type[RowType],
+        query: str,
+        parameters: Parameters = None,
+        *,
+        limit: int | None,
+        offset: int,
+    ) -> Page[RowType]:
+        """One page of a query's rows, with credentials masked.
+
+        The query must order its rows fully, and its columns must be the fields of `row_type`.
+        A `limit` of None gives all the rows.
+        """
+        check_bounds(limit, offset)
+        bounds = f"offset {offset}" if limit is None else f"limit {limit} offset {offset}"
+        rows = self.events.rows(f"from ({query}) {bounds}", parameters)
+        is_whole_list = not offset and len(rows) != limit
+        total = (
+            len(rows)
+            if is_whole_list
+            else self.database.value(f"select count(*) from ({query})", parameters)
+        )
+        return Page(row_type, [row_type(**self.mask.row(row)) for row in rows], total, offset)
+
+    def once(self, name: str, build: Callable[[Database], object]) -> Database:
+        with self.database.exclusive():
+            if name not in self._built:
+                build(self.database)
+                self._built.add(name)
+        return self.database
+
+    def schema_for(self, owner: object, kind: str) -> str:
+        """A new schema. Those whose owners are gone are dropped now: a finalizer could run in the
+        middle of another query."""
+        with self.database.exclusive():
+            for name in [name for name, held in self._owners.items() if held() is None]:
+                self.database.run(f"drop schema if exists {name} cascade")
+                del self._owners[name]
+            name = f"{kind}_{next(self._numbers)}"
+            self.database.run(f"create schema {name}")
+            self._owners[name] = weakref.ref(owner)
+        return name

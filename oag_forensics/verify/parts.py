@@ -1,0 +1,82 @@
+"""A part: the checked lines of one chunk, as Parquet."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from arro3.core import Array, DataType, Table
+from arro3.io import write_parquet
+
+from oag_forensics._util.scratch import reporting_no_room
+from oag_forensics.ledger.signed import Fields
+from oag_forensics.store.columns import TypedColumns
+
+_TEXT, _WHOLE, _BYTES = DataType.string(), DataType.int64(), DataType.binary()
+_COLUMNS = {
+    "file": _TEXT,
+    "line": _WHOLE,
+    "raw": _BYTES,
+    "status": _TEXT,
+    "problem": _TEXT,
+    "run_id": _TEXT,
+    "sequence": _WHOLE,
+    "type": _TEXT,
+    "timestamp": _TEXT,
+    "previous_digest": _TEXT,
+    "digest": _TEXT,
+    "signer": _TEXT,
+    "failed_key": _TEXT,  # the key id of an event whose signature does not match
+    "body": _BYTES,
+    "writer_id": _TEXT,
+    "run_number": _WHOLE,
+    "is_imported": DataType.bool(),
+    "receipt_facts": _TEXT,
+}
+# Columns with few values, which DuckDB filters far faster from a dictionary.
+_REPETITIVE: dict[Any, bool] = dict.fromkeys(
+    ("file", "status", "run_id", "type", "signer", "_tool", "_actor", "_key_id", "_tenant"), True
+)
+_BULKY: dict[Any, Any] = {"raw": "lz4_raw", "body": "lz4_raw"}
+
+Columns = dict[str, Sequence[Any]]
+"""Some of the columns above for a few lines."""
+
+
+class Part:
+    def __init__(self, rows: int, is_typed: bool) -> None:
+        self._columns: dict[str, list[Any]] = {name: [None] * rows for name in _COLUMNS}
+        self._typed = TypedColumns(rows) if is_typed else None
+        self._filled = 0
+
+    def extend(
+        self, file: str, lines: Sequence[int], given: Columns, events: Sequence[Fields] = ()
+    ) -> None:
+        """A column that is not given is null."""
+        rows = slice(self._filled, self._filled + len(lines))
+        for name, values in (given | {"file": [file] * len(lines), "line": lines}).items():
+            self._columns[name][rows] = values
+        if self._typed:
+            self._typed.fill(rows.start, events)
+        self._filled = rows.stop
+
+    def as_parquet(self) -> bytes:
+        arrays: dict[str, Any] = {
+            name: Array(self._columns[name], kind) for name, kind in _COLUMNS.items()
+        }
+        if self._typed:
+            arrays |= self._typed.arrays()
+        parquet = io.BytesIO()
+        write_parquet(
+            Table.from_pydict(arrays).slice(0, self._filled),  # so that a lost line shows
+            parquet,
+            dictionary_enabled=False,
+            column_dictionary_enabled=_REPETITIVE,
+            column_compression=_BULKY,
+        )
+        return parquet.getvalue()
+
+
+def save_part(target: Path, parquet: bytes) -> None:
+    with reporting_no_room(target.parent):
+        target.write_bytes(parquet)

@@ -1,0 +1,40 @@
+"""Sealing a verified ledger."""
+
+from oag_forensics._util.text import utc
+from oag_forensics.errors import ForensicsError
+from oag_forensics.ledger.keyring import Keyring
+from oag_forensics.ledger.keys import SigningKey
+from oag_forensics.ledger.seals import Head, make_seal
+from oag_forensics.store.database import Database
+from oag_forensics.verify.findings import Verdict
+from oag_forensics.verify.integrity import Integrity
+
+_HEADS = """
+select run_id, sequence, arg_max(digest, (status = 'verified', digest)) as digest
+from chain semi join spans on spans.run_id = chain.run_id and last_sequence = sequence
+group by all order by run_id
+"""
+_LATER_THAN = """
+select run_id, sequence, timestamp from chain
+where is_later(as_time(timestamp), ?::timestamptz) order by id limit 1
+"""
+
+
+def seal_of(database: Database, result: Integrity, key: SigningKey, keyring: Keyring) -> bytes:
+    if result.verdict is Verdict.BROKEN:
+        raise ForensicsError("a broken ledger is not sealed")
+    if later := database.rows(_LATER_THAN, [result.checked_at]):
+        [late] = later
+        raise ForensicsError(
+            f"the ledger is not sealed: event {late['sequence']} of the run {late['run_id']} is"
+            f" dated {late['timestamp']}, later than the seal would be"
+            f" ({utc(result.checked_at)}), and such a seal proves nothing. Check this computer's"
+            " clock and the writer's. If the ledger grew while it was read, seal a copy of it."
+        )
+    heads = (
+        Head(run_id=row["run_id"], sequence=row["sequence"], digest=row["digest"])
+        for row in database.rows(_HEADS)
+    )
+    # Dated when reading began: what a writer added since must not look backdated. The fraction
+    # is kept, since rounding down would let events slip in.
+    return make_seal(heads, result.checked_at, key, keyring)

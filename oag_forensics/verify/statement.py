@@ -1,0 +1,150 @@
+"""A verdict in plain words: what was proven, and what was not."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+from oag_forensics._util.text import counted, utc
+from oag_forensics.verify.findings import VERDICT_OF, Verdict
+from oag_forensics.verify.integrity import Integrity
+
+_MEANING = {
+    Verdict.INTACT: "No check found a change.",
+    Verdict.UNPROVEN: "No check found a change, but the record cannot be shown to be whole.",
+    Verdict.BROKEN: "The record is damaged, or is not what valid keys signed.",
+}
+_DOUBTS = {
+    "open_run": ("run", "with no ending: still going, or cut"),
+    "backdated": ("run", "with events dated before the newest seal that it does not cover"),
+    "torn_line": ("file", "ending in a partial line"),
+    "events_dropped": ("receipt", "reporting events that were dropped and never recorded"),
+}
+_KEYS_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Statement:
+    """`hint` names a likely mistake in the inputs. It is shown before the headline."""
+
+    headline: str
+    hint: str | None
+    proven: list[str]
+    not_proven: list[str]
+
+    @classmethod
+    def of(cls, result: Integrity) -> Self:
+        return cls(_headline(result), _hint(result), [*_proven(result)], [*_not_proven(result)])
+
+
+def _headline(result: Integrity) -> str:
+    size = f"{counted(result.lines.loaded, 'event')} in {counted(result.run_count, 'run')}"
+    if result.runs[Verdict.INTACT] < result.run_count:
+        size += ": " + ", ".join(f"{n:,} {verdict}" for verdict, n in result.runs.items() if n)
+    is_unchecked = result.verdict is Verdict.UNPROVEN and not result.verified_events
+    meaning = "No signature could be checked." if is_unchecked else _MEANING[result.verdict]
+    breaking = {code for code in result.finding_counts if VERDICT_OF[code] is Verdict.BROKEN}
+    if breaking == {"bad_seal"}:
+        meaning = "A seal is not what a valid sealer key signed. No other check found a change."
+    return " ".join([meaning, f"{size}.", *result.caveats])
+
+
+def _hint(result: Integrity) -> str | None:
+    if result.fitting_profile:
+        return (
+            "The ledger seems to be in another format."
+            " Save the profile below to a file, and name that file with --profile."
+        )
+    if not result.lines.read:
+        return None
+    if not result.lines.loaded:
+        return "No line is an event, though a seal lists runs. Check that this is the right source."
+    if not result.keys:
+        return "Name the keyring that you trust. One that lies beside the ledger is never used."
+    compare = "Compare the fingerprints in your keyring with those that the keys' owners gave you."
+    if not any(key.events for key in result.keys):
+        return (
+            "This may be the wrong key: no event at all verifies. The ledger may also be signed in"
+            f" another format. {compare}"
+        )
+    if wrong := result.possibly_wrong_keys:
+        names = ", ".join(wrong[:_KEYS_NAMED])
+        if len(wrong) > _KEYS_NAMED:
+            names += f" or {counted(len(wrong) - _KEYS_NAMED, 'other key')}"
+        return f"This may be the wrong key: nothing verifies under {names}. {compare}"
+    return None
+
+
+def _proven(result: Integrity) -> Iterator[str]:
+    found = result.finding_counts
+    if result.verified_events:
+        share = _share(result.verified_events, result.lines.loaded, "event")
+        yield f"Signed by a valid key in your keyring, and unchanged since: {share}."
+    if intact := result.runs[Verdict.INTACT]:
+        share = _share(intact, result.run_count, "run")
+        yield f"Linked from first event to ending with no gap: {share}."
+    if result.confirmed_at:
+        share = _share(result.confirmed_runs, result.run_count, "run")
+        here = " that are here" if {"missing_run", "extract"} & found.keys() else ""
+        yield f"Exactly as sealed, as of {utc(result.confirmed_at)}: {share}{here}."
+    is_sound = all(VERDICT_OF[code] is Verdict.INTACT or code == "open_run" for code in found)
+    if result.numbered_runs > 1 and is_sound:
+        share = _share(result.numbered_runs, result.run_count, "run")
+        yield f"Numbered by their writer with no number missing in between: {share}."
+    if result.payloads and result.payloads.matching:
+        payloads = counted(result.payloads.matching, "payload")
+        yield f"Matching the digest that an event names: {payloads}."
+
+
+def _not_proven(result: Integrity) -> Iterator[str]:
+    found = result.finding_counts
+    if not result.keys:
+        yield "Who wrote any of this: no keyring was given."
+    elif unknown := result.unknown_key_events:
+        yield f"{counted(unknown, 'signature')} made with a key that the keyring lacks."
+    for code, (noun, doubt) in _DOUBTS.items():
+        if code in found:
+            yield f"{counted(found[code], noun)} {doubt}."
+    if "misdated_seal" in found:
+        yield "When a seal was made: its date is in the future, or before events that it covers."
+    if "extract" in found:
+        yield "That the ledger is complete: it is an extract."
+    yield from _outside_the_seal(result)
+    if result.payloads is None:
+        yield "The inputs and outputs themselves: no payload folder was given."
+    elif result.payloads.withheld:
+        yield f"{counted(result.payloads.withheld, 'payload')} named by events but withheld."
+    yield from _of_other_sources(result)
+    if result.passed_over:
+        files = counted(len(result.passed_over), "file")
+        yield f"{files} not read, for lack of a ledger's suffix, such as {result.passed_over[0]}."
+    yield "That the agent behaved well, or that the record was true when it was signed."
+
+
+def _of_other_sources(result: Integrity) -> Iterator[str]:
+    if result.imported_runs:
+        yield "That the imported traces were whole and true before they were imported."
+    if result.receipts:
+        yield "The receipts' delegation links and trusted timestamps, and their full JSON Schema."
+    if result.repeated_receipt_keys:
+        keys = counted(result.repeated_receipt_keys, "idempotency key")
+        yield f"That receipts which repeat a key were only retries: {keys}."
+
+
+def _outside_the_seal(result: Integrity) -> Iterator[str]:
+    unseen = "the oldest or newest runs" if result.numbered_runs == result.run_count > 0 else "runs"
+    risk = f"the removal of {unseen}, or a history signed again with a stolen key, cannot be seen"
+    if result.sealed_at is None:
+        yield f"That this is everything: no valid seal covers any run, so {risk}."
+    elif rest := result.run_count - result.confirmed_runs:
+        yield (
+            f"{counted(rest, 'run')} that no seal confirms to the end (seals cover"
+            f" {result.sealed_runs:,} as of {utc(result.sealed_at)}). Outside a seal, {risk}."
+        )
+    else:
+        yield f"That no run was written and removed after the seal of {utc(result.sealed_at)}."
+
+
+def _share(part: int, whole: int, noun: str) -> str:
+    if part == whole > 1:
+        return f"all {counted(whole, noun)}"
+    return f"{part:,} of {counted(whole, noun)}"

@@ -1,1 +1,0 @@
-"""Files to hand to someone else."""

@@ -1,0 +1,279 @@
+"""Chains written by the protocol's own SDK."""
+
+import base64
+import hashlib
+import json
+
+import obsigna
+import pytest
+import rfc8785
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
+from obsigna.receipt import create, rotation, types
+
+import oag_forensics as oag
+from oag_forensics.ledger.canonical import canonical
+from oag_forensics.ledger.formats.receipts import read_receipt
+from oag_forensics.ledger.signed import parse_object
+from tests.conftest import outside
+from tests.forge import found, lines
+
+OLD, NEW, NEWER = (obsigna.generate_key_pair() for _ in range(3))
+DROPPED = "agent_receipts.events_dropped"
+
+
+def handover(old, new):
+    old_raw, new_raw = (rotation.pem_to_ed25519_raw(key.public_key) for key in (old, new))
+    return types.KeyRotation(
+        event_type="key_rotated",
+        new_public_key="u" + base64.urlsafe_b64encode(new_raw).decode().rstrip("="),
+        old_key_fingerprint=rotation.key_fingerprint(old_raw),
+        new_key_fingerprint=rotation.key_fingerprint(new_raw),
+        old_algorithm="ed25519",
+        new_algorithm="ed25519",
+        signed_with="old",
+    )
+
+
+def receipts(*steps):
+    """One signed receipt for each step, which holds the settings that differ from the defaults."""
+    previous = None
+    for number, step in enumerate(steps, 1):
+        unsigned = obsigna.create_receipt(
+            create.CreateReceiptInput(
+                issuer=types.Issuer(
+                    id=step.get("issuer", "did:agent:a"), runtime=step.get("runtime")
+                ),
+                principal=types.Principal(id="did:user:gus"),
+                action=create.ActionInput(
+                    type=step.get("tool", "payments.refund"),
+                    risk_level="high",
+                    idempotency_key=step.get("idempotency_key"),
+                ),
+                outcome=types.Outcome(status=step.get("status", "success")),
+                chain=types.Chain(sequence=number, previous_receipt_hash=previous, chain_id="c"),
+                terminal=step.get("terminal", number == len(steps)),
+            )
+        )
+        unsigned.credentialSubject.key_rotation = step.get("rotation")
+        if "drop_count" in step:
+            lost = types.EmitterMetadata(drop_count=step["drop_count"])
+            unsigned.credentialSubject.action.emitter_metadata = lost
+        receipt = obsigna.sign_receipt(
+            unsigned, step.get("key", OLD).private_key, "did:agent:a#key"
+        )
+        previous = obsigna.hash_receipt(receipt)
+        yield receipt.model_dump(by_alias=True, exclude_none=number % 2 == 0)
+
+
+@pytest.fixture
+def load(forge):
+    forge.keys.write_text(OLD.public_key)
+    return lambda chain, **options: forge.load(lines(chain), **options)
+
+
+def test_a_chain_reaches_the_same_tables(load, forge):
+    chain = list(
+        receipts({"status": "failure", "idempotency_key": "k"}, {"idempotency_key": "k"}, {})
+    )
+    (policy := forge.folder / "p.toml").write_text(
+        'tools."payments.refund" = {gate = "owner", owners = ["ana"]}'
+    )
+    case = load(chain, policy=policy)
+    assert (case.verdict, list(case.runs.outcome), json.loads(case.raw("c", 2))) == (
+        "intact",
+        ["completed"],
+        chain[1],
+    )
+    assert "only retries: 1 idempotency key" in repr(case)
+    assert list(case.metrics().tools[["attempts", "failures"]].iloc[0]) == [3, 1]
+    assert "payments.refund" in repr(case.run("c"))
+    audit = case.audit()
+    assert (audit.findings.empty, audit.controls.set_index("code").result["approval_missing"]) == (
+        True,
+        "not tested",
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        (lambda chain: chain.pop(), [("open_run", "c", 2)]),
+        (lambda chain: chain.clear(), [("no_events", None, None)]),
+        (lambda chain: chain.pop(0), [("missing_events", "c", 2)]),
+        (lambda chain: chain[2].update(added=1), [("bad_signature", "c", 3)]),
+        (
+            lambda chain: chain[1]["credentialSubject"]["action"].update(added=1),
+            [("bad_signature", "c", 2)],
+        ),
+        (
+            lambda chain: chain[2]["proof"].update(created={"hidden": "note"}),
+            [("malformed", "c", 3), ("open_run", "c", 2)],
+        ),
+        (
+            lambda chain: chain[2]["proof"].update(added=1),
+            [("malformed", "c", 3), ("open_run", "c", 2)],
+        ),
+        (lambda chain: chain[2].update(added=None), []),
+        *(
+            (change, [("malformed", "c", 3), ("open_run", "c", 2)])
+            for change in (
+                lambda chain: chain[2]["proof"].update(added=None),
+                lambda chain: chain[2]["issuer"].update(id=7),
+                lambda chain: chain[2]["credentialSubject"]["action"].update(idempotency_key=7),
+                lambda chain: chain[2]["credentialSubject"]["chain"].update(terminal="yes"),
+            )
+        ),
+        (
+            lambda chain: chain[2]["credentialSubject"].update(outcome=7),
+            [("malformed", "c", 3), ("open_run", "c", 2)],
+        ),
+    ],
+)
+def test_what_the_sdk_lets_pass_and_what_it_does_not(load, change, expected):
+    chain = list(receipts({}, {}, {}))
+    change(chain)
+    assert found(load(chain)) == expected
+
+
+ROTATES = {"rotation": handover(OLD, NEW)}
+
+
+@pytest.mark.parametrize(
+    ("steps", "expected"),
+    [
+        ([{"terminal": True}, {}], [("broken_link", "c", 2)]),
+        ([{}, {"issuer": "did:agent:other"}], [("broken_link", "c", 2)]),
+        ([{}, ROTATES, {"key": NEW, "rotation": handover(NEW, NEWER)}, {"key": NEWER}], []),
+        ([ROTATES, {"key": OLD}], [("bad_signature", "c", 2)]),
+        ([{}, {"key": NEW}, ROTATES, {"key": NEW}], [("unknown_key", "c", 2)]),
+        (
+            [{}, {"key": NEW, "rotation": handover(NEW, NEWER)}, {"key": NEWER}],
+            [("bad_signature", "c", 2), ("unknown_key", "c", 3)],
+        ),
+        ([{"rotation": handover(NEWER, NEW)}, {"key": NEW}], [("key_not_valid", "c", 1)]),
+    ],
+    ids=range(7),
+)
+def test_the_chains_own_rules_in_any_line_order(load, steps, expected):
+    chain = list(receipts(*steps))
+    assert found(load(chain)) == found(load(chain[::-1])) == expected
+
+
+def test_a_key_that_is_revoked_stays_so_when_it_is_rotated_to(load, forge):
+    entry = '[[keys]]\nid = "{}"\npublic_key = """{}"""\n'
+    revoked = "revoked_at = 2026-01-01T00:00:00Z"
+    forge.keys.write_text(
+        entry.format("old", OLD.public_key) + entry.format("new", NEW.public_key) + revoked
+    )
+    assert found(load(receipts(ROTATES, {"key": NEW}))) == [("key_not_valid", "c", 2)]
+
+
+@pytest.mark.parametrize(
+    ("name", "findings"), [("terminal_chain", {}), ("retried_chain", {"open_run": 1})]
+)
+def test_the_protocols_own_chains(name, findings):
+    folder = outside("agent-receipts")
+    integrity = oag.load(folder / f"{name}.jsonl", keys=folder / f"{name}.pem").integrity
+    assert (integrity.finding_counts, integrity.verified_events) == (findings, integrity.lines.read)
+    assert integrity.repeated_receipt_keys == (name == "retried_chain")
+
+
+def test_the_protocols_own_hashes_and_canonical_forms():
+    vectors = json.loads((outside("agent-receipts") / "canonicalization_vectors.json").read_bytes())
+    for vector in vectors["canonicalization_vectors"]:
+        assert canonical(vector["input"]).decode() == vector["canonical"], vector["name"]
+    hashed = {
+        vector["name"]: vector for vector in vectors["receipt_hash_vectors"] if "receipt" in vector
+    }
+    assert hashed
+    for name, vector in hashed.items():
+        expected = hashed.get(vector["expectedHash"].removeprefix("SAME_AS_"), vector)[
+            "expectedHash"
+        ]
+        proof = {"proof": {"type": "Ed25519Signature2020", "proofValue": "u"}}
+        assert (
+            read_receipt(parse_object(json.dumps(vector["receipt"] | proof).encode()))[3]
+            == expected
+        ), name
+
+
+def test_only_receipts_with_one_tool_and_one_key_are_one_action(load):
+    keyed = {"idempotency_key": "k"}
+    case = load(receipts(keyed, keyed, keyed | {"tool": "mail.send"}, {}, {}))
+    ids = list(case.sql("select action_id from events order by sequence").action_id)
+    assert (ids[0] == ids[1], len(set(ids))) == (True, 4)
+
+
+def test_a_key_with_several_roles_is_rotated_to_as_a_runtime_key(load, forge):
+    entry = '[[keys]]\nid = "{}"\npublic_key = """{}"""\nrole = "{}"\n'
+    keys = entry.format("old", OLD.public_key, "runtime")
+    keys += entry.format("seals", NEW.public_key, "sealer")
+    forge.keys.write_text(keys)
+    assert found(load(receipts(ROTATES, {"key": NEW}))) == [("key_not_valid", "c", 2)]
+    forge.keys.write_text(keys + entry.format("new", NEW.public_key, "runtime"))
+    assert found(load(receipts(ROTATES, {"key": NEW}))) == []
+
+
+RUNTIME = {"usage": {"tokens": 12, "tier": None, "calls": [{"id": None}]}, "region": None}
+
+
+def test_nulls_that_the_sdk_signs_verify_and_are_shown(load):
+    steps = {"runtime": RUNTIME}, ROTATES | {"runtime": RUNTIME}
+    later = {"key": NEW, "rotation": handover(NEW, NEWER), "runtime": RUNTIME}, {"key": NEWER}
+    case = load(receipts(*steps, *later))
+    assert (found(case), case.integrity.verified_events) == ([], 4)
+    shown = json.loads(case.sql("select body from events where sequence = 1").body[0])
+    assert shown["receipt"]["issuer"]["runtime"] == {"usage": RUNTIME["usage"]}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda usage: usage.pop("tier"),
+        lambda usage: usage.update(tier="free"),
+        lambda usage: usage.update(tokens=None),
+        lambda usage: usage.update(added=None),
+    ],
+    ids=["null removed", "null filled", "value made null", "null added"],
+)
+@pytest.mark.parametrize("place", [1, 2])
+def test_a_change_among_signed_nulls_is_caught(load, change, place):
+    chain = list(receipts(*[{"runtime": RUNTIME}] * 3))
+    change(chain[place]["issuer"]["runtime"]["usage"])
+    case = load(chain)
+    assert ([each[2] for each in found(case)], case.runs.trusted[0]) == ([place + 1], False)
+
+
+def test_an_issuer_may_sign_and_link_receipts_as_they_stand(load):
+    chain, previous = list(receipts({"runtime": RUNTIME}, {}, {})), None
+    key = load_pem_private_key(OLD.private_key.encode(), None)
+    for receipt in chain:
+        receipt["credentialSubject"]["chain"]["previous_receipt_hash"] = previous
+        form = rfc8785.dumps({name: value for name, value in receipt.items() if name != "proof"})
+        signature = base64.urlsafe_b64encode(key.sign(form)).decode().rstrip("=")
+        receipt["proof"]["proofValue"] = f"u{signature}"
+        previous = f"sha256:{hashlib.sha256(form).hexdigest()}"
+    assert found(load(chain)) == []
+    assert found(load(chain, keys=None)) == [("unknown_key", "c", 1)]
+
+
+@pytest.mark.parametrize(
+    ("step", "loss", "kind"),
+    [
+        ({"tool": DROPPED, "drop_count": 37}, "37 events", DROPPED),
+        ({"tool": DROPPED}, "an unknown number of events", DROPPED),
+        ({"drop_count": 1}, "1 event,", "tool.completed"),
+    ],
+)
+def test_dropped_events_make_the_ledger_unproven(load, step, loss, kind):
+    case = load(receipts({}, step, {}))
+    assert (case.verdict, found(case)) == ("unproven", [("events_dropped", "c", 2)])
+    assert f"it dropped {loss}" in repr(case)
+    assert case.sql("select type from events where sequence = 2").type[0] == kind
+
+
+@pytest.mark.parametrize("notice", [DROPPED, "agent_receipts.chain_interrupted"])
+def test_the_daemons_own_receipts_are_no_tool_calls(load, notice):
+    case = load(receipts({}, {"tool": notice, "drop_count": 0}))
+    calls = case.sql("select sequence from events where type ^@ 'tool.' or tool is not null")
+    assert (case.verdict, list(calls.sequence)) == ("intact", [1])
