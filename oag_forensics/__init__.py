@@ -6,64 +6,54 @@ from typing import TYPE_CHECKING, Any
 from oag_forensics.errors import ForensicsError, InputError, LimitError, WriteError
 from oag_forensics.version import __version__
 
-if TYPE_CHECKING:
-    from oag_forensics.case import Case, load
-    from oag_forensics.importers.importer import import_otel
-    from oag_forensics.ledger.events import event_schema
-    from oag_forensics.ledger.inputs import Inputs
-    from oag_forensics.ledger.keyring import Keyring
-    from oag_forensics.ledger.keys import SigningKey
-    from oag_forensics.ledger.payloads import PayloadStore
-    from oag_forensics.ledger.writer import Writer
-    from oag_forensics.runtime.stages import gate, tool
-    from oag_forensics.store.pages import Page
-    from oag_forensics.verify.findings import Verdict
-    from oag_forensics.verify.options import VerifyOptions
+if TYPE_CHECKING:  # `x as x` tells type checkers that the name is public
+    from oag_forensics.case import Case as Case
+    from oag_forensics.case import load as load
+    from oag_forensics.importers.importer import import_otel as import_otel
+    from oag_forensics.ledger.events import event_schema as event_schema
+    from oag_forensics.ledger.inputs import Inputs as Inputs
+    from oag_forensics.ledger.keyring import Keyring as Keyring
+    from oag_forensics.ledger.keyring import TrustedKey as TrustedKey
+    from oag_forensics.ledger.keys import SigningKey as SigningKey
+    from oag_forensics.ledger.payloads import PayloadStore as PayloadStore
+    from oag_forensics.ledger.writer import Writer as Writer
+    from oag_forensics.runtime.stages import gate as gate
+    from oag_forensics.runtime.stages import tool as tool
+    from oag_forensics.store.pages import Page as Page
+    from oag_forensics.verify.cache import clear_cache as clear_cache
+    from oag_forensics.verify.chain import Chain as Chain
+    from oag_forensics.verify.findings import Verdict as Verdict
+    from oag_forensics.verify.options import VerifyOptions as VerifyOptions
 
-__all__ = [
-    "Case",
-    "ForensicsError",
-    "InputError",
-    "Inputs",
-    "Keyring",
-    "LimitError",
-    "Page",
-    "PayloadStore",
-    "SigningKey",
-    "Verdict",
-    "VerifyOptions",
-    "WriteError",
-    "Writer",
-    "__version__",
-    "event_schema",
-    "gate",
-    "import_otel",
-    "load",
-    "tool",
-]
-
-# Imported on first use: a worker, or an agent that only writes, needs no database.
-_MODULES = {
-    "case": ("Case", "load"),
-    "ledger.events": ("event_schema",),
-    "ledger.keyring": ("Keyring",),
-    "ledger.keys": ("SigningKey",),
-    "ledger.payloads": ("PayloadStore",),
-    "ledger.writer": ("Writer",),
-    "runtime.stages": ("gate", "tool"),
-    "importers.importer": ("import_otel",),
-    "ledger.inputs": ("Inputs",),
-    "store.pages": ("Page",),
-    "verify.options": ("VerifyOptions",),
-    "verify.findings": ("Verdict",),
+# These are imported on first use, so that an agent that only writes events never loads DuckDB.
+_MODULE_OF = {
+    "Case": "case",
+    "Chain": "verify.chain",
+    "Inputs": "ledger.inputs",
+    "Keyring": "ledger.keyring",
+    "Page": "store.pages",
+    "PayloadStore": "ledger.payloads",
+    "SigningKey": "ledger.keys",
+    "TrustedKey": "ledger.keyring",
+    "Verdict": "verify.findings",
+    "VerifyOptions": "verify.options",
+    "Writer": "ledger.writer",
+    "clear_cache": "verify.cache",
+    "event_schema": "ledger.events",
+    "gate": "runtime.stages",
+    "import_otel": "importers.importer",
+    "load": "case",
+    "tool": "runtime.stages",
 }
+
+__all__ = ["ForensicsError", "InputError", "LimitError", "WriteError", "__version__"]
+__all__ += _MODULE_OF
 
 
 def __getattr__(name: str) -> Any:
-    for module, names in _MODULES.items():
-        if name in names:
-            return getattr(import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,4 +1,4 @@
-"""`load` and `Case`: the one door to the evidence."""
+"""`load` and `Case`, the starting point for everything that reads a ledger."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -11,9 +11,17 @@ from oag_forensics.ledger.keys import SigningKey
 from oag_forensics.store.database import Parameters
 from oag_forensics.store.filters import Names, Period, When, as_names
 from oag_forensics.store.names import NameKind, most_frequent_names
+from oag_forensics.store.pages import PAGE_SIZE, Page
 from oag_forensics.store.user_sql import UserSql
-from oag_forensics.verify.display import ALL_FINDINGS, integrity_html, integrity_text
+from oag_forensics.verify.chain import Chain, Record
+from oag_forensics.verify.display import (
+    ALL_FINDINGS,
+    integrity_data,
+    integrity_html,
+    integrity_text,
+)
 from oag_forensics.verify.findings import Verdict
+from oag_forensics.verify.lists import Finding, RunVerdict, list_findings, list_verdicts
 from oag_forensics.verify.options import VerifyOptions
 from oag_forensics.verify.sealing import seal_of
 from oag_forensics.verify.verified import VerifiedLedger
@@ -45,17 +53,39 @@ def load(
 ) -> "Case":
     """Verify a ledger and load it, damaged or not.
 
-    `source` is a case file (`.toml`), or a ledger: a file, a folder, a glob, a URL, or a list of
-    these. `keys` is the keyring that you trust; without it no signature is checked. `extract` says
-    that runs were left out on purpose. Lines that are unchanged since an earlier load are not
-    checked again, unless `fresh`. `executor` is a Dask client, or any other, to check them on.
+    Args:
+        source: A case file (`.toml`), a bundle (`.zip`), or a ledger. A ledger is a file, a folder,
+            a glob, a URL, or a list of these.
+        keys: The keyring that you trust, or a PEM public key. Without it no signature is checked.
+        seals: Seal files, in addition to those of the case file.
+        policy: Policy files, in addition to those of the case file.
+        payloads: The folder that holds the inputs and outputs that events name by digest.
+        extract: True if runs were left out of the ledger on purpose.
+        profile: A file that describes the ledger format of another runtime.
+        fresh: Check every line again, even if the cache holds a result for it.
+        executor: A Dask client or a `concurrent.futures` executor to check the lines on.
+        progress: Show a progress bar for a large ledger.
+
+    Raises:
+        InputError: A file is missing, cannot be read, or is not what it should be. A damaged
+            ledger raises nothing; its verdict is `broken`.
+        LimitError: A file exceeds a documented limit.
     """
     inputs = Inputs.gather(source, keys, seals, policy, payloads, extract, profile)
     return Case(inputs, VerifyOptions(reuse=not fresh, executor=executor, progress=progress))
 
 
 class Case:
-    """A verified ledger, as it stood when it was read. Made by `load`."""
+    """A verified ledger, as it was when it was read. `load` is the usual way to get one.
+
+    `findings`, `runs`, `sql` and `raw` return the evidence exactly. The `list_` methods, and the
+    chains, records, audits, metrics and runs that a case returns, mask credentials.
+
+    Attributes:
+        inputs: The paths of the evidence.
+        payloads: The payload store, or None if no payload folder was given.
+        integrity: The counts behind the verdict, and the files, keys and seals that it rests on.
+    """
 
     def __init__(self, inputs: Inputs, options: VerifyOptions) -> None:
         self._ledger = ledger = VerifiedLedger(inputs, options)
@@ -64,7 +94,7 @@ class Case:
 
     @property
     def verdict(self) -> Verdict:
-        """`intact`, `unproven` or `broken`: the worst that the findings give."""
+        """`intact`, `unproven` or `broken`: the worst verdict of any finding."""
         return self.integrity.verdict
 
     @property
@@ -78,14 +108,27 @@ class Case:
         return self._ledger.tables.events.frame("from runs")
 
     def sql(self, query: str, parameters: Parameters = None) -> "pd.DataFrame":
-        """Run DuckDB SQL over `events`, `runs` and `findings`. Pass values as `?` parameters.
+        """Run DuckDB SQL over `events`, `runs` and `findings`.
 
-        Tables, views and macros that you create are seen only by your later queries.
+        Args:
+            query: One or more statements. Tables, views and macros that they create are visible
+                only to your later queries.
+            parameters: The values for the `?` or `$name` placeholders of the last statement.
+
+        Raises:
+            InputError: The query would change the evidence or write a file.
+            duckdb.Error: The query is not valid.
         """
         return self._user_sql.frame(query, parameters)
 
     def raw(self, run_id: str, sequence: int) -> str:
-        """An event as it stood in its file. At a fork, each event that claims the place."""
+        """An event's line, exactly as it was in its file.
+
+        If several events claim that sequence number (a fork), each is returned on its own line.
+
+        Raises:
+            InputError: The ledger has no such event.
+        """
         rows = self._ledger.database.rows(
             "select decode(raw) as raw from chain where run_id = ? and sequence = ? order by id",
             [run_id, int(sequence)],
@@ -93,6 +136,40 @@ class Case:
         if not rows:
             raise InputError(f"the ledger has no event {sequence} in the run {run_id}")
         return "\n".join(row["raw"] for row in rows)
+
+    def list_findings(
+        self, code: str | None = None, *, limit: int | None = PAGE_SIZE, offset: int = 0
+    ) -> Page[Finding]:
+        """One page of the integrity findings, the worst first.
+
+        Args:
+            code: List only the findings with this code.
+            limit: The most rows to return, or None for all of them.
+            offset: The number of rows to skip.
+
+        Raises:
+            InputError: `code` is not a finding code, or `limit` or `offset` is negative.
+        """
+        return list_findings(self._ledger.tables, code, limit, offset)
+
+    def list_verdicts(self, *, limit: int | None = PAGE_SIZE, offset: int = 0) -> Page[RunVerdict]:
+        """One page of the runs with their verdicts, the worst first. See `list_findings`."""
+        return list_verdicts(self._ledger.tables, limit, offset)
+
+    def chain(self, run_id: str) -> Chain:
+        """The hash chain of a run. It has no links if the ledger has no event of that run."""
+        return Chain.of(self._ledger.tables, run_id)
+
+    def record(self, record: int) -> Record:
+        """One line of the ledger in full.
+
+        Args:
+            record: The `record` of a finding, of a chain's link, or of a row of `events`.
+
+        Raises:
+            InputError: The ledger has no such record.
+        """
+        return Record.of(self._ledger.tables, record)
 
     def names(self, of: NameKind, *, limit: int = 500) -> list[str]:
         """The workflows, tenants or models that the ledger names, in alphabetical order.
@@ -124,10 +201,24 @@ class Case:
     ) -> "Audit":
         """Test every control over the trusted runs in scope.
 
-        `controls` are SQL files of your own. `reconcile` names CSV exports of the outside system,
-        with operation ids in `column`, and `tools` are those that they cover. `waive` maps a
-        control's code to your reason for accepting its lack of evidence, and adds to the case
-        file's waivers. The last three arguments size and draw the sample.
+        Args:
+            since: The first day of the period in UTC, or the time at which it starts.
+            until: The last day of the period in UTC, or the time at which it ends.
+            workflow: Audit only the runs of these workflows.
+            runs: Audit only the runs with these ids.
+            controls: SQL files that hold controls of your own.
+            reconcile: CSV exports of the outside system, such as a bank, to match actions against.
+            column: The column of those exports that holds the operation ids.
+            tools: The tools whose operations those exports list.
+            waive: Maps a control's code to your reason for accepting that it lacks evidence. These
+                waivers are added to those of the case file.
+            confidence: The confidence level for which the sample is sized.
+            tolerable_rate: The highest rate of faulty actions that the sample may fail to reveal.
+            seed: The same seed draws the same sample.
+
+        Raises:
+            InputError: An argument is not valid, names a workflow or run that the ledger lacks, or
+                names a file that cannot be used. Also if the loaded files have changed.
         """
         from oag_forensics.audit.audit import Audit
         from oag_forensics.audit.plan import AuditPlan
@@ -157,9 +248,19 @@ class Case:
         prices: StrPath | None = None,
         by: "Bucket | None" = None,
     ) -> "Metrics":
-        """The tables over trusted runs. `by` a day, week, month, quarter or year splits them.
+        """Measure cost, failures and waiting time over the trusted runs.
 
-        `prices` is your own price table, for calls that recorded no cost.
+        Args:
+            since: The first day of the period in UTC, or the time at which it starts.
+            until: The last day of the period in UTC, or the time at which it ends.
+            workflow: Measure only the runs of these workflows.
+            tenant: Measure only the runs of these tenants.
+            model: Measure only the runs that used one of these models.
+            prices: Your own price table, for model calls that recorded no cost.
+            by: Split each table by `"day"`, `"week"`, `"month"`, `"quarter"` or `"year"`.
+
+        Raises:
+            InputError: An argument is not valid, or names something that the ledger lacks.
         """
         from oag_forensics.metrics.measuring import Filter, Measures
         from oag_forensics.metrics.metrics import Metrics
@@ -216,7 +317,21 @@ class Case:
         include_payloads: bool = False,
         include_secrets: bool = False,
     ) -> None:
-        """Zip these runs' original lines with their workpaper. `load` reads it as an extract."""
+        """Write a zip file of some runs' original lines and their workpaper.
+
+        `load` opens the bundle as an extract, so that someone else can verify it.
+
+        Args:
+            runs: The ids of the runs.
+            to: The `.zip` file to create.
+            include_payloads: Add the payloads that these runs name.
+            include_secrets: Write the bundle even if a run or payload holds a credential. Signed
+                lines cannot be masked.
+
+        Raises:
+            InputError: A run is unknown or holds a credential, `to` exists or is inside the
+                ledger, or the loaded files have changed.
+        """
         from oag_forensics.audit.bundle import write_bundle
 
         if not (runs := as_names(runs)):
@@ -227,12 +342,34 @@ class Case:
         write_bundle(self.audit(runs=runs)._results, to, payloads, include_secrets)
 
     def seal(self, key: SigningKey | StrPath, to: StrPath) -> None:
-        """Write a new seal of every run as it was read. A broken ledger is refused."""
+        """Sign a list of each run's last event, so that a later removal or rewrite shows.
+
+        Args:
+            key: The sealer's private key, or its file.
+            to: The seal file to create.
+
+        Raises:
+            InputError: The ledger is broken, the key may not sign seals, `to` exists or is inside
+                the ledger, or the loaded files have changed.
+        """
         key = key if isinstance(key, SigningKey) else SigningKey.load(key)
         ledger = self._ledger.without_cache()
         seal = seal_of(ledger.database, ledger.integrity, key, ledger.snapshot.keyring)
         with new_file(self.inputs.output_path(to)) as file:
             file.write(seal)
+
+    def as_data(self) -> dict[str, object]:
+        """The verdict as `verify --json` prints it. `findings` is an iterator, to save memory."""
+        return integrity_data(self._ledger.database, self.integrity)
+
+    def html(self, *, findings: bool = True, details: bool = True) -> str:
+        """The verdict as HTML for a notebook.
+
+        Args:
+            findings: List the first few findings of each kind.
+            details: Say what was and was not proven, and list the files, keys and seals.
+        """
+        return integrity_html(self._ledger.database, self.integrity, findings, details)
 
     def close(self) -> None:
         """Free the database and its scratch files now, rather than at exit."""
@@ -264,4 +401,4 @@ class Case:
         return integrity_text(self._ledger.database, self.integrity)
 
     def _repr_html_(self) -> str:
-        return integrity_html(self._ledger.database, self.integrity)
+        return self.html()

@@ -2,7 +2,7 @@
 
 
 class ForensicsError(Exception):
-    """The base of every error below."""
+    """The base class of every error that this package raises on purpose."""
 
 
 class InputError(ForensicsError):
@@ -10,7 +10,7 @@ class InputError(ForensicsError):
 
 
 class LimitError(InputError):
-    """The input is past a stated limit, so no verdict is given on it."""
+    """The input exceeds a documented limit on size or nesting, so it gets no verdict."""
 
 
 class WriteError(ForensicsError):

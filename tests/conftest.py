@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from oag_forensics.cli import main
 from tests.forge import Forge
 
 settings.register_profile(
@@ -50,8 +51,7 @@ def forge(tmp_path):
 
 @pytest.fixture
 def cli(monkeypatch, capsys):
-    """The command's `main` in this process, which is much quicker."""
-    from oag_forensics.cli import main
+    """The command's `main` in this process, which is much quicker than `run_command`."""
 
     def call(*arguments):
         monkeypatch.setattr(sys, "argv", ["oag-forensics", *map(str, arguments)])

@@ -22,14 +22,14 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
-def _no_number(value: object) -> object:
+def _refuse_number(value: object) -> object:
     # pydantic would take 2027 or "20270101" for seconds since 1970.
     if isinstance(value, int | float) or (isinstance(value, str) and "-" not in value):
         raise ValueError("write a date, a time and an offset, such as 2026-01-01T00:00:00Z")
     return value
 
 
-Moment = Annotated[AwareDatetime, BeforeValidator(_no_number)]
+Moment = Annotated[AwareDatetime, BeforeValidator(_refuse_number)]
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -61,14 +61,17 @@ def parse_toml(text: str, model: type[Model], source: str) -> Model:
 
 
 def explain(error: ValidationError, model: type[BaseModel] | None, noun: str = "setting") -> str:
-    """The most telling of pydantic's complaints, in one line that names the key."""
+    """One of pydantic's errors, as one line that names the key."""
+    # An unknown key comes first, because a misspelling also causes a "missing" error.
     problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
     where = "".join(
         f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in problem["loc"]
     ).lstrip(".")
     match problem["type"]:
         case "extra_forbidden":
-            return f"unknown {noun} {where}" + did_you_mean(str(problem["loc"][-1]), _names(model))
+            return f"unknown {noun} {where}" + did_you_mean(
+                str(problem["loc"][-1]), _field_names(model)
+            )
         case "missing":
             return f"{where} is missing"
         case kind if kind == "timezone_aware" or kind.startswith("datetime"):
@@ -77,7 +80,7 @@ def explain(error: ValidationError, model: type[BaseModel] | None, noun: str = "
     return f"{where}: {message}" if where else message
 
 
-def _names(model: type[BaseModel] | None) -> set[str]:
+def _field_names(model: type[BaseModel] | None) -> set[str]:
     schema: dict[str, Any] = model.model_json_schema() if model else {}
     tables = [schema, *schema.get("$defs", {}).values()]
     return {name for table in tables for name in table.get("properties", ())}
@@ -89,7 +92,9 @@ def new_file(path: Path, mode: int = 0o666, durable: bool = True) -> Iterator[Bi
     try:
         file = open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode))  # noqa: SIM115
     except FileExistsError:
-        raise InputError(f"{path} exists already and is never overwritten") from None
+        raise InputError(
+            f"{path} exists already and will not be overwritten; choose another name"
+        ) from None
     except OSError as error:
         raise InputError(f"cannot create {path}: {error.strerror}") from None
     try:
@@ -101,7 +106,7 @@ def new_file(path: Path, mode: int = 0o666, durable: bool = True) -> Iterator[Bi
     except BaseException as error:
         path.unlink()
         if isinstance(error, OSError):
-            error.filename = error.filename or str(path)  # a full disk names no file
+            error.filename = error.filename or str(path)  # the error for a full disk names no file
         raise
 
 
@@ -118,7 +123,7 @@ def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
 
 
 def sync_folder(folder: Path) -> None:
-    """Make a new file's name as durable as its bytes. Windows has no such call."""
+    """Flush a folder to disk, so that a new file in it survives a crash. Windows cannot do this."""
     if os.name == "posix":
         descriptor = os.open(folder, os.O_RDONLY)
         try:

@@ -22,9 +22,12 @@ def cache_folder(part: str) -> Path:
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
         folder.mkdir(mode=0o700, exist_ok=True)
         status = folder.stat()
-    # Whoever can write here could plant a part that says "verified".
+    # Anyone who can write here could plant a cached result that says "verified".
     if hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & 0o077):
-        raise ForensicsError(f"{folder} must be yours alone; chmod 700 it, or set OAG_CACHE_DIR")
+        raise ForensicsError(
+            f"the cache folder {folder} must belong to you and be closed to other users;"
+            " run chmod 700 on it, or set OAG_CACHE_DIR to another folder"
+        )
     return folder
 
 
@@ -38,23 +41,26 @@ def reporting_no_room(folder: Path) -> Iterator[None]:
 
 
 class Scratch:
-    """It is locked while its owner lives, so that the next one can remove what a kill left."""
+    """A temporary folder, which stays locked while it is in use.
+
+    An unlocked folder was left by a killed process, so each new `Scratch` removes those.
+    """
 
     def __init__(self) -> None:
         parent = cache_folder("scratch")
         with FileLock(parent / "sweep.lock"):
-            _sweep(parent)
+            _remove_abandoned(parent)
             self.path = Path(tempfile.mkdtemp(dir=parent))
             self._owner, self._lock = os.getpid(), FileLock(self.path / "lock", thread_local=False)
             self._lock.acquire()
 
     def remove(self) -> None:
-        if os.getpid() == self._owner:  # a forked child must leave its parent's files
+        if os.getpid() == self._owner:  # a forked child must not remove its parent's files
             self._lock.release()
             shutil.rmtree(self.path, ignore_errors=True)
 
 
-def _sweep(parent: Path) -> None:
+def _remove_abandoned(parent: Path) -> None:
     for folder in filter(Path.is_dir, parent.iterdir()):
         with suppress(Timeout, OSError):
             with FileLock(folder / "lock", blocking=False):

@@ -1,4 +1,7 @@
-"""The `oag-forensics` command. Commands import what they need late, so `--help` stays quick."""
+"""The `oag-forensics` command.
+
+Commands reach the package through `oag.NAME`, which imports on first use, so `--help` is quick.
+"""
 
 import signal
 import sys
@@ -7,7 +10,7 @@ from typing import Annotated
 import typer
 
 from oag_forensics.cli import approve, audit, importing, integrity, investigate, lab, metrics
-from oag_forensics.cli.common import Exit, tell
+from oag_forensics.cli.common import Exit, Verbose, tell
 from oag_forensics.cli.repeats import NoRepeatsGroup
 from oag_forensics.errors import ForensicsError
 from oag_forensics.version import __version__
@@ -18,8 +21,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
-    epilog="Exit status: 0 all is well; 1 broken, or an exception; 2 wrong usage or unreadable"
-    " input; 3 unproven.",
+    epilog="Exit status: 0 all is well; 1 the ledger is broken, a control found an exception, or a"
+    " replay diverged; 2 wrong usage or unreadable input; 3 evidence is lacking.",
 )
 for command in (
     lab.lab,
@@ -50,12 +53,13 @@ def _root(
     _: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
+    verbose: Verbose = False,
 ) -> None:
     """Audit and investigate AI agents from their signed ledgers."""
 
 
 def main() -> None:
-    # Unwind on SIGTERM too, so that workers, scratch files and half-written output go.
+    # Exit normally on SIGTERM, so that workers stop and temporary files are removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

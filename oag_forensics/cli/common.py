@@ -1,5 +1,6 @@
 """The options, output and exit statuses that commands share."""
 
+import logging
 import sys
 from collections.abc import Mapping
 from enum import IntEnum
@@ -8,18 +9,41 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from oag_forensics._util.text import printable
+from oag_forensics.rendering.json_output import json_pieces
 
 if TYPE_CHECKING:
-    from oag_forensics.verify.findings import Verdict
+    from oag_forensics import Verdict
 
 Since = Annotated[
-    str | None, typer.Option(metavar="DATE", help="The first day, in UTC, or a time.")
+    str | None, typer.Option(metavar="DATE", help="The period's first day (UTC) or start time.")
 ]
-Until = Annotated[str | None, typer.Option(metavar="DATE", help="The last day, in UTC, or a time.")]
+Until = Annotated[
+    str | None, typer.Option(metavar="DATE", help="The period's last day (UTC) or end time.")
+]
 Workflows = Annotated[
     list[str] | None, typer.Option(metavar="NAME", help="A workflow. Repeatable.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+class _LogLine(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(f"{record.relativeCreated / 1000:7.2f} s  {record.getMessage()}")
+
+
+def _log_steps(is_asked: bool) -> None:
+    logger = logging.getLogger("oag_forensics")
+    if is_asked and not logger.handlers:
+        handler = logging.StreamHandler()
+        handler.setFormatter(_LogLine())
+        logger.addHandler(handler)
+        logger.setLevel(logging.DEBUG)
+
+
+Verbose = Annotated[
+    bool,
+    typer.Option("--verbose", "-v", callback=_log_steps, help="Log each step on standard error."),
+]
 
 _COLOURS = {
     "INTACT": "green",
@@ -51,8 +75,6 @@ def show(report: str) -> None:
 
 
 def show_json(data: Mapping[str, object]) -> None:
-    from oag_forensics.rendering.json_output import json_pieces
-
     sys.stdout.writelines(json_pieces(data))
 
 
@@ -64,5 +86,5 @@ def show_either(as_json: bool, data: Mapping[str, object], report: str) -> None:
 
 
 def tell(line: str) -> None:
-    """One line on standard error, which is not part of the result."""
+    """Print a line that is not part of the result, on standard error."""
     typer.echo(printable(line), err=True)

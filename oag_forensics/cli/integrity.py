@@ -1,4 +1,4 @@
-"""`verify`, `keygen` and `seal`."""
+"""The commands `verify`, `keygen`, `seal` and `clear-cache`."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -34,12 +34,10 @@ def verify(
     as_json: AsJson = False,
 ) -> None:
     """Check every signature, link, run number and seal."""
-    from oag_forensics.verify.display import integrity_data
-
     inputs = oag.Inputs.gather(source, keys, seals, policy, payloads, extract, profile)
     with oag.Case(inputs, oag.VerifyOptions(keeps="verdict", cluster=cluster)) as case:
         if as_json:
-            show_json(integrity_data(case._ledger.database, case.integrity))
+            show_json(case.as_data())
         else:
             show(repr(case))
     raise exit_for(case.verdict)
@@ -53,16 +51,14 @@ def keygen(
     role: Annotated[
         Literal["runtime", "approver", "sealer"], typer.Option(help="What the key may sign.")
     ] = "runtime",
-    actor: Annotated[str | None, typer.Option(help="The person, for an approver's key.")] = None,
+    actor: Annotated[str | None, typer.Option(help="The person who holds an approver key.")] = None,
     algorithm: Literal["ed25519", "p256"] = "ed25519",
 ) -> None:
     """Make a private key, and print its keyring entry."""
-    from oag_forensics.ledger.keyring import TrustedKey
-
     if (role == "approver") != bool(actor):
-        raise InputError("--role approver and --actor go together")
+        raise InputError("--role approver needs --actor, and no other role takes --actor")
     key = oag.SigningKey.generate(algorithm)
-    entry = TrustedKey(id=key_id or path.stem, public_key=key.public, role=role, actor=actor)
+    entry = oag.TrustedKey(id=key_id or path.stem, public_key=key.public, role=role, actor=actor)
     key.save(path)
     typer.echo(f"\n{entry.to_toml()}", nl=False)
     tell(f"Wrote the private key {path}, fingerprint {key.public.fingerprint}.")
@@ -81,7 +77,7 @@ def seal(
     key: Annotated[Path, typer.Option(metavar="FILE", help="The sealer's private key.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The .seal file to create.")],
 ) -> None:
-    """Verify a ledger and, unless it is broken, sign where every run stands."""
+    """Verify a ledger and, unless it is broken, sign a list of each run's last event."""
     signing_key = oag.SigningKey.load(key)
     inputs = oag.Inputs.gather(source, keys, seals, policy, payloads, extract, profile)
     with oag.Case(inputs, oag.VerifyOptions(keeps="verdict", cluster=cluster)) as case:
@@ -92,15 +88,13 @@ def seal(
         case.seal(signing_key, output)
         show(repr(case))
     runs = counted(case.integrity.run_count, "run")
-    typer.echo(printable(f"Sealed {runs} in {output}. Keep it away from the ledger."))
+    typer.echo(printable(f"Sealed {runs} in {output}. Store the seal apart from the ledger."))
     if case.integrity.verified_events < case.integrity.lines.loaded:
-        tell("It also covers events whose signatures could not be checked.")
+        tell("The seal also covers events whose signatures could not be checked.")
     if signing_key.public.fingerprint not in {each.fingerprint for each in case.integrity.keys}:
-        tell('The seal counts only under a keyring that lists its key with role = "sealer".')
+        tell('To verify this seal, add its key to your keyring with role = "sealer".')
 
 
 def clear_cache() -> None:
-    """Remove the verified parts that are kept to open a ledger again quickly."""
-    from oag_forensics.verify import cache
-
-    tell(f"Cleared {cache.clear_cache()}.")
+    """Empty the cache that lets an unchanged ledger open again quickly."""
+    tell(f"Cleared {oag.clear_cache()}.")

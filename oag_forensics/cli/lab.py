@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import oag_forensics as oag
 from oag_forensics.cli.common import tell
 from oag_forensics.cli.source import Extract, Keys, Payloads, Policies, ProfileFile, Seals
 from oag_forensics.errors import InputError
@@ -24,19 +25,18 @@ def lab(
     folder: Annotated[Path, typer.Option(help="Where your copy of the notebooks is kept.")] = Path(
         "oag-workbench"
     ),
-    port: Annotated[int, typer.Option(help="If it is taken, the next free one is used.")] = 8888,
+    port: Annotated[int, typer.Option(help="The port. If it is in use, the next free one.")] = 8888,
     browser: Annotated[bool, typer.Option(help="Open a browser.")] = True,
 ) -> None:
     """Open the notebooks in JupyterLab."""
-    from oag_forensics.lab.launch import Launch, serve
-    from oag_forensics.lab.workspace import refresh_workspace
-    from oag_forensics.ledger.inputs import Inputs
+    # These import pydantic, which `--help` should not wait for.
+    from oag_forensics.lab.launch import Launch, serve  # noqa: PLC0415
+    from oag_forensics.lab.workspace import refresh_workspace  # noqa: PLC0415
 
     inputs = None
     if source:
-        inputs = Inputs.gather(source, keys, seals, policy, payloads, extract, profile).under(
-            Path.cwd()
-        )
+        inputs = oag.Inputs.gather(source, keys, seals, policy, payloads, extract, profile)
+        inputs = inputs.under(Path.cwd())
         inputs.check_paths()
         inputs.output_path(folder)
     elif keys or seals or policy or payloads or profile or extract:

@@ -1,4 +1,4 @@
-"""An option that takes one value may be given once. Left alone, typer would keep the last."""
+"""Refuses a single-value option that is given twice. Typer would silently keep the last value."""
 
 from collections import Counter
 from typing import Any

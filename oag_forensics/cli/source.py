@@ -25,9 +25,11 @@ Payloads = Annotated[
 ]
 ProfileFile = Annotated[
     str | None,
-    typer.Option("--profile", metavar="FILE", help="For another runtime's chains."),
+    typer.Option("--profile", metavar="FILE", help="Describes another runtime's ledger format."),
 ]
-Extract = Annotated[bool, typer.Option("--extract", help="Runs were left out on purpose.")]
+Extract = Annotated[
+    bool, typer.Option("--extract", help="The ledger is an extract: runs were left out on purpose.")
+]
 Cluster = Annotated[
     str | None, typer.Option("--cluster", metavar="ADDRESS", help="Verify on this Dask cluster.")
 ]

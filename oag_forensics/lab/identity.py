@@ -1,4 +1,4 @@
-"""Jupyter's token login, whatever the user's own Jupyter settings say."""
+"""Makes JupyterLab require a token, even if the user's Jupyter settings switch that off."""
 
 import secrets
 from typing import Any

@@ -5,27 +5,37 @@ from pathlib import Path
 from typing import Any, Self
 
 from oag_forensics._util.files import Settings
+from oag_forensics.ledger.discovery import is_url
 from oag_forensics.ledger.inputs import Inputs
 
 _VARIABLE = "OAG_FORENSICS_LAUNCH"
 
 
 class Launch(Settings):
+    """Where `oag-forensics lab` was started, and which evidence it was asked to open."""
+
     started_in: Path
     inputs: Inputs | None = None
 
     @classmethod
     def current(cls) -> Self:
-        if told := os.environ.get(_VARIABLE):
-            return cls.model_validate_json(told)
+        if value := os.environ.get(_VARIABLE):
+            return cls.model_validate_json(value)
         return cls(started_in=Path.cwd())
+
+    def resolve(self, typed: str) -> str | None:
+        """A typed path or URL, with a relative path taken from `started_in`. None if blank."""
+        name = typed.strip().strip('"')  # "Copy as path" on Windows adds the quotes
+        if not name or is_url(name):
+            return name or None
+        return str(self.started_in / Path(name).expanduser())
 
 
 def serve(folder: Path, launch: Launch, port: int, open_browser: bool) -> None:
-    from jupyterlab.labapp import LabApp
+    from jupyterlab.labapp import LabApp  # noqa: PLC0415 (slow to import)
 
     os.environ[_VARIABLE] = launch.model_dump_json()
-    # Arguments outrank the user's Jupyter settings, which may open the server or drop the token.
+    # Arguments override the user's Jupyter settings, which could expose the server to others.
     settings = {
         "ServerApp.ip": "127.0.0.1",
         "ServerApp.port": port,

@@ -13,18 +13,22 @@ _RECORD = ".copied.json"
 
 
 def bundled(name: str) -> Path:
-    """`notebooks` or `sample_ledgers`: in the wheel, or in the checkout of an editable install."""
+    """The folder `notebooks` or `sample_ledgers`, in the installed wheel or in a clone."""
     in_wheel = _PACKAGE / "bundled" / name
     return in_wheel if in_wheel.is_dir() else _PACKAGE.parent / name
 
 
 def refresh_workspace(folder: Path) -> list[Path]:
-    """Copy what is missing, and update what is still as we left it. Returns the changed files."""
+    """Copy or update the notebooks and samples, except for files that the user has edited.
+
+    Returns:
+        The edited files, which were left as they are.
+    """
     record = folder / _RECORD
     try:
         copied = dict(json.loads(record.read_bytes()))
     except (FileNotFoundError, ValueError, TypeError):
-        copied = {}  # then every file that differs is the user's
+        copied = {}  # without the record, every file that differs counts as edited
     kept = []
     for name, source in _originals():
         target, original = folder / name, source.read_bytes()

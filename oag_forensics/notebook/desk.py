@@ -1,4 +1,4 @@
-"""Choosing the evidence, and the verdict on it."""
+"""The widget that opens a ledger, and the base class of the panels that show it."""
 
 import glob
 import os
@@ -10,15 +10,12 @@ from typing import Any, ClassVar
 
 import ipywidgets as widgets
 
+import oag_forensics as oag
 from oag_forensics.case import Case
 from oag_forensics.errors import InputError
 from oag_forensics.lab.launch import Launch
 from oag_forensics.lab.workspace import bundled
-from oag_forensics.ledger.discovery import is_url
-from oag_forensics.ledger.inputs import Inputs
 from oag_forensics.notebook.parts import Html, button, on_change, row
-from oag_forensics.verify.display import integrity_html
-from oag_forensics.verify.options import VerifyOptions
 
 _SEPARATOR = ";"
 _FIELDS = {
@@ -33,21 +30,24 @@ _LABEL = {"description_width": "5.5em"}
 
 
 class Desk(widgets.VBox):  # type: ignore[misc]
-    """Opens what `lab` was given, or else the named sample. `case` is what is open now.
+    """Lets the user choose a ledger, verifies it, and passes the case on to the panels.
 
-    `brief` is for work other than auditing: it shows only the verdict, and may reuse checks.
+    Args:
+        sample: The sample to open if `oag-forensics lab` was given no ledger.
+        brief: Show only the verdict, and take the results for unchanged lines from the cache.
+            Leave this off for an audit.
     """
 
-    _last_chosen: ClassVar[Inputs | None] = None  # running the cell again keeps the choice
+    _last_chosen: ClassVar[oag.Inputs | None] = None  # running the cell again keeps the choice
 
     def __init__(self, sample: str = "quarter", brief: bool = False) -> None:
         self._is_brief = brief
-        launch = Launch.current()
+        self._launch = launch = Launch.current()
         self._home = launch.started_in
         self._case: Case | None = None
         self._followers: list[Callable[[Case | None], object]] = []
         self._is_filling = False
-        self._filled: Inputs | None = None  # a case file, until a field is changed
+        self._filled: oag.Inputs | None = None  # kept whole, since a case file has more settings
 
         samples, first = _samples(), Desk._last_chosen or launch.inputs
         self._sample = widgets.Dropdown(
@@ -77,34 +77,32 @@ class Desk(widgets.VBox):  # type: ignore[misc]
 
     @property
     def case(self) -> Case:
+        """The open case. Raises `InputError` if there is none."""
         if self._case is None:
             raise InputError("no ledger is open: choose one above and press Verify")
         return self._case
 
     def follow(self, show: Callable[[Case | None], object]) -> None:
-        """Call `show` now and whenever another case, or none, is open."""
+        """Call `show` with the open case, or with None, now and after each change."""
         self._followers.append(show)
         show(self._case)
 
     def path(self, typed: str) -> str | None:
-        """A path as the user typed it, from the folder where `lab` was started."""
-        name = typed.strip().strip('"')  # "Copy as path" on Windows adds the quotes
-        if not name or is_url(name):
-            return name or None
-        return str(self._home / Path(name).expanduser())
+        """Resolve a typed path from the folder where `lab` was started. None if it is blank."""
+        return self._launch.resolve(typed)
 
     def verify(self) -> None:
-        """Read and check the chosen files afresh."""
+        """Read and verify the chosen files. An error is shown in the widget, and is not raised."""
         self._set_case(None)
         self._verdict.say("Verifying…")
         with self._verdict.showing_errors():
             case = _with_progress_in(
                 self._progress,
-                lambda: Case(self._filled or self._chosen(), VerifyOptions(reuse=self._is_brief)),
+                lambda: Case(
+                    self._filled or self._chosen(), oag.VerifyOptions(reuse=self._is_brief)
+                ),
             )
-            self._verdict.html = integrity_html(
-                case._ledger.database, case.integrity, with_findings=False, is_brief=self._is_brief
-            )
+            self._verdict.html = case.html(findings=False, details=not self._is_brief)
             Desk._last_chosen = case.inputs
             self._set_case(case)
 
@@ -114,14 +112,14 @@ class Desk(widgets.VBox):  # type: ignore[misc]
             for show in self._followers:
                 show(case)
 
-    def _chosen(self) -> Inputs:
+    def _chosen(self) -> oag.Inputs:
         def paths(name: str) -> list[str]:
             return list(filter(None, map(self.path, self._paths[name].value.split(_SEPARATOR))))
 
-        # Relative again, so that `under` can tell the user's glob from the folder's own name.
+        # `under` needs relative paths, to escape glob characters in the home folder's name only.
         typed = [path.removeprefix(f"{self._home}{os.sep}") for path in paths("ledger")]
-        ledger = Inputs.model_construct(ledger=typed).under(self._home).ledger
-        return Inputs.gather(
+        ledger = oag.Inputs.model_construct(ledger=typed).under(self._home).ledger
+        return oag.Inputs.gather(
             ledger,
             paths("keys"),
             paths("seals"),
@@ -136,13 +134,13 @@ class Desk(widgets.VBox):  # type: ignore[misc]
             return
         with self._verdict.showing_errors():
             if not self._sample.value:
-                self._fill(Inputs.model_construct(ledger=[]))
+                self._fill(oag.Inputs.model_construct(ledger=[]))
                 self._choice_changed()
             else:
-                self._fill(Inputs.gather(self._sample.value))
+                self._fill(oag.Inputs.gather(self._sample.value))
                 self.verify()
 
-    def _fill(self, inputs: Inputs) -> None:
+    def _fill(self, inputs: oag.Inputs) -> None:
         self._is_filling = True
         for name, box in self._paths.items():
             value = getattr(inputs, name) or []
@@ -155,12 +153,14 @@ class Desk(widgets.VBox):  # type: ignore[misc]
         self._is_filling = False
 
     def _choice_changed(self) -> None:
-        """A verdict must never stand under the names of other files."""
+        """Close the case, so that its verdict is never shown under the names of other files."""
         if not self._is_filling:
             self._is_filling, self._sample.value, self._filled = True, "", None
             self._is_filling = False
             self._set_case(None)
-            self._verdict.say(f"Choose the files and press Verify. Paths start at {self._home}.")
+            self._verdict.say(
+                f"Choose the files and press Verify. Relative paths start at {self._home}."
+            )
 
     def _path_box(self, label: str, hint: str) -> Any:
         box = widgets.Combobox(
@@ -183,16 +183,16 @@ def _samples() -> dict[str, Path]:
     return {path.parent.name: path for path in sorted(folder.glob("*/case.toml"))}
 
 
-def _sample_of(inputs: Inputs, samples: dict[str, Path]) -> Path | str:
+def _sample_of(inputs: oag.Inputs, samples: dict[str, Path]) -> Path | str:
     for path in samples.values():
         with suppress(InputError):  # the user may have edited their copy
-            if Inputs.gather(path) == inputs:
+            if oag.Inputs.gather(path) == inputs:
                 return path
     return ""
 
 
 def _with_progress_in(output: Any, work: Callable[[], Case]) -> Case:
-    # An Output widget would swallow the error and print its traceback.
+    # In a `with` block, the Output widget would swallow an error and print its traceback.
     output.__enter__()
     try:
         return work()
@@ -202,7 +202,7 @@ def _with_progress_in(output: Any, work: Callable[[], Case]) -> Case:
 
 
 class Panel(widgets.VBox):  # type: ignore[misc]
-    """A part of a notebook that is built anew for each case on the desk."""
+    """A part of a notebook that is built again each time the desk opens a case."""
 
     def __init__(self, desk: Desk) -> None:
         super().__init__()
@@ -210,6 +210,7 @@ class Panel(widgets.VBox):  # type: ignore[misc]
         desk.follow(self._show)
 
     def build(self, case: Case) -> list[Any]:
+        """Return the widgets that show `case`."""
         raise NotImplementedError
 
     def _show(self, case: Case | None) -> None:

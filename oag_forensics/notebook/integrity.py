@@ -1,61 +1,67 @@
-"""From a finding, to the run's chain, to the raw event."""
+"""The auditor's first panel: from a finding to the run's chain, and from there to the raw line."""
 
 from typing import Any
 
 import ipywidgets as widgets
 import pandas as pd
 
+import oag_forensics as oag
 from oag_forensics._util.text import printable, shortened
 from oag_forensics.case import Case
 from oag_forensics.notebook.desk import Panel
 from oag_forensics.notebook.parts import GRID_ROWS, Grid, Html, labelled, on_change, row
-from oag_forensics.store.database import Row
-from oag_forensics.verify.chain import PAGE, chain_html, chain_of, record_html
 
-_FINDINGS = f"""
-select code, verdict, run_id as run, sequence as event, message, parse_filename(file) as file, line,
-       record as _record
-from findings where $1 = '' or code = $1 limit {GRID_ROWS}
-"""
-_WORST_RUNS = """
-select run_id, verdict from run_verdicts
-order by verdict = 'broken' desc, verdict = 'unproven' desc, run_id limit 500
-"""
+_LINKS_PER_PAGE = 60
+_RUNS_LISTED = 500
+_FINDING_COLUMNS = {
+    "code": "code",
+    "verdict": "verdict",
+    "run_id": "run",
+    "sequence": "event",
+    "message": "message",
+    "file": "file",
+    "line": "line",
+    "record": "_record",
+}
 
 
 class IntegrityPanel(Panel):
-    """The findings, and the chain of the chosen run."""
+    """Lists the findings, and draws the chain of the selected run."""
 
     def build(self, case: Case) -> list[Any]:
-        self._database = case._ledger.database
-        self._counts = case.integrity.finding_counts
-        self._links: list[Row] = []
+        self._case = case
+        self._chain = oag.Chain([])
         self._run_id: str | None = None
-        self._chosen: int | None = None
+        self._selected: int | None = None
 
-        kinds = {f"{code} ({count:,})": code for code, count in self._counts.items()}
-        self._kind = labelled(widgets.Dropdown(description="Show", options={"all": ""} | kinds))
+        counts = case.integrity.finding_counts
+        codes = {f"{code} ({count:,})": code for code, count in counts.items()}
+        self._code = labelled(widgets.Dropdown(description="Show", options={"all": ""} | codes))
         self._grid = Grid(self._open_finding)
-        worst = self._database.rows(_WORST_RUNS)
-        self._run = labelled(widgets.Dropdown(description="Run", options=_options(worst)))
+        runs = [
+            (f"{printable(shortened(run.run_id, 80))} ({run.verdict})", run.run_id)
+            for run in case.list_verdicts(limit=_RUNS_LISTED)
+        ]
+        self._run = labelled(widgets.Dropdown(description="Run", options=runs))
         self._typed = labelled(widgets.Text(description="or any run id", continuous_update=False))
         self._page = labelled(widgets.Dropdown(description="Events"))
-        self._chain, self._record = Html(lambda record: self._open_record(int(record))), Html()
+        self._picture, self._record = Html(lambda record: self._open_record(int(record))), Html()
 
-        on_change(self._kind, self._list_findings)
+        on_change(self._code, self._list_findings)
         on_change(self._run, self._open_listed_run)
         on_change(self._typed, lambda: self._open_run(self._typed.value.strip()))
         on_change(self._page, self._draw)
         self._list_findings()
         self._open_listed_run()
-        filters = [row(self._kind)] if len(kinds) > 1 else []
-        chooser = [row(self._run, self._typed, self._page)] if worst else []
-        return [*filters, self._grid, *chooser, self._chain, self._record]
+        filters = [row(self._code)] if len(codes) > 1 else []
+        chooser = [row(self._run, self._typed, self._page)] if runs else []
+        return [*filters, self._grid, *chooser, self._picture, self._record]
 
     def _list_findings(self) -> None:
-        code = self._kind.value
-        total = self._counts[code] if code else sum(self._counts.values())
-        self._grid.show(self._database.frame(_FINDINGS, [code]), "There are no findings.", total)
+        page = self._case.list_findings(self._code.value or None, limit=GRID_ROWS)
+        frame = page.frame()[list(_FINDING_COLUMNS)].rename(columns=_FINDING_COLUMNS)
+        frame["file"] = frame["file"].astype("string").str.replace(r".*[/\\]", "", regex=True)
+        self._grid.show(frame, "There are no findings.", page.total)
 
     def _open_finding(self, finding: pd.Series) -> None:
         self._open_run(None if pd.isna(finding["run"]) else finding["run"])
@@ -63,48 +69,42 @@ class IntegrityPanel(Panel):
             self._open_record(int(finding["_record"]))
 
     def _open_listed_run(self) -> None:
-        # The list is cleared when a run that it lacks is opened, and that run must stay open.
+        # Opening a run that the dropdown lacks clears the dropdown, which must not close that run.
         if self._run.value is not None:
             self._open_run(self._run.value)
 
     def _open_run(self, run_id: str | None) -> None:
         if run_id == self._run_id:
             return
-        self._run_id, self._chosen, self._record.html = run_id, None, ""
-        self._links = [] if run_id is None else chain_of(self._database, run_id)
+        self._run_id, self._selected, self._record.html = run_id, None, ""
+        self._chain = oag.Chain([]) if run_id is None else self._case.chain(run_id)
         self._run.value = run_id if run_id in dict(self._run.options).values() else None
-        pages = [self._links[start : start + PAGE] for start in range(0, len(self._links), PAGE)]
-        self._page.options = [(_page_label(links), page) for page, links in enumerate(pages)]
-        self._page.layout.display = None if len(pages) > 1 else "none"
-        faulty = (link["record"] for link in self._links if link["findings"])
+        starts = range(0, len(self._chain.links), _LINKS_PER_PAGE)
+        self._page.options = [(self._page_label(start), start) for start in starts]
+        self._page.layout.display = None if len(starts) > 1 else "none"
+        faulty = (link.record for link in self._chain.links if link.findings)
         if (first_fault := next(faulty, None)) is not None:
             self._open_record(first_fault)
         self._draw()
 
+    def _page_label(self, start: int) -> str:
+        links = self._chain.links[start : start + _LINKS_PER_PAGE]
+        mark = " ✕" if any(link.findings for link in links) else ""
+        return f"{links[0].sequence} to {links[-1].sequence}{mark}"
+
     def _open_record(self, record: int) -> None:
-        self._chosen = record
-        self._record.html = record_html(self._database, record)
-        for place, link in enumerate(self._links):
-            if link["record"] == record:
-                self._page.value = place // PAGE
+        self._selected = record
+        self._record.html = self._case.record(record).html()
+        for index, link in enumerate(self._chain.links):
+            if link.record == record:
+                self._page.value = index - index % _LINKS_PER_PAGE
         self._draw()
 
     def _draw(self) -> None:
-        if self._links:
-            self._chain.html = chain_html(self._links, self._page.value or 0, self._chosen)
+        if self._chain.links:
+            start = self._page.value or 0
+            self._picture.html = self._chain.html(start, start + _LINKS_PER_PAGE, self._selected)
         elif self._run_id:
-            self._chain.say(f"The ledger has no event of the run {self._run_id}.")
+            self._picture.say(f"The ledger has no event of the run {self._run_id}.")
         else:
-            self._chain.html = ""
-
-
-def _options(runs: list[Row]) -> list[tuple[str, str]]:
-    return [
-        (f"{printable(shortened(run['run_id'], 80))} ({run['verdict']})", run["run_id"])
-        for run in runs
-    ]
-
-
-def _page_label(links: list[Row]) -> str:
-    mark = " ✕" if any(link["findings"] for link in links) else ""
-    return f"{links[0]['sequence']} to {links[-1]['sequence']}{mark}"
+            self._picture.html = ""

@@ -19,7 +19,7 @@ from oag_forensics.errors import ForensicsError
 from oag_forensics.rendering.html import render
 
 GRID_ROWS = 2000
-# A whole digest would push text out of view.
+# Digests are shortened in tables, where a whole one would push other text out of view.
 _DIGEST = re.compile(r"(sha256:[0-9a-f]{12})[0-9a-f]{52}")
 SEND_PICKS = """
 function sendPicks(model, el) {
@@ -29,7 +29,7 @@ function sendPicks(model, el) {
     });
 }
 """
-_PAGE = """
+_HTML_WIDGET = """
 export default { render({ model, el }) {
     const draw = () => { el.innerHTML = model.get("html"); };
     model.on("change:html", draw);
@@ -42,7 +42,7 @@ export default { render({ model, el }) {
 class Html(anywidget.AnyWidget):
     """HTML from our templates. A click on an element with `data-pick` calls `on_pick`."""
 
-    _esm = SEND_PICKS + _PAGE
+    _esm = SEND_PICKS + _HTML_WIDGET
     html = traitlets.Unicode("").tag(sync=True)
 
     def __init__(self, on_pick: Callable[[str], object] | None = None) -> None:
@@ -56,7 +56,7 @@ class Html(anywidget.AnyWidget):
 
     @contextmanager
     def showing_errors(self) -> Iterator[None]:
-        """An error in a widget's callback would otherwise reach only Jupyter's log."""
+        """Show an error here. From a widget's callback it would reach only Jupyter's log."""
         try:
             yield
         except (ForensicsError, OSError) as error:
@@ -68,7 +68,7 @@ class Html(anywidget.AnyWidget):
 
 
 class Grid(widgets.VBox):  # type: ignore[misc]
-    """A table to sort and search. It says so when it holds only the first rows."""
+    """A table that the user can sort and search. It says when it shows only the first rows."""
 
     def __init__(self, on_pick: Callable[[pd.Series], object] | None = None) -> None:
         super().__init__()
@@ -78,7 +78,10 @@ class Grid(widgets.VBox):  # type: ignore[misc]
         self._table: ITable | None = None
 
     def show(self, frame: pd.DataFrame, empty: str, total: int | None = None) -> None:
-        """Columns whose names start with `_` are for `on_pick` alone."""
+        """Show `frame`, which holds the first of `total` rows, or the text `empty` if it has none.
+
+        Columns whose names start with `_` are hidden, but `on_pick` receives them.
+        """
         total = len(frame) if total is None else total
         self._frame = frame.head(GRID_ROWS)
         self._note.html = ""
@@ -95,7 +98,7 @@ class Grid(widgets.VBox):  # type: ignore[misc]
         self._table = ITable(
             shown,
             select="single" if self._on_pick else False,
-            maxBytes=0,  # its own cap drops rows without a word
+            maxBytes=0,  # otherwise itables drops rows in silence
             showIndex=False,
             show_dtypes=False,
             classes="display compact tex2jax_ignore mathjax_ignore",

@@ -1,4 +1,4 @@
-"""A question of the user's own, answered for whichever ledger is open."""
+"""A panel for the user's own SQL."""
 
 from typing import Any
 
@@ -11,6 +11,8 @@ from oag_forensics.notebook.parts import Grid
 
 
 class QueryPanel(Panel):
+    """Shows the result of `query`, as `Case.sql` gives it, for whichever ledger is open."""
+
     def __init__(self, desk: Desk, query: str) -> None:
         self._query = query
         super().__init__(desk)

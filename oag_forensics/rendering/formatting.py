@@ -6,7 +6,7 @@ from decimal import Decimal
 
 
 def dollars(amount: Decimal | float) -> str:
-    """Cents, or three significant figures for less than a dollar."""
+    """Whole dollars from $1,000, cents from $1, and three significant figures below that."""
     size = abs(float(amount))
     places = (
         0 if size >= 1000 else 2 if size >= 1 or size == 0 else 2 - math.floor(math.log10(size))
@@ -15,7 +15,7 @@ def dollars(amount: Decimal | float) -> str:
 
 
 def percent(share: float) -> str:
-    """Something rare is never rounded to none, nor nearly all to all."""
+    """Never rounds to 0% or 100%, because those would claim "never" or "always"."""
     if 0 < share < 0.001 or 0.999 < share < 1:
         return "under 0.1%" if share < 0.5 else "over 99.9%"
     return f"{share:.1%}" if 0 < share < 0.0995 or 0.99 < share < 1 else f"{share:.0%}"

@@ -11,12 +11,14 @@ if TYPE_CHECKING:
 
 
 def render(template: str, **values: Any) -> str:
+    """Fill in a template from the `templates` folder of any feature."""
     return _templates().get_template(template).render(values)
 
 
 @cache
 def _templates() -> "Environment":
-    from jinja2 import Environment, FileSystemLoader, StrictUndefined  # `verify` needs no HTML
+    # Imported late because it is slow to import, and most commands print only text.
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined  # noqa: PLC0415
 
     environment = Environment(
         loader=FileSystemLoader(sorted(Path(__file__).parent.parent.glob("*/templates"))),

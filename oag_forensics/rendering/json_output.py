@@ -1,4 +1,4 @@
-"""Results as JSON. It is ASCII, so that ledger text is as safe on a terminal as in a pipe."""
+"""Results as JSON. The output is pure ASCII, so ledger text cannot send codes to a terminal."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -10,9 +10,9 @@ from oag_forensics.ledger.times import format_time
 
 
 def json_pieces(data: Mapping[str, object]) -> Iterator[str]:
-    """One JSON object. A value that is an iterator becomes an array, never whole in memory."""
-    for place, (name, value) in enumerate(data.items()):
-        yield f"{',' if place else '{'}\n{_dumps(name)}: "
+    """One JSON object, piece by piece. An iterator is streamed as an array, to save memory."""
+    for index, (name, value) in enumerate(data.items()):
+        yield f"{',' if index else '{'}\n{_dumps(name)}: "
         if isinstance(value, Iterator):
             yield "["
             separator = ""

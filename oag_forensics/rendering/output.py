@@ -1,4 +1,4 @@
-"""Where a report goes. It appears whole or not at all, and replaces nothing of the user's."""
+"""Writes a report so that it appears whole or not at all, and never replaces a user's file."""
 
 import shutil
 import tempfile
@@ -15,7 +15,10 @@ _OUR_PAGE = b'<meta name="generator" content="oag-forensics">'
 
 
 def checked_output(inputs: Inputs, to: StrPath, *suffixes: str) -> Path:
-    """Only a page of ours is replaced: a workbook may hold an auditor's dispositions."""
+    """The path to write a report to. Raises `InputError` if it must not be written there.
+
+    Only an HTML page that we generated may be replaced. A workbook may hold an auditor's notes.
+    """
     path = inputs.output_path(to)
     if path.suffix.lower() not in suffixes:
         raise InputError(f"{path} must end in {' or '.join(suffixes)}")
@@ -24,18 +27,20 @@ def checked_output(inputs: Inputs, to: StrPath, *suffixes: str) -> Path:
     if path.exists():
         with path.open("rb") as file:
             if _OUR_PAGE not in file.read(300):
-                raise InputError(f"{path} exists already and is never overwritten")
+                raise InputError(
+                    f"{path} exists already and will not be overwritten; choose another name"
+                )
     return path
 
 
 @contextmanager
 def writing(path: Path) -> Iterator[BinaryIO]:
     try:
-        # Composed in a file with no name, so that a kill on the way leaves nothing.
-        with tempfile.TemporaryFile(dir=path.parent) as composed:
-            yield composed
-            composed.seek(0)
+        # The draft has no name, so nothing is left behind if the process is killed.
+        with tempfile.TemporaryFile(dir=path.parent) as draft:
+            yield draft
+            draft.seek(0)
             with replacing(path) as file:
-                shutil.copyfileobj(composed, file)
+                shutil.copyfileobj(draft, file)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None

@@ -1,4 +1,4 @@
-"""Progress, in a terminal and in a notebook."""
+"""The progress bar of a verification, in a terminal or a notebook."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,13 +9,13 @@ OnProgress = Callable[[int, int], object]  # takes the bytes done and the bytes 
 
 @contextmanager
 def progress_bar(is_wanted: bool) -> Iterator[OnProgress]:
-    """A bar on a terminal or in a notebook, once there is more than one chunk to wait for."""
+    """The bar appears only if the first report of progress leaves work still to do."""
     bar: Any = None
 
     def advance(done: int, total: int) -> None:
         nonlocal bar
         if bar is None and is_wanted and done < total:
-            from tqdm.auto import tqdm
+            from tqdm.auto import tqdm  # noqa: PLC0415 (slow to import)
 
             bar = tqdm(
                 desc="Verifying", total=total, unit="B", unit_scale=True, leave=False, disable=None

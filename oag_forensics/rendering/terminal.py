@@ -1,4 +1,4 @@
-"""Results for a terminal. Every line is made printable, since ledger text reaches many."""
+"""Results for a terminal. Control characters are escaped, because lines quote ledger text."""
 
 from collections.abc import Container, Iterable, Iterator, Sequence
 
@@ -10,16 +10,17 @@ def as_text(lines: Iterable[str]) -> str:
 
 
 def aligned(rows: Sequence[Sequence[str]], to_the_right: Container[int] = ()) -> Iterator[str]:
-    """Cells padded into columns. `to_the_right` holds the places of those with numbers."""
+    """Pad cells into columns. The columns whose indexes are in `to_the_right` align right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         cells = (
-            (cell.rjust if place in to_the_right else cell.ljust)(widths[place])
-            for place, cell in enumerate(row)
+            (cell.rjust if index in to_the_right else cell.ljust)(widths[index])
+            for index, cell in enumerate(row)
         )
         yield "  ".join(cells).rstrip()
 
 
 def section(title: str, lines: Iterable[str]) -> list[str]:
+    """A blank line, the title and the lines, or nothing if there are no lines."""
     body = list(lines)
     return ["", title, *body] if body else []

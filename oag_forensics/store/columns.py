@@ -1,4 +1,7 @@
-"""An event's known fields as typed columns. A field of the wrong type reads as missing."""
+"""Turns the known fields of events into typed columns. A value of the wrong type becomes null.
+
+This is done in Python because DuckDB's own casts would accept the text "17" as the number 17.
+"""
 
 import re
 from array import array
@@ -15,16 +18,16 @@ from oag_forensics.ledger.events import FIELD_KINDS, MODELS, MONEY_PATTERN, Even
 from oag_forensics.ledger.signed import MAX_SEQUENCE, Fields
 from oag_forensics.ledger.times import TIME_PATTERN, parse_time
 
-_FIRST, _LAST = -62_135_596_800 * 10**6, 253_402_300_799 * 10**6  # the years 1 to 9999, in UTC
+_EARLIEST, _LATEST = -62_135_596_800 * 10**6, 253_402_300_799 * 10**6  # the years 1 and 9999
 # Arrow reads times far faster than Python does, but differs on leap seconds and extreme years.
 _ORDINARY_TIME = re.compile(rf"(?=(?:19|2[01]).{{15}}[0-5]){TIME_PATTERN}")
 _UTC = DataType.timestamp("us", tz="+00:00")
 _MONEY = re.compile(MONEY_PATTERN)
-_MOST_MONEY = 10**15
+_MAX_MONEY = 10**15
 
 
 def _as_signed(value: Any) -> Any:
-    """17.0 is signed as 17."""
+    """The value as its signature covers it. Canonical JSON writes 17.0 as 17, for example."""
     return orjson.loads(encode(value))
 
 
@@ -48,7 +51,7 @@ def _number(value: Any) -> float | None:
 
 def _money(value: Any) -> str | None:
     text = value if type(value) is str else _json(value)
-    is_money = _MONEY.fullmatch(text) and abs(float(text)) < _MOST_MONEY
+    is_money = _MONEY.fullmatch(text) and abs(float(text)) < _MAX_MONEY
     return f"{Decimal(text) if float(text) else 0:.12f}" if is_money else None
 
 
@@ -56,9 +59,7 @@ def _time(value: Any) -> int | None:
     if (moment := parse_time(value)) is None:
         return None
     microseconds = round(moment.timestamp() * 1e6)
-    return (
-        microseconds if _FIRST <= microseconds <= _LAST else max(_FIRST, min(microseconds, _LAST))
-    )
+    return max(_EARLIEST, min(microseconds, _LATEST))
 
 
 def _names(value: Any) -> str | None:
@@ -71,9 +72,9 @@ def _digests(value: Any) -> str | None:
 
 class _Column(NamedTuple):
     stored_as: DataType
-    as_is: type | None  # values of this type need no reading
-    read: Callable[[Any], Any]  # for the others; None if the type is wrong
-    sql: str = "{}"  # from what is stored to the column's own type
+    as_is: type | None  # values of this type are stored unchanged
+    read: Callable[[Any], Any]  # converts any other value, or returns None if its type is wrong
+    sql: str = "{}"  # converts the stored value to the column's SQL type
 
 
 _TEXT = DataType.string()
@@ -91,7 +92,7 @@ _COLUMNS = {
 }
 
 
-class _Alike(NamedTuple):
+class _Group(NamedTuple):
     """Events that have the same fields in the same order."""
 
     rows: list[int]
@@ -102,11 +103,11 @@ class _Field(NamedTuple):
     """The values that events have for one field. Most events do not have most fields."""
 
     values: list[Any]  # values[0] is None, and is shared by every event that lacks the field
-    places: "array[int]"  # for each event in grouped order, the place of its value
+    indexes: "array[int]"  # the index into `values` of each event, with events in group order
 
 
 class TypedColumns:
-    """A column `_NAME` for each known field, and `invalid_fields`.
+    """Builds a column `_NAME` for each known field, and the column `invalid_fields`.
 
     Events are grouped by the fields that they have. Whole columns can then be cut out of a group
     at once, which is quicker than looking at each value in Python.
@@ -114,7 +115,7 @@ class TypedColumns:
 
     def __init__(self, rows: int) -> None:
         self._size = rows
-        self._groups: dict[tuple[str, ...], _Alike] = defaultdict(lambda: _Alike([], []))
+        self._groups: dict[tuple[str, ...], _Group] = defaultdict(lambda: _Group([], []))
 
     def fill(self, first_row: int, events: Iterable[Fields]) -> None:
         groups = self._groups
@@ -124,28 +125,28 @@ class TypedColumns:
             values += event.values()
 
     def arrays(self) -> dict[str, Array]:
-        # Place 0 in grouped order stands for the rows that hold no event.
+        # Events are numbered from 1, group by group. Position 0 stands for a line with no event.
         zeros, counting = array("i", [0]) * (self._size + 1), array("i", range(self._size + 1))
         fields = {name: _Field([None], zeros[:]) for name in FIELD_KINDS}
-        grouped_place, start = zeros[:], 1
+        position_of_row, start = zeros[:], 1
         invalid: dict[int, list[str]] = defaultdict(list)
         for names, group in self._groups.items():
             count = len(group.rows)
-            for place, row in enumerate(group.rows, start):
-                grouped_place[row] = place
+            for position, row in enumerate(group.rows, start):
+                position_of_row[row] = position
             for name, values in _known_columns(names, group, invalid):
-                known, places = fields[name]
-                places[start : start + count] = counting[len(known) : len(known) + count]
+                known, indexes = fields[name]
+                indexes[start : start + count] = counting[len(known) : len(known) + count]
                 known += values
             start += count
 
-        # Cut to size only now, because Arrow refuses an empty buffer.
-        in_row_order = Array.from_buffer(grouped_place).slice(0, self._size)
+        # The buffer has one spare element until here, because Arrow refuses an empty buffer.
+        in_row_order = Array.from_buffer(position_of_row).slice(0, self._size)
         typed = {
             f"_{name}": Array(values, _COLUMNS[FIELD_KINDS[name]].stored_as).take(
-                Array.from_buffer(places).take(in_row_order)
+                Array.from_buffer(indexes).take(in_row_order)
             )
-            for name, (values, places) in fields.items()
+            for name, (values, indexes) in fields.items()
         }
         listed: list[str | None] = [None] * self._size
         for row, invalid_names in invalid.items():
@@ -154,9 +155,9 @@ class TypedColumns:
 
 
 def _known_columns(
-    names: tuple[str, ...], group: _Alike, invalid: dict[int, list[str]]
+    names: tuple[str, ...], group: _Group, invalid: dict[int, list[str]]
 ) -> Iterator[tuple[str, list[Any]]]:
-    """The typed values of each known field. Those of a wrong type are noted in `invalid`."""
+    """The typed values of each known field. A field of the wrong type is added to `invalid`."""
     for offset, name in enumerate(names):
         if name not in FIELD_KINDS:
             continue
@@ -165,7 +166,7 @@ def _known_columns(
         if typed is not given and None in typed:
             types = group.values[names.index("type") :: len(names)]
             for row, kind, before, after in zip(group.rows, types, given, typed, strict=True):
-                # On another type of event the name is an unknown field, free to hold anything.
+                # An event type that does not define this field may use the name for anything.
                 is_wrong = after is None and before is not None
                 if is_wrong and name in MODELS.get(kind, Event).model_fields:
                     invalid[row].append(name)
@@ -183,7 +184,7 @@ def _typed(values: list[Any], kind: Kind) -> list[Any]:
 
 
 def select_list() -> str:
-    """The SQL that gives those columns their own names and types."""
+    """The SQL select list that gives each `_NAME` column its field's name and SQL type."""
     typed = (
         f'{_COLUMNS[kind].sql.format(f"_{name}")} as "{name}"' for name, kind in FIELD_KINDS.items()
     )

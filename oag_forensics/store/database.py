@@ -1,4 +1,4 @@
-"""A private DuckDB database, with a scratch folder that goes when it does."""
+"""A private DuckDB database, and a scratch folder that is removed when it closes."""
 
 import os
 import threading
@@ -27,7 +27,7 @@ _SETTINGS: dict[str, Any] = {
     "autoload_known_extensions": False,
     "allow_persistent_secrets": False,  # CREATE SECRET would write a file
     "python_enable_replacements": False,  # a table name must never find a local variable
-    "enable_external_file_cache": False,  # the operating system has the parts already
+    "enable_external_file_cache": False,  # the operating system already caches our files
     "memory_limit": "2GB",  # past this DuckDB spills to the scratch folder
     "threads": min(os.cpu_count() or 1, 8),  # each thread needs its share of that memory
 }
@@ -40,7 +40,7 @@ end;
 create macro utc(moment) as strftime(moment, '%Y-%m-%d %H:%M:%S UTC');
 """
 # Settings are shared by every connection, and even a SELECT can call a function that changes one.
-# The exceptions switch the log in memory on and off, which shows the files that a control reads.
+# Only logging stays changeable, because the audit uses the log to see which files a control reads.
 _LOCK_SETTINGS = """
 set allowed_configs = ['enable_logging', 'enabled_log_types', 'logging_level', 'logging_mode'];
 set lock_configuration = true;
@@ -53,11 +53,13 @@ def script(package: str, name: str) -> str:
 
 
 def literal(text: object) -> str:
-    """For the few places, such as a view's source, where DuckDB takes no parameter."""
+    """Quote text for the few places where DuckDB takes no parameter, such as in a view."""
     return "'" + str(text).replace("'", "''") + "'"
 
 
 class Database:
+    """One case's database. Its methods are safe to call from several threads."""
+
     def __init__(self) -> None:
         scratch = Scratch()
         self.scratch = scratch.path
@@ -71,7 +73,7 @@ class Database:
     def exclusive(self) -> Iterator[duckdb.DuckDBPyConnection]:
         with self._lock:
             if not self.close.alive:
-                raise InputError("this case is closed")
+                raise InputError("this case is closed; load the ledger again")
             yield self._connection
 
     def run(self, sql: str, parameters: Parameters = None) -> None:
@@ -95,14 +97,15 @@ class Database:
         return value
 
     def create(self, table: str, columns: Mapping[str, str], rows: Sequence[object]) -> None:
-        """Make a table of Python rows. One JSON parameter is far faster than one for each value."""
+        """Create a table from Python rows. `columns` maps each name to its SQL type."""
+        # One JSON parameter is far faster than one parameter for each value.
         self.run(
             f"create or replace table {table} as select unnest(from_json(?, ?), max_depth := 2)",
             [orjson.dumps(rows, default=str).decode(), orjson.dumps([columns]).decode()],
         )
 
     def frame(self, sql: str, parameters: Parameters = None) -> "pd.DataFrame":
-        from oag_forensics.store.frames import to_frame  # pandas takes a second to import
+        from oag_forensics.store.frames import to_frame  # noqa: PLC0415 (pandas is slow to import)
 
         with self.exclusive() as connection:
             return to_frame(connection.sql(sql, params=parameters))

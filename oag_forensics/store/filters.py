@@ -16,17 +16,17 @@ Names = str | Iterable[str] | None
 
 @dataclass(frozen=True)
 class Period:
-    """From `start` up to but not including `end`. Either may be open."""
+    """From `start` up to but not including `end`. None means no bound on that side."""
 
     start: datetime | None = None
     end: datetime | None = None
 
     @classmethod
     def of(cls, since: When, until: When) -> Self:
-        """A date means that whole day, at both ends. A time with no offset is UTC."""
+        """A date includes that whole day, in `until` too. A time with no offset is UTC."""
         period = cls(_moment(since, "since", 0), _moment(until, "until", 1))
         if period.start and period.end and period.start >= period.end:
-            raise InputError("the period is empty: it does not start before it ends")
+            raise InputError("the period is empty: `since` must be earlier than `until`")
         return period
 
     def __bool__(self) -> bool:
@@ -80,7 +80,10 @@ def as_names(given: Names) -> list[str]:
 
 
 def known_names(database: Database, given: Names, noun: str, column: str, table: str) -> list[str]:
-    """A filter on a name that the ledger lacks would give a clean result on nothing."""
+    """The given names as a list. Raises `InputError` for one that `table.column` lacks.
+
+    A filter on a misspelt name would otherwise select nothing, and look like a clean result.
+    """
     names = as_names(given)
     absent = f"select unnest(?::text[]) as name except select {column} from {table}"
     for row in database.rows(absent, [names]) if names else ():

@@ -17,13 +17,13 @@ def to_frame(result: duckdb.DuckDBPyRelation | None) -> pd.DataFrame:
     columns = (f"#{n}::varchar" if kind in _EXACT else f"#{n}" for n, kind in enumerate(kinds, 1))
     has_exact = any(kind in _EXACT for kind in kinds)
     frame: pd.DataFrame = (result.project(", ".join(columns)) if has_exact else result).df()
-    for place, kind in enumerate(kinds):
+    for index, kind in enumerate(kinds):
         if kind in _EXACT:
-            frame.isetitem(place, _exact(frame.iloc[:, place], kind))
+            frame.isetitem(index, _exact_values(frame.iloc[:, index], kind))
     return frame.set_axis(result.columns, axis="columns")
 
 
-def _exact(texts: pd.Series, kind: str) -> Any:
+def _exact_values(texts: pd.Series, kind: str) -> Any:
     if kind == "decimal":
         return pd.array([None if pd.isna(text) else _decimal(text) for text in texts], dtype=object)
     numbers = [None if pd.isna(text) else int(text) for text in texts]

@@ -1,4 +1,4 @@
-"""Hiding a ledger's credentials in what we compose."""
+"""Hides a ledger's credentials in everything that is shown or exported."""
 
 import re
 from collections import defaultdict
@@ -12,37 +12,38 @@ from oag_forensics.store.database import Row
 if TYPE_CHECKING:
     import pandas as pd
 
-_SHORTEST_TO_SEEK, _UNMISTAKABLE = 4, 8
+_MIN_LENGTH = 4  # a shorter secret is too common a string to search for
+_MIN_LENGTH_INSIDE_A_WORD = 8
 _WITHIN_A_WORD = re.compile("[A-Za-z0-9]")
-# These hold only words of ours. Every other column is masked, so a new one cannot leak.
+# These columns hold only our own fixed words. All others are masked, so a new one cannot leak.
 _OWN_COLUMNS = frozenset(
-    ("code", "findings", "guard", "lane", "outcome", "related_by", "verdict"),
+    ("code", "findings", "guard", "lane", "outcome", "related_by", "status", "verdict"),
 )
 
 
 class Mask:
-    """Hides what looks like a credential, and each one that was found wherever else it stands."""
+    """Hides text that looks like a credential, and every copy of the known `secrets`."""
 
     def __init__(self, secrets: Collection[str] = ()) -> None:
-        # One that has a shape of its own is found again by that shape.
-        shapeless = {s for s in secrets if len(s) >= _SHORTEST_TO_SEEK and redact(s) != REDACTED}
-        self._known = _Secrets(shapeless) if shapeless else None
+        # A secret with a recognisable pattern, such as an API key, needs no search of its own.
+        no_pattern = {s for s in secrets if len(s) >= _MIN_LENGTH and redact(s) != REDACTED}
+        self._known = _Secrets(no_pattern) if no_pattern else None
         self._hide_text = lru_cache(maxsize=4096)(self._hide)  # rows repeat their texts
 
     def __call__(self, value: Any) -> Any:
-        """Text or JSON data that came from the ledger, its keys included."""
+        """Mask text or JSON data from the ledger, including the keys of objects."""
         return self._hide_text(value) if isinstance(value, str) else self._hide(value)
 
     @property
     def knows_secrets(self) -> bool:
-        """Whether it hides any text that has not the shape of a credential."""
+        """Whether it hides any secret that no pattern would recognise, such as a password."""
         return self._known is not None
 
     def knows_a_secret_in(self, value: Any) -> bool:
         return self._known is not None and self._hide(value) != redact(value)
 
     def row(self, row: Row) -> Row:
-        """A row of ours. A password such as "code" must not change its keys or our own words."""
+        """Mask a query's row, but not its column names: a password could be the word "code"."""
         return {name: value if name in _OWN_COLUMNS else self(value) for name, value in row.items()}
 
     def frame(self, frame: "pd.DataFrame") -> "pd.DataFrame":
@@ -56,23 +57,27 @@ class Mask:
 
 
 class _Secrets:
-    """Finds them by their first characters, so a search takes no longer for many than for few."""
+    """Finds secrets by their first characters, so that many take no longer than a few."""
 
     def __init__(self, secrets: set[str]) -> None:
         self._secrets = secrets
         self._lengths: dict[str, set[int]] = defaultdict(set)
         for secret in secrets:
-            self._lengths[secret[:_SHORTEST_TO_SEEK]].add(len(secret))
-        places = ("".join(set(characters)) for characters in zip(*self._lengths, strict=True))
-        self._may_start = re.compile(f"(?=({''.join(f'[{re.escape(p)}]' for p in places)}))")
+            self._lengths[secret[:_MIN_LENGTH]].add(len(secret))
+        characters_at = (
+            "".join(set(characters)) for characters in zip(*self._lengths, strict=True)
+        )
+        prefix = "".join(f"[{re.escape(characters)}]" for characters in characters_at)
+        self._may_start = re.compile(f"(?=({prefix}))")
 
     def places_in(self, text: str) -> Iterator[Span]:
         for found in self._may_start.finditer(text):
             for length in self._lengths.get(found[1], ()):
                 start, end = found.start(), found.start() + length
                 is_secret = end <= len(text) and text[start:end] in self._secrets
-                # A short one only as a word of its own: "1234" must not be cut out of every digest.
-                if is_secret and (length >= _UNMISTAKABLE or _stands_alone(text, start, end)):
+                # A short secret must be a whole word, or "1234" would be cut out of many digests.
+                is_long = length >= _MIN_LENGTH_INSIDE_A_WORD
+                if is_secret and (is_long or _stands_alone(text, start, end)):
                     yield start, end
 
 

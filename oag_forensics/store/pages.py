@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from oag_forensics.errors import InputError
+from oag_forensics.rendering.terminal import as_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,14 +40,14 @@ class Page(Generic[RowType]):
 
     def frame(self) -> "pd.DataFrame":
         """The rows of this page as a pandas frame."""
-        import pandas as pd
+        import pandas as pd  # noqa: PLC0415 (slow to import)
 
         columns = [field.name for field in fields(self.row_type)]
         # Objects first, because pandas would turn a column of integers with gaps into floats.
         return pd.DataFrame(map(vars, self.rows), columns=columns, dtype=object).convert_dtypes()
 
     def __repr__(self) -> str:
-        return f"{self._caption}\n{self.frame()!r}"
+        return as_text([self._caption, *repr(self.frame()).splitlines()])
 
     def _repr_html_(self) -> str:
         return f"<p>{self._caption}</p>{self.frame().to_html(index=False, max_rows=60)}"

@@ -1,4 +1,4 @@
-"""The people behind the names that a ledger's actors are written with."""
+"""Matches the different spellings of an actor's name to one person."""
 
 from oag_forensics.ledger.people import person_key
 from oag_forensics.store.database import Database
@@ -7,7 +7,7 @@ _COLUMNS = {"actor": "text", "person_key": "text", "person": "text"}
 
 
 def create_people(database: Database) -> None:
-    """Fill `people`. Each spelling of a name has the same `person`, which is one of them.
+    """Create `people`, which maps every spelling of a name (`actor`) to one of them (`person`).
 
     The keys are made in Python, because DuckDB's `lower` would disagree with the runtime on names
     such as Strauß.

@@ -1,4 +1,4 @@
-"""The policies as tables. `policy` is a policy's place in the list that the user gave."""
+"""The policies as tables. The column `policy` is the index in the list that the user gave."""
 
 from oag_forensics.ledger.people import person_key
 from oag_forensics.policy import Policy
@@ -46,7 +46,7 @@ _COLUMNS = {
 def create_policies(database: Database, policies: list[Policy]) -> None:
     each = [_rows(policy) for policy in policies]
     for table, columns in _COLUMNS.items():
-        rows = [row | {"policy": place} for place, rows in enumerate(each) for row in rows[table]]
+        rows = [row | {"policy": index} for index, rows in enumerate(each) for row in rows[table]]
         database.create(table, {"policy": "integer"} | columns, rows)
 
 

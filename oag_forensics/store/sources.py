@@ -1,9 +1,9 @@
-"""What each source of runs records.
+"""Which kinds of facts each source of runs records: native ledgers, traces and receipts.
 
-That a run holds no approval means something only if its source records approvals. A control names
-the record that its result `assumes`, and the audit counts the item as untestable where the run's
-source lacks that record. So a run that claims to come from traces can make an audit incomplete,
-but never clean.
+A missing approval is evidence only if the run's source would have recorded one. So a control names,
+in its column `assumes`, the kind of fact that it relies on. If the run's source does not record
+that kind, the audit counts the item as untestable. A run that falsely claims to come from traces
+can therefore make an audit incomplete, but never clean.
 """
 
 from oag_forensics.store.database import literal

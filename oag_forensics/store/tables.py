@@ -7,7 +7,7 @@ from itertools import count
 
 from oag_forensics.policy import Policy
 from oag_forensics.store.columns import select_list
-from oag_forensics.store.credentials import find_all
+from oag_forensics.store.credential_search import find_credentials_in
 from oag_forensics.store.database import Database, Parameters, script
 from oag_forensics.store.failures import create_failures
 from oag_forensics.store.masking import Mask
@@ -18,7 +18,7 @@ from oag_forensics.store.sources import RECORDS_MACRO
 
 
 class Tables:
-    """Each property returns the database, with those tables and all that they rest on."""
+    """Each property builds its tables and those that they need, and returns the database."""
 
     def __init__(self, database: Database, policies: list[Policy]) -> None:
         self.database, self.policies = database, policies
@@ -28,7 +28,7 @@ class Tables:
 
     @property
     def events(self) -> Database:
-        """`events` and `runs`, and the definitions of a source, an action and an attempt."""
+        """Builds `events` and `runs`, and the macros that define an action and an attempt."""
 
         def build(database: Database) -> None:
             database.run(script(__package__, "events").format(fields=select_list()))
@@ -39,7 +39,7 @@ class Tables:
 
     @property
     def trusted(self) -> Database:
-        """The policies as tables, `trusted_runs`, `deliveries`, `people` and actions' events."""
+        """Builds the policy tables, `people`, and the tables of `trusted.sql`."""
 
         def build(_: Database) -> None:
             create_policies(self.events, self.policies)
@@ -50,13 +50,13 @@ class Tables:
 
     @property
     def failures(self) -> Database:
-        """`failures`: each failed call, gate and run, with its incident signature."""
+        """Builds `failures`: each failed call, gate and run, with its incident signature."""
         return self.once("failures", lambda _: create_failures(self.events))
 
     @cached_property
     def mask(self) -> Mask:
-        """Hides the credentials that the ledger holds. Also builds `credentials`."""
-        return find_all(self.database)
+        """Builds `credentials`, and returns the mask that hides them."""
+        return find_credentials_in(self.database)
 
     def page(
         self,
@@ -84,6 +84,7 @@ class Tables:
         return Page(row_type, [row_type(**self.mask.row(row)) for row in rows], total, offset)
 
     def once(self, name: str, build: Callable[[Database], object]) -> Database:
+        """Call `build` unless a group of tables with this name has been built already."""
         with self.database.exclusive():
             if name not in self._built:
                 build(self.database)
@@ -91,8 +92,9 @@ class Tables:
         return self.database
 
     def schema_for(self, owner: object, kind: str) -> str:
-        """A new schema. Those whose owners are gone are dropped now: a finalizer could run in the
-        middle of another query."""
+        """Create a schema for the tables of one result, and return its name."""
+        # Schemas whose owners were garbage-collected are dropped here rather than in a finalizer,
+        # because a finalizer could run in the middle of another query.
         with self.database.exclusive():
             for name in [name for name, held in self._owners.items() if held() is None]:
                 self.database.run(f"drop schema if exists {name} cascade")

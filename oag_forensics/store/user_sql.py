@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 _CATALOG = "user_tables"
 _ALLOWED = ("SELECT", "CREATE", "MULTI")  # DuckDB turns a PIVOT into several statements
 # This function runs its argument on a new connection, outside the user's transaction.
-_RUNS_ELSEWHERE = "json_execute_serialized_sql"
-_HIDING_THE_EVIDENCE = f"""
+_ESCAPES_TRANSACTION = "json_execute_serialized_sql"
+_SHADOWING_TABLES = f"""
 select table_name from system.information_schema.tables
 where table_catalog <> '{EVIDENCE_CATALOG}'
   and system.main.lower(table_name) in ('events', 'runs', 'findings')
@@ -38,8 +38,8 @@ class UserSql:
         self._connection.execute(f"set search_path = '{_CATALOG}.main,{EVIDENCE_CATALOG}.main'")
 
     def frame(self, sql: str, parameters: Parameters) -> "pd.DataFrame":
-        """The result of the last statement, which is the one that takes the parameters."""
-        from oag_forensics.store.frames import to_frame  # pandas takes a second to import
+        """Run each statement and return the last one's result. Only that one takes parameters."""
+        from oag_forensics.store.frames import to_frame  # noqa: PLC0415 (pandas is slow to import)
 
         with self._database.exclusive():
             statements = self._connection.extract_statements(sql)
@@ -54,13 +54,14 @@ class UserSql:
 
     @contextmanager
     def _writing_only_own_tables(self) -> Iterator[None]:
-        # This changes nothing, but it counts as a write, so every other catalog is now read-only.
+        # Creating a schema that exists changes nothing, but it counts as a write to the user's
+        # catalog. For the rest of the transaction, DuckDB refuses to write to any other.
         self._connection.execute(f"begin; create schema if not exists {_CATALOG}.main")
         try:
             yield
-            if hiding := self._connection.execute(_HIDING_THE_EVIDENCE).fetchone():
+            if shadowing := self._connection.execute(_SHADOWING_TABLES).fetchone():
                 raise InputError(
-                    f"SQL here only reads the evidence, and {hiding[0]} is one of its tables;"
+                    f"SQL here only reads the evidence, and {shadowing[0]} is one of its tables;"
                     " give your own table another name"
                 )
         except BaseException as error:
@@ -75,10 +76,10 @@ class UserSql:
             statement = self._explained(statement.query)
         if statement.type.name not in _ALLOWED:
             raise _refusal(statement.type.name)
-        if _RUNS_ELSEWHERE in statement.query.lower():
-            raise _refusal(_RUNS_ELSEWHERE)
-        # A COPY can also stand in a WITH clause. Misspelling the word makes that a syntax error,
-        # and leaves a column, a comment or a string of that name as valid as it was.
+        if _ESCAPES_TRANSACTION in statement.query.lower():
+            raise _refusal(_ESCAPES_TRANSACTION)
+        # A COPY statement can hide in a WITH clause. To find one, parse the query again with the
+        # word misspelt. That breaks the keyword, but not a column, comment or string named "copy".
         try:
             self._connection.extract_statements(re.sub("(?i)copy", "copy_", statement.query))
         except duckdb.ParserException:

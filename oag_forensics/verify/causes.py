@@ -1,14 +1,18 @@
-"""Findings as people read them: a key or seal that affects many runs is one cause."""
+"""Groups findings by cause, so that one bad key or seal is not listed once for each run."""
 
 _SHARED_CODES = ("key_not_valid", "unknown_key", "misdated_seal")
 
 
 def by_cause(table: str, restriction: str = "", most_characters: int | None = None) -> str:
-    """A query for the findings of `table`, where those that share a cause are one row.
+    """A query for the findings of `table`, in which findings that share a cause become one row.
 
-    Such a row has no place of its own. It has `runs`, which lists each run with its first affected
-    event, and `run_count`. A list longer than about `most_characters` goes on in another row.
-    `position` gives the order of the rows. `restriction` is a join or a where clause on `table`.
+    A grouped row has no run, event, file or line. Instead, `runs` lists each affected run with its
+    first affected event, and `run_count` counts them. Order the rows by the column `position`.
+
+    Args:
+        table: A table of findings or of exceptions.
+        restriction: A join or a where clause that selects some of them.
+        most_characters: If `runs` would be longer than about this, it continues in another row.
     """
     part = (
         f"sum(length(run) + 2) over (cause order by position) // {most_characters}"

@@ -1,76 +1,151 @@
-"""A run's chain as a picture, and one record in full."""
+"""A run's hash chain, link by link, and one line of the ledger in full."""
 
 from collections import defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import orjson
 
+from oag_forensics.errors import InputError
 from oag_forensics.rendering.html import render
-from oag_forensics.store.database import Database, Row
-from oag_forensics.verify.findings import VERDICT_OF
+from oag_forensics.store.tables import Tables
+from oag_forensics.verify.findings import VERDICT_OF, Verdict
+from oag_forensics.verify.lists import Finding
 
-PAGE = 60
-_LONGEST_TEXT = 20_000
-# These concern the link into an event, or what should follow it, rather than the event itself.
-_BEFORE = {"broken_link": "link broken", "missing_events": "missing", "extract": "left out"}
-_AFTER = {"truncated": "cut here", "open_run": "no ending"}
-
-
-def chain_of(database: Database, run_id: str) -> list[Row]:
-    """The run's records in order, each with its findings. Rejected lines that name it are there."""
-    found = defaultdict(list)
-    for finding in database.rows("from findings where run_id = ?", [run_id]):
-        found[finding["record"]].append(finding)
-    links = database.rows(
-        """
-        select id as record, sequence, type, digest, previous_digest, status
-        from chain where run_id = $1
-        union all
-        select id, sequence, 'not an event', null, null, status from parts
-        where run_id = $1 and is_rejected(status)
-        order by sequence, record
-        """,
-        [run_id],
-    )
-    return [link | {"findings": found.get(link["record"], [])} for link in links]
+_LINKS = """
+select id as record, sequence, type, digest, previous_digest, status from chain where run_id = $1
+union all
+select id, sequence, 'not an event', null, null, status from parts
+where run_id = $1 and is_rejected(status)
+order by sequence, record
+"""
+_RECORD = """
+select file, line, run_id, sequence, type, digest, signer, body, decode(raw) as raw,
+       coalesce(restated.status, parts.status) as status
+from parts left join restated using (id) where id = ?
+"""
+# These findings are about a gap before or after an event, so they are drawn beside it.
+_GAP_BEFORE = {"broken_link": "link broken", "missing_events": "missing", "extract": "left out"}
+_GAP_AFTER = {"truncated": "cut here", "open_run": "no ending"}
+_MOST_LINKS_DRAWN = 200
 
 
-def chain_html(links: list[Row], page: int, chosen: int | None) -> str:
-    shown = [_marked(link) for link in links[page * PAGE : (page + 1) * PAGE]]
-    return render("chain.html", links=shown, chosen=chosen)
+class Link(NamedTuple):
+    """One event of a chain, or a rejected line that names the run.
+
+    `status` is `verified`, or else the code of what is wrong with the line or its signature.
+    Pass `record` to `Case.record` to see the line.
+    """
+
+    record: int
+    sequence: int | None
+    type: str
+    digest: str | None
+    previous_digest: str | None
+    status: str
+    findings: list[Finding]
 
 
-def _marked(link: Row) -> Row:
-    def mark(labels: dict[str, str]) -> Row | None:
-        found = (each for each in link["findings"] if each["code"] in labels)
-        return next((each | {"label": labels[each["code"]]} for each in found), None)
-
-    own = (each for each in link["findings"] if each["code"] not in _BEFORE | _AFTER)
-    # A key's fault is reported at its first event only, but the later ones are no more verified.
-    status = link["status"]
-    unverified = None if status == "verified" else {"code": status, "verdict": VERDICT_OF[status]}
-    return link | {"before": mark(_BEFORE), "own": next(own, unverified), "after": mark(_AFTER)}
+class _Mark(NamedTuple):
+    label: str
+    verdict: Verdict
+    message: str = ""
 
 
-def record_html(database: Database, record: int) -> str:
-    [row] = database.rows(
-        """
-        select file, line, run_id, sequence, type, digest, signer, body, decode(raw) as raw,
-               coalesce(restated.status, parts.status) as status
-        from parts left join restated using (id) where id = ?
-        """,
-        [record],
-    )
-    return render(
-        "record.html",
-        record=row,
-        fields=fields_of(row["body"]) if row["body"] else {},
-        findings=database.rows("from findings where record = ?", [record]),
-        longest=_LONGEST_TEXT,
-    )
+@dataclass(frozen=True, repr=False)
+class Chain:
+    """The links of one run, in order. A notebook shows it as a picture."""
+
+    links: list[Link]
+
+    @classmethod
+    def of(cls, tables: Tables, run_id: str) -> Self:
+        findings = defaultdict(list)
+        query = "from findings where run_id = ?"
+        for finding in tables.page(Finding, query, [run_id], limit=None, offset=0):
+            findings[finding.record].append(finding)
+        return cls(
+            [
+                Link(**row | {"type": tables.mask(row["type"])}, findings=findings[row["record"]])
+                for row in tables.database.stream(_LINKS, [run_id])
+            ]
+        )
+
+    def html(self, start: int = 0, stop: int | None = None, selected: int | None = None) -> str:
+        """Draw `links[start:stop]`, and highlight the link whose `record` is `selected`."""
+        drawn = [
+            (link, _gap(link, _GAP_BEFORE), _fault(link), _gap(link, _GAP_AFTER))
+            for link in self.links[start:stop]
+        ]
+        return render("chain.html", drawn=drawn, total=len(self.links), selected=selected)
+
+    def _repr_html_(self) -> str:
+        return self.html(0, _MOST_LINKS_DRAWN)
+
+
+def _gap(link: Link, labels: dict[str, str]) -> _Mark | None:
+    for finding in link.findings:
+        if finding.code in labels:
+            return _Mark(labels[finding.code], finding.verdict, finding.message)
+    return None
+
+
+def _fault(link: Link) -> _Mark | None:
+    for finding in link.findings:
+        if finding.code not in _GAP_BEFORE | _GAP_AFTER:
+            return _Mark(finding.code, finding.verdict)
+    # A key's fault is reported only at the first event that it signed, but affects them all.
+    return None if link.status == "verified" else _Mark(link.status, VERDICT_OF[link.status])
+
+
+@dataclass(frozen=True)
+class Record:
+    """One line of the ledger, whether or not it is a valid event.
+
+    Attributes:
+        fields: The event's fields as text, with credentials masked. Empty for a rejected line.
+        raw: The line as it stands in its file, or None if it holds a credential.
+        status: `verified`, or else the code of what is wrong with the line or its signature.
+    """
+
+    file: str
+    line: int
+    run_id: str | None
+    sequence: int | None
+    type: str | None
+    digest: str | None
+    signer: str | None
+    raw: str | None
+    status: str
+    fields: dict[str, str]
+    findings: list[Finding]
+
+    @classmethod
+    def of(cls, tables: Tables, record: int) -> Self:
+        if not (rows := tables.database.rows(_RECORD, [int(record)])):
+            raise InputError(f"the ledger has no record {record}; take one from a finding or chain")
+        body, raw = rows[0].pop("body") or "{}", rows[0].pop("raw")
+        event = orjson.loads(body)
+        masked = tables.mask(event)
+        # JSON can escape the characters of a credential, so the line cannot be masked in place.
+        holds_credential = masked != event or tables.mask(raw) != raw
+        query = "from findings where record = ?"
+        return cls(
+            **tables.mask.row(rows[0]),
+            raw=None if holds_credential else raw,
+            fields=fields_of(orjson.dumps(masked)),
+            findings=tables.page(Finding, query, [int(record)], limit=None, offset=0).rows,
+        )
+
+    def html(self) -> str:
+        """The fields and the raw line, side by side."""
+        return render("record.html", record=self)
+
+    _repr_html_ = html
 
 
 def fields_of(body: bytes | str) -> dict[str, str]:
-    """Each field of a body, as text to show."""
+    """Each field of an event's JSON body, as text to show."""
     return {
         name: value if isinstance(value, str) else orjson.dumps(value).decode()
         for name, value in orjson.loads(body).items()

@@ -5,10 +5,7 @@ from dataclasses import asdict
 
 from oag_forensics._util.text import counted
 from oag_forensics.rendering.html import render
-from oag_forensics.rendering.terminal import (
-    as_text,
-    section,
-)
+from oag_forensics.rendering.terminal import as_text, section
 from oag_forensics.store.database import Database
 from oag_forensics.verify.finding_text import SHOWN_OF_EACH, finding_lines, first_findings
 from oag_forensics.verify.integrity import Integrity
@@ -29,14 +26,14 @@ def integrity_data(database: Database, result: Integrity) -> dict[str, object]:
 
 
 def integrity_html(
-    database: Database, result: Integrity, with_findings: bool = True, is_brief: bool = False
+    database: Database, result: Integrity, with_findings: bool, with_details: bool
 ) -> str:
     return render(
         "verdict.html",
         result=result,
         statement=Statement.of(result),
         findings=first_findings(database) if with_findings else [],
-        is_brief=is_brief,
+        with_details=with_details,
         shown_of_each=SHOWN_OF_EACH,
     )
 
@@ -67,6 +64,6 @@ def _evidence_lines(result: Integrity) -> Iterator[str]:
     signers = {seal.signer for seal in result.seals}
     for key in result.keys:
         if key.events or (key.id and key.id in signers):
-            yield f"  key   {key.fingerprint}  {key.id or 'bare PEM'} ({key.detail})"
+            yield f"  key   {key.fingerprint}  {key.id or 'PEM key without an id'} ({key.detail})"
     for seal in result.seals:
         yield f"  seal  {seal.digest}  {seal.file} ({seal.detail})"

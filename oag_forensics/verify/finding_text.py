@@ -1,4 +1,4 @@
-"""The first few findings of each kind, as lines of text. The audit lists its exceptions so too."""
+"""The first few findings of each code as lines of text. The audit uses this for exceptions too."""
 
 from collections.abc import Iterator
 
@@ -10,9 +10,9 @@ SHOWN_OF_EACH = 5
 
 
 def first_findings(database: Database, table: str = "findings") -> list[Row]:
-    """The first few findings of each code, each with the number of its kind.
+    """The first few findings of each code, with `of_kind`, the number that have that code.
 
-    Findings that share a cause count as one, which has the first few of its `runs`.
+    Findings that share a cause count as one row, which lists the first few of its `runs`.
     """
     return database.rows(
         f"""
@@ -27,7 +27,7 @@ def first_findings(database: Database, table: str = "findings") -> list[Row]:
 
 
 def finding_lines(findings: list[Row]) -> Iterator[str]:
-    for place, finding in enumerate(findings, 1):
+    for number, finding in enumerate(findings, 1):
         runs = finding.get("runs") or []
         where = counted(finding["run_count"], "run") if runs else place_of(finding)
         yield f"  {finding['code']}  {where}".rstrip()
@@ -35,7 +35,7 @@ def finding_lines(findings: list[Row]) -> Iterator[str]:
         yield from (f"        {run}" for run in runs)
         if runs and (others := finding["run_count"] - len(runs)) > 0:
             yield f"        … and {counted(others, 'more run')}; --json lists them all"
-        is_last_of_kind = place == len(findings) or findings[place]["code"] != finding["code"]
+        is_last_of_kind = number == len(findings) or findings[number]["code"] != finding["code"]
         if is_last_of_kind and (more := finding["of_kind"] - SHOWN_OF_EACH) > 0:
             yield f"  … and {more:,} more {finding['code']}; --json lists them all"
 

@@ -13,9 +13,15 @@ _MEANING = {
     Verdict.UNPROVEN: "No check found a change, but the record cannot be shown to be whole.",
     Verdict.BROKEN: "The record is damaged, or is not what valid keys signed.",
 }
-_DOUBTS = {
-    "open_run": ("run", "with no ending: still going, or cut"),
-    "backdated": ("run", "with events dated before the newest seal that it does not cover"),
+_DOUBT_OF_FINDING = {
+    "open_run": (
+        "run",
+        "with no ending event. Such a run is still in progress, or its end was cut off",
+    ),
+    "backdated": (
+        "run",
+        "with events that the newest seal lacks, although they are dated before it",
+    ),
     "torn_line": ("file", "ending in a partial line"),
     "events_dropped": ("receipt", "reporting events that were dropped and never recorded"),
 }
@@ -57,9 +63,11 @@ def _hint(result: Integrity) -> str | None:
     if not result.lines.read:
         return None
     if not result.lines.loaded:
-        return "No line is an event, though a seal lists runs. Check that this is the right source."
+        return "A seal lists runs, but no line is an event. Check that you named the right ledger."
     if not result.keys:
-        return "Name the keyring that you trust. One that lies beside the ledger is never used."
+        return (
+            "Name the keyring that you trust. A keyring is never picked up from beside the ledger."
+        )
     compare = "Compare the fingerprints in your keyring with those that the keys' owners gave you."
     if not any(key.events for key in result.keys):
         return (
@@ -86,8 +94,8 @@ def _proven(result: Integrity) -> Iterator[str]:
         share = _share(result.confirmed_runs, result.run_count, "run")
         here = " that are here" if {"missing_run", "extract"} & found.keys() else ""
         yield f"Exactly as sealed, as of {utc(result.confirmed_at)}: {share}{here}."
-    is_sound = all(VERDICT_OF[code] is Verdict.INTACT or code == "open_run" for code in found)
-    if result.numbered_runs > 1 and is_sound:
+    has_no_gap = all(VERDICT_OF[code] is Verdict.INTACT or code == "open_run" for code in found)
+    if result.numbered_runs > 1 and has_no_gap:
         share = _share(result.numbered_runs, result.run_count, "run")
         yield f"Numbered by their writer with no number missing in between: {share}."
     if result.payloads and result.payloads.matching:
@@ -101,44 +109,47 @@ def _not_proven(result: Integrity) -> Iterator[str]:
         yield "Who wrote any of this: no keyring was given."
     elif unknown := result.unknown_key_events:
         yield f"{counted(unknown, 'signature')} made with a key that the keyring lacks."
-    for code, (noun, doubt) in _DOUBTS.items():
+    for code, (noun, doubt) in _DOUBT_OF_FINDING.items():
         if code in found:
             yield f"{counted(found[code], noun)} {doubt}."
     if "misdated_seal" in found:
         yield "When a seal was made: its date is in the future, or before events that it covers."
     if "extract" in found:
         yield "That the ledger is complete: it is an extract."
-    yield from _outside_the_seal(result)
+    yield from _doubts_outside_the_seal(result)
     if result.payloads is None:
         yield "The inputs and outputs themselves: no payload folder was given."
     elif result.payloads.withheld:
         yield f"{counted(result.payloads.withheld, 'payload')} named by events but withheld."
-    yield from _of_other_sources(result)
+    yield from _doubts_about_other_formats(result)
     if result.passed_over:
         files = counted(len(result.passed_over), "file")
-        yield f"{files} not read, for lack of a ledger's suffix, such as {result.passed_over[0]}."
+        example = result.passed_over[0]
+        yield f"{files} not read because the name has no ledger file extension, such as {example}."
     yield "That the agent behaved well, or that the record was true when it was signed."
 
 
-def _of_other_sources(result: Integrity) -> Iterator[str]:
+def _doubts_about_other_formats(result: Integrity) -> Iterator[str]:
     if result.imported_runs:
         yield "That the imported traces were whole and true before they were imported."
     if result.receipts:
         yield "The receipts' delegation links and trusted timestamps, and their full JSON Schema."
     if result.repeated_receipt_keys:
         keys = counted(result.repeated_receipt_keys, "idempotency key")
-        yield f"That receipts which repeat a key were only retries: {keys}."
+        yield f"That receipts which share an idempotency key were only retries: {keys}."
 
 
-def _outside_the_seal(result: Integrity) -> Iterator[str]:
-    unseen = "the oldest or newest runs" if result.numbered_runs == result.run_count > 0 else "runs"
-    risk = f"the removal of {unseen}, or a history signed again with a stolen key, cannot be seen"
+def _doubts_outside_the_seal(result: Integrity) -> Iterator[str]:
+    # Run numbers reveal a gap in the middle, but not runs that were removed from either end.
+    runs = "the oldest or newest runs" if result.numbered_runs == result.run_count > 0 else "runs"
+    risk = f"someone could remove {runs}, or rewrite them with a stolen key, without a trace"
     if result.sealed_at is None:
-        yield f"That this is everything: no valid seal covers any run, so {risk}."
+        yield f"That no run is missing. No valid seal covers any run, so {risk}."
     elif rest := result.run_count - result.confirmed_runs:
         yield (
-            f"{counted(rest, 'run')} that no seal confirms to the end (seals cover"
-            f" {result.sealed_runs:,} as of {utc(result.sealed_at)}). Outside a seal, {risk}."
+            f"{counted(rest, 'run')} whose last event no seal confirms. As of"
+            f" {utc(result.sealed_at)}, seals cover all or part of"
+            f" {counted(result.sealed_runs, 'run')}. Where there is no seal, {risk}."
         )
     else:
         yield f"That no run was written and removed after the seal of {utc(result.sealed_at)}."

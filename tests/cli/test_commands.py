@@ -10,7 +10,6 @@ from typer.core import TyperGroup, TyperOption
 
 import oag_forensics as oag
 from oag_forensics.cli import app
-from oag_forensics.lab import workspace
 from tests.conftest import SAMPLES, run_command
 from tests.forge import private, run
 
@@ -149,32 +148,39 @@ def test_a_terminal_that_lacks_a_character_gets_an_escape(forge):
     assert (done.returncode, "\\u8fd0" in done.stdout) == (3, True)
 
 
+@pytest.mark.parametrize("words", [("--verbose", "verify"), ("verify", "-v")])
+def test_verbose_logs_the_steps_and_leaves_the_result_alone(cli, forge, words):
+    forge.write(run(1))
+    source = ("ledger", "--keys", "keys.toml")
+    quiet, verbose = cli("verify", *source), run_command(*words, *source)
+    assert (verbose.returncode, verbose.stdout, quiet.stderr) == (0, quiet.stdout, "")
+    assert "5 lines" in verbose.stderr
+
+
+def test_every_command_takes_verbose():
+    def commands(group):
+        for command in group.commands.values():
+            yield from commands(command) if isinstance(command, TyperGroup) else [command]
+
+    for command in commands(typer.main.get_command(app)):
+        assert any("--verbose" in option.opts for option in command.params), command.name
+
+
+def test_help_imports_neither_the_database_nor_pydantic():
+    code = "import sys, oag_forensics.cli; print({'duckdb', 'pydantic'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
 def test_verify_imports_no_heavy_library(forge):
     forge.write(run(1))
     code = """
 import atexit, sys
-atexit.register(lambda: print(sorted({"pandas", "altair", "ipywidgets"} & set(sys.modules))))
+heavy = {"pandas", "altair", "ipywidgets", "jsonschema", "jinja2"}
+atexit.register(lambda: print(sorted(heavy & set(sys.modules))))
 from oag_forensics.cli import main; main()
 """
     command = [sys.executable, "-c", code, "verify", "ledger", "--keys", "keys.toml"]
     assert subprocess.check_output(command, text=True).endswith("[]\n")
-
-
-def test_the_workspace_keeps_changes_and_updates_the_rest(tmp_path, monkeypatch):
-    shipped, folder = tmp_path / "shipped", tmp_path / "mine"
-    for name in ("notebooks", "sample_ledgers"):
-        (shipped / name).mkdir(parents=True)
-    monkeypatch.setattr(workspace, "bundled", lambda name: shipped / name)
-
-    def release(text):
-        for name in ("changed", "untouched"):
-            (shipped / "notebooks" / f"{name}.ipynb").write_text(text)
-        return workspace.refresh_workspace(folder)
-
-    assert release("one") == []
-    (folder / "changed.ipynb").write_text("mine")
-    assert release("two") == release("three") == [folder / "changed.ipynb"]
-    assert [path.read_text() for path in sorted(folder.glob("*.ipynb"))] == ["mine", "three"]
 
 
 def test_lab_never_puts_its_folder_into_the_ledger(cli, forge):

@@ -19,7 +19,7 @@ expect.set_options(timeout=60_000)
 CARELESS_SETTINGS = (
     'c.ServerApp.ip = "0.0.0.0"\nc.ServerApp.token = ""\nc.IdentityProvider.token = ""'
 )
-LAB_SETTINGS = '{"windowingMode": "none"}'  # so that cells out of view are in the page too
+LAB_SETTINGS = '{"windowingMode": "none"}'  # so that cells outside the window are rendered too
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,9 @@
--- What an action is, and how its attempts are counted. The audit and an investigation both read this.
+-- Defines what an action is and how its attempts are counted, for audits and investigations alike.
+-- Reads: events.
+-- Creates: all_action_events, and the macros action_of, is_execution and with_attempts.
 
--- An action is the events of one run that share an action_id or, without one, a tool and an input.
+-- Within a run, events belong to the same action if they have the same action_id. Events without an
+-- action_id belong to the same action if they have the same tool and input.
 create or replace macro action_of(action_id, tool, input_digest) as
     case when action_id <> '' then ':' || action_id else json_array(tool, input_digest)::text end;
 
@@ -17,11 +20,14 @@ from events
 where type in ('tool.proposed', 'tool.rejected', 'tool.started', 'tool.completed', 'tool.failed',
                'approval.requested', 'approval.granted', 'approval.rejected');
 
--- Adds columns to the named table of executions. `item` identifies the action. An event `begins` an
--- attempt if it is a start, has a higher attempt number than those before it, or is a result
--- with no open start. A late answer to an earlier attempt begins none. `attempts` counts the
--- beginnings so far. `attempt_reached` is that count, or the highest `attempt` stated so far if
--- that is greater.
+-- Takes the name of a table of tool.started, tool.completed and tool.failed events, and adds:
+--   item             identifies the action.
+--   begins           whether this event begins an attempt. A tool.started always does. A result does
+--                    if its `attempt` is higher than any before it, or if no start is waiting for
+--                    a result. A late result of an earlier attempt does not.
+--   attempts         the number of attempts begun so far.
+--   attempt_reached  that number, or the highest `attempt` that an event has stated if it is higher.
+-- The other added columns carry forward what the action's earlier events said.
 create or replace macro with_attempts(executions) as table
 with marked as (
     select *, first_value(record) over so_far as item,

@@ -1,9 +1,14 @@
--- events: each loaded event, damaged or not. Its known fields are typed.
+-- The two tables that users query and that every feature starts from.
+-- Reads: chain, run_verdicts.
+-- Creates: events, runs.
+
+-- events: each loaded event, damaged or not, with a typed column for each known field.
 create or replace view events as
 select run_id, sequence, type, {fields},
        status, signer, digest, previous_digest, decode(body) as body, file, line, id as record
 from chain;
 
+-- runs: each run's verdict, the fields of its first run.started event, and its first and last times.
 create or replace table runs as
 select run_id, verdict, trusted, outcome, workflow, tenant, actor, started_at, last_at, events,
        findings, sealed_at, writer_id, run_number, replay_of, policy_digest, registry,

@@ -1,5 +1,9 @@
--- trusted_runs: runs that are not broken and whose keys are known. Each has the policy that it
--- names or else the last one given, and that policy's limits for its workflow.
+-- The facts about trusted runs that the audit and the metrics share.
+-- Reads: runs, events, all_action_events, policies, policy_workflows, policy_artifacts.
+-- Creates: trusted_runs, deliveries, action_events, approval_events.
+
+-- trusted_runs: runs that are not broken and whose keys are known. A run gets the policy that it
+-- names, or the last policy given if that one was not supplied, and the limits for its workflow.
 create or replace table trusted_runs as
 with chosen as (
     select runs.*,
@@ -15,11 +19,12 @@ select chosen.*, limits.* exclude (policy, workflow),
            as has_original
 from chosen left join policy_workflows limits using (policy, workflow);
 
--- deliveries: each artifact.delivered, and whether it was accepted. That takes at least one gate
--- on that very digest, all that the policy requires, and a pass as each gate's latest verdict.
+-- deliveries: each artifact.delivered, and whether it was accepted. It is accepted if at least one
+-- gate ran on that exact artifact, every gate that the policy requires ran, and each gate passed
+-- the last time that it ran.
 create or replace table deliveries as
 with delivered as (
-    -- The outcome of a trace is a grade that was supplied at import, and no artifact of the policy.
+    -- An imported trace delivers the grade that it was given at import. No policy describes that.
     select record, run_id, sequence, artifact_type, artifact_digest,
            coalesce(artifact_type = 'outcome' and not records(source, 'deliveries'), false) as is_grade,
            if(is_grade, null, policy) as policy
@@ -61,7 +66,7 @@ left join policy_artifacts required using (policy, artifact_type);
 create or replace view action_events as
 from all_action_events anti join (select run_id from runs where not trusted) using (run_id);
 
--- approval_events: each request and decision. A decision goes with the latest request before it.
+-- approval_events: each request and decision. A decision answers the latest request before it.
 create or replace table approval_events as
 with paired as (
     select record, run_id, sequence, type, timestamp, actor, signer, action_id, action, tool,

@@ -1,4 +1,4 @@
-"""The credentials that a ledger holds."""
+"""Searches every event of a ledger for credentials."""
 
 import orjson
 
@@ -6,17 +6,20 @@ from oag_forensics.ledger.credentials import HINT_PATTERN, find_credentials, red
 from oag_forensics.store.database import Database
 from oag_forensics.store.masking import Mask
 
-_SUSPECTS = "select id, run_id, sequence, body from chain where regexp_matches(decode(body), ?)"
+_CANDIDATES = "select id, run_id, sequence, body from chain where regexp_matches(decode(body), ?)"
 _COLUMNS = {"record": "bigint", "run_id": "text", "sequence": "bigint", "places": "text"}
 
 
-def find_all(database: Database) -> Mask:
-    """Fill `credentials` with where they stand, in every run. The values stay out of the table."""
+def find_credentials_in(database: Database) -> Mask:
+    """Create the table `credentials`, and return a mask that hides them.
+
+    The table says which event and field holds a credential, but never holds its value.
+    """
     rows = []
     secrets: set[str] = set()
-    for event in database.stream(_SUSPECTS, [HINT_PATTERN]):
+    for event in database.stream(_CANDIDATES, [HINT_PATTERN]):
         body = orjson.loads(event.pop("body"))
-        # A guess is enough to hide a value, but not to accuse a run.
+        # A value that is only probably a credential is masked, but is not reported as one.
         secrets |= {secret for _, _, secret in find_credentials(body, guess=True)}
         if found := list(find_credentials(body)):
             places = dict.fromkeys(

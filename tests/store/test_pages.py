@@ -1,0 +1,92 @@
+"""The paged lists, chains and records of a case, and the masking that they share."""
+
+import json
+
+import pytest
+
+import oag_forensics as oag
+from tests.forge import chain, lines, run
+
+PASSWORD = 'hunter"2-é-secret'  # JSON escapes two of its characters
+
+
+@pytest.fixture
+def case(forge):
+    """Seven malformed lines, an open run and a closed one."""
+    return forge.load(b"x\n" * 7 + lines(run(1)[:2] + run(2)))
+
+
+@pytest.mark.parametrize("limit", [1, 3, 8, 9, None])
+def test_the_pages_add_up_to_the_whole_list(case, limit):
+    pages = [case.list_findings(limit=limit, offset=start) for start in range(0, 8, limit or 8)]
+    assert {page.total for page in pages} == {8}
+    listed = [(finding.code, finding.line) for page in pages for finding in page]
+    assert listed == list(zip(case.findings.code, case.findings.line, strict=True))
+
+
+@pytest.mark.parametrize("bounds", [{"limit": 0}, {"offset": 50}])
+def test_an_empty_page_still_has_the_total(case, bounds):
+    page = case.list_findings("malformed", **bounds)
+    assert (page.rows, page.total) == ([], 7)
+    assert "code" in page.frame().columns
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"limit": -1}, "`limit` must be"),
+        ({"offset": "0; drop table runs"}, "`offset` must be"),
+        ({"code": "malformd"}, "did you mean 'malformed'"),
+    ],
+)
+def test_a_wrong_argument_is_refused(case, arguments, cause):
+    with pytest.raises(oag.InputError, match=cause):
+        case.list_findings(**arguments)
+
+
+def test_a_frame_keeps_whole_numbers_beside_gaps(case):
+    assert str(case.list_findings().frame().sequence.dtype) == "Int64"
+
+
+def test_the_worst_runs_come_first(forge):
+    case = forge.load(run(1) + run(2)[:2] + [event | {"actor": "eve"} for event in run(3)])
+    assert [(row.run_id, row.verdict) for row in case.list_verdicts()] == [
+        ("r3", "broken"),
+        ("r2", "unproven"),
+        ("r1", "intact"),
+    ]
+
+
+def test_a_record_shows_its_exact_line(case):
+    record = case.record(case.chain("r2").links[1].record)
+    assert (record.raw, record.fields["text"]) == (case.raw("r2", 1), "step 1")
+    with pytest.raises(oag.InputError, match="no record 999"):
+        case.record(999)
+
+
+def test_a_credential_is_masked_wherever_it_is_repeated(forge):
+    steps = [
+        {"type": "run.started", "workflow": f"use {PASSWORD}"},
+        {"type": "note", "password": PASSWORD},
+        {"type": "run.completed"},
+    ]
+    case = forge.load(chain("r", steps))
+    records = [case.record(link.record) for link in case.chain("r").links]
+    assert [record.raw is None for record in records] == [True, True, False]
+    assert not any("hunter" in record.html() + repr(record) for record in records)
+    assert case.names("workflow") == ["use [REDACTED]"]
+    assert json.loads(case.raw("r", 1))["password"] == PASSWORD
+
+
+def test_a_page_shows_ledger_text_as_text(forge):
+    case = forge.load(run(1, run_id="<script>\x1b[2J"))
+    assert "<script>" not in case.list_verdicts()._repr_html_()
+    assert "\x1b" not in repr(case.list_verdicts())
+
+
+def test_names_lists_the_most_frequent_in_alphabetical_order(forge):
+    tenants = ["zeta", "zeta", "alpha", "mid", "mid"]
+    case = forge.load([e for n, name in enumerate(tenants, 1) for e in run(n, tenant=name)])
+    assert case.names("tenant", limit=2) == ["mid", "zeta"]
+    with pytest.raises(oag.InputError, match="workflow, tenant, model"):
+        case.names("actor")
