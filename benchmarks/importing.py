@@ -1,4 +1,4 @@
-"""Spans imported a second as the input grows, in many small traces and in one deep one."""
+"""Spans imported per second as the input grows, in many small traces and in one deep one."""
 
 import json
 
@@ -20,7 +20,7 @@ KINDS = (
 )
 
 
-def request(number, trace_size):
+def otlp_line(number, trace_size):
     trace, place = divmod(number, trace_size)
     span = {
         "traceId": f"{trace + 1:032x}",
@@ -38,16 +38,16 @@ def request(number, trace_size):
     return json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}) + "\n"
 
 
-def spans_a_second(folder, spans, trace_size):
+def spans_per_second(folder, spans, trace_size):
     file, ledger = folder / "spans.otlp", folder / f"imported_{spans}_{trace_size}"
-    file.write_text("".join(request(number, trace_size) for number in range(spans)))
+    file.write_text("".join(otlp_line(number, trace_size) for number in range(spans)))
     import_otel, signing_key = oag.import_otel, key("runtime")
     return spans / timed(lambda: import_otel(file, ledger, key=signing_key))
 
 
 def measure(subject):
     for shape, trace_size in (("traces of 20", 20), ("one deep trace", max(SIZES))):
-        rates = [spans_a_second(subject.folder, spans, trace_size) for spans in SIZES]
+        rates = [spans_per_second(subject.folder, spans, trace_size) for spans in SIZES]
         for spans, rate in zip(SIZES, rates, strict=True):
             report(
                 f"`import otel`, {spans:,} spans in {shape}",

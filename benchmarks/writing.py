@@ -1,4 +1,4 @@
-"""Events written a second, beside bare signing."""
+"""Events written per second, compared with the rate of signing alone."""
 
 from pydantic import BaseModel
 
@@ -9,13 +9,13 @@ from oag_forensics.runtime import Runtime
 from timing import report, timed
 
 
-class Page(BaseModel):
+class Query(BaseModel):
     number: int
 
 
 @oag.tool("docs.search")
-def search(page: Page) -> Page:
-    return page
+def search(query: Query) -> Query:
+    return query
 
 
 def writer_rate(folder, fsync, count):
@@ -40,12 +40,12 @@ def runtime_rate(folder, fsync, count):
 
     def reading(run, _):
         for number in range(count // 2):
-            run.call(search, Page(number=number))
+            run.call(search, Query(number=number))
 
     with oag.Writer(folder, key("runtime"), fsync=fsync) as writer:
         runtime = Runtime(writer, policy=policy, payloads=folder / "payloads", tools=[search])
         rate = count / timed(lambda: runtime.start(reading, {}, actor="gus", run_id="r"))
-        assert writer.last_sequence("r") == count + 1
+        assert len(writer.history("r")) == count + 2
         return rate
 
 

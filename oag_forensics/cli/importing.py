@@ -1,13 +1,14 @@
-"""`import`: records in an outside format become a signed ledger."""
+"""The `import` commands, which turn other tools' records into a signed ledger."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+import oag_forensics as oag
 from oag_forensics.cli.common import AsJson, show_json
 
-app = typer.Typer(no_args_is_help=True, help="Turn outside records into a signed ledger.")
+app = typer.Typer(no_args_is_help=True, help="Turn other tools' records into a signed ledger.")
 
 
 @app.command()
@@ -20,10 +21,11 @@ def otel(
         Path, typer.Option("--output", "-o", metavar="DIR", help="The ledger's folder.")
     ],
     keys: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The keyring that names that key.")
+        Path | None, typer.Option(metavar="FILE", help="A keyring that lists the signing key.")
     ] = None,
     outcomes: Annotated[
-        Path | None, typer.Option(metavar="CSV", help="The columns `trace id` and `accepted`.")
+        Path | None,
+        typer.Option(metavar="CSV", help="A file with the columns `trace id` and `accepted`."),
     ] = None,
     payloads: Annotated[
         Path | None,
@@ -31,10 +33,10 @@ def otel(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Import OpenTelemetry traces, each as a run."""
-    from oag_forensics.importers.importer import import_otel
-
-    report = import_otel(files, output, key=key, keys=keys, outcomes=outcomes, payloads=payloads)
+    """Import OpenTelemetry traces. Each trace becomes one signed run."""
+    report = oag.import_otel(
+        files, output, key=key, keys=keys, outcomes=outcomes, payloads=payloads
+    )
     if as_json:
         show_json(report.as_data())
     else:

@@ -1,41 +1,47 @@
-"""The model and tool calls of a trace, each once, however many spans describe it."""
+"""Finding a trace's model and tool calls, so that each call, token and dollar is counted once.
+
+Several instrumentations may each put a span around the same call, and an agent's span often
+repeats the total of the calls below it. The innermost model span is therefore the call. The usage
+of an outer span is used only when the spans below it state none.
+"""
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 
-from oag_forensics.importers.conventions import Role
-from oag_forensics.importers.notes import Note, Notes
+from oag_forensics.importers.conventions import SpanRole
+from oag_forensics.importers.report import ImportNote, NoteCounts
+from oag_forensics.importers.span_tree import SpanNode
 from oag_forensics.importers.spans import Span
-from oag_forensics.importers.tree import Node
-from oag_forensics.importers.usage import Usage
+from oag_forensics.importers.usage import SpanUsage
 
-_FROM_WRAPPER = ("provider", "model", "prompt_version", "input_digest", "output_digest")
-
-
-@dataclass(slots=True)
-class Call:
-    span: Span  # a copy, which outer spans complete
-    usage_span_id: str | None = None  # set when the usage is an outer span's
+_FILLED_FROM_WRAPPER = ("provider", "model", "prompt_version", "input_digest", "output_digest")
 
 
 @dataclass(slots=True)
-class _Below:
-    """Model calls below a span. `cost` is the sum of those that have one."""
+class TracedCall:
+    span: Span  # a copy, whose missing values are filled in from outer spans
+    usage_span_id: str | None = None  # set when the tokens were taken from an outer span
 
-    calls: list[Call] = field(default_factory=list)
-    last: Call | None = None  # one that succeeded, if any did
+
+@dataclass(slots=True)
+class _CallsBelow:
+    """The model calls below one span."""
+
+    calls: list[TracedCall] = field(default_factory=list)
+    last: TracedCall | None = None  # the last that succeeded, or else the last of all
     has_tokens: bool = False
-    cost: Decimal | None = None
+    cost: Decimal | None = None  # the sum over the calls that have a cost
 
     @classmethod
-    def of(cls, call: Call) -> "_Below":
+    def of(cls, call: TracedCall) -> "_CallsBelow":
         return cls([call], call, call.span.usage.has_tokens, call.span.usage.cost_usd)
 
-    def add(self, other: "_Below") -> None:
-        larger, smaller = sorted((self.calls, other.calls), key=len, reverse=True)
-        larger += smaller
-        self.calls = larger
+    def merge(self, other: "_CallsBelow") -> None:
+        # Extending the longer list keeps a very deep trace from taking quadratic time.
+        longer, shorter = sorted((self.calls, other.calls), key=len, reverse=True)
+        longer += shorter
+        self.calls = longer
         self.has_tokens |= other.has_tokens
         if other.cost is not None:
             self.cost = other.cost + (self.cost or 0)
@@ -46,147 +52,143 @@ class _Below:
         )
 
 
-@dataclass
-class _ModelCalls:
-    notes: Notes
-    has_stray_tokens: bool
-    calls: dict[Node, Call] = field(default_factory=dict)
+def model_calls(nodes: list[SpanNode], notes: NoteCounts) -> list[TracedCall]:
+    finder = _ModelCallFinder(nodes, notes)
+    finder.find_calls_and_tokens()
+    finder.apply_total_costs()
+    return list(finder.calls.values())
 
-    def from_model_span(self, node: Node, below: _Below) -> _Below:
-        span = node.span
-        if below.last is None:
-            return self._new(node)
-        self.notes[Note.WRAPPING_SPANS] += 1
-        inner = below.last.span
-        knows_cache = span.usage.cached_input_tokens and inner.usage.cached_input_tokens is None
-        if span.usage.has_tokens and (
-            not below.has_tokens or (knows_cache and len(below.calls) == 1)
-        ):
-            self._hand_down(span, below.last)
+
+class _ModelCallFinder:
+    """Both passes visit children before their parents."""
+
+    def __init__(self, nodes: list[SpanNode], notes: NoteCounts) -> None:
+        self._nodes, self._notes = nodes, notes
+        self.calls: dict[SpanNode, TracedCall] = {}
+        # A call with a missing ancestor may belong to any agent, whose total would count it again.
+        orphans = [
+            node.span.usage
+            for node in nodes
+            if node.span.role is SpanRole.MODEL and node.is_orphaned and not node.is_in_agent
+        ]
+        self._orphans_have_tokens = any(usage.has_tokens for usage in orphans)
+        self._orphans_have_usage = any(usage.has_tokens or usage.cost_usd for usage in orphans)
+
+    def find_calls_and_tokens(self) -> None:
+        calls_below: defaultdict[SpanNode, _CallsBelow] = defaultdict(_CallsBelow)
+        has_tokens_below: set[SpanNode] = set()
+        for node in reversed(self._nodes):
+            span, below = node.span, calls_below.pop(node, _CallsBelow())
+            if span.role is SpanRole.MODEL and below.last is None:
+                self.calls[node] = TracedCall(replace(span, agent=node.agent))
+                below = _CallsBelow.of(self.calls[node])
+            elif span.role is SpanRole.MODEL and below.last:
+                self._fill_from_wrapper(span, below, below.last)
+            elif span.usage.has_tokens and node not in has_tokens_below:
+                below = self._apply_total_tokens(node, below)
+            if node.parent is None:
+                continue
+            if span.usage.has_tokens or node in has_tokens_below:
+                has_tokens_below.add(node.parent)
+            # Google ADK runs tools inside the model's span, but a model call that such a tool makes
+            # is a separate call. So is an embedding or a rerank that is made during a chat.
+            is_separate = span.is_retrieval and not node.parent.span.is_retrieval
+            if span.role not in (SpanRole.TOOL, SpanRole.AGENT) and not is_separate:
+                calls_below[node.parent].merge(below)
+
+    def apply_total_costs(self) -> None:
+        """An agent's or a step's cost covers every call below it, through tools and agents too."""
+        calls_below: defaultdict[SpanNode | None, _CallsBelow] = defaultdict(_CallsBelow)
+        for node in reversed(self._nodes):
+            span, below = node.span, calls_below.pop(node, _CallsBelow())
+            if node in self.calls:
+                below.merge(_CallsBelow.of(self.calls[node]))
+            # A cost of 0 with no tokens may be a library's default, and would make the calls free.
+            cost = span.usage.cost_usd
+            is_stated = cost or (cost is not None and span.usage.has_tokens)
+            if span.role is not SpanRole.MODEL and is_stated:
+                if self._orphans_have_usage:
+                    self._notes[ImportNote.COSTS_NOT_USED] += cost != below.cost
+                else:
+                    if below.last is None and span.role is SpanRole.AGENT:
+                        below = _CallsBelow.of(self._add_placeholder_call(node))
+                    self._apply_cost(span, below)
+            calls_below[node.parent].merge(below)
+
+    def _fill_from_wrapper(self, wrapper: Span, below: _CallsBelow, call: TracedCall) -> None:
+        """A model span around other model spans is not a call, but may know what they do not."""
+        self._notes[ImportNote.WRAPPING_SPANS] += 1
+        inner, is_only_call = call.span, len(below.calls) == 1
+        knows_cache = wrapper.usage.cached_input_tokens and inner.usage.cached_input_tokens is None
+        if wrapper.usage.has_tokens and (not below.has_tokens or (knows_cache and is_only_call)):
+            _copy_tokens(wrapper, call)
             below.has_tokens = True
-        if len(below.calls) == 1:
-            for name in _FROM_WRAPPER:
-                setattr(inner, name, getattr(inner, name) or getattr(span, name))
-        self.settle_cost(span, below)
-        return below
+        if is_only_call:
+            for name in _FILLED_FROM_WRAPPER:
+                setattr(inner, name, getattr(inner, name) or getattr(wrapper, name))
+        self._apply_cost(wrapper, below)
 
-    def from_total(self, node: Node, below: _Below) -> _Below:
-        """An agent's or a step's own tokens, where nothing below it has any."""
-        if self.has_stray_tokens:
-            self.notes[Note.TOTALS_IN_DOUBT] += 1
+    def _apply_total_tokens(self, node: SpanNode, below: _CallsBelow) -> _CallsBelow:
+        """Use an agent's or a step's own tokens, because no span below it has any."""
+        if self._orphans_have_tokens:
+            self._notes[ImportNote.TOTALS_IN_DOUBT] += 1
             return below
-        self.notes[Note.TOTALS_USED] += 1
+        self._notes[ImportNote.TOTALS_USED] += 1
         if (call := below.last) is None:
-            call = self.stand_in(node)
-            below = _Below.of(call)
-        self._hand_down(node.span, call)
+            call = self._add_placeholder_call(node)
+            below = _CallsBelow.of(call)
+        _copy_tokens(node.span, call)
         below.has_tokens = True
         return below
 
-    def settle_cost(self, outer: Span, below: _Below) -> None:
-        """An outer span's cost counts only where the calls below it have none, or only 0."""
+    def _apply_cost(self, outer: Span, below: _CallsBelow) -> None:
+        """Use an outer span's cost only if the calls below it have none, or only 0."""
         cost = outer.usage.cost_usd
         if cost is None or cost == below.cost:
             return
         if below.cost or below.last is None:
-            self.notes[Note.COSTS_NOT_USED] += 1
+            self._notes[ImportNote.COSTS_NOT_USED] += 1
             return
-        # All of it goes on one call, so the others must not be estimated on top of it.
+        # One call gets the whole cost. The others get 0, or the metrics would estimate theirs too.
         for call in below.calls:
             share = cost if call is below.last else Decimal(0)
             call.span.usage = call.span.usage._replace(cost_usd=share)
         below.cost = cost
 
-    def stand_in(self, node: Node) -> Call:
-        """One call, as yet with no usage, for a span that has a total and no call below it."""
-        span = replace(node.span, agent=node.agent, role=Role.MODEL, usage=Usage())
-        span.error = span.input_digest = span.output_digest = None  # the tokens were delivered
-        self.calls[node] = Call(span, span.id)
+    def _add_placeholder_call(self, node: SpanNode) -> TracedCall:
+        """Add one call to carry the total of a span that has no model call below it."""
+        span = replace(node.span, agent=node.agent, role=SpanRole.MODEL, usage=SpanUsage())
+        # The outer span's error and content are not the model's.
+        span.error = span.input_digest = span.output_digest = None
+        self.calls[node] = TracedCall(span, span.id)
         return self.calls[node]
 
-    def _new(self, node: Node) -> _Below:
-        self.calls[node] = Call(replace(node.span, agent=node.agent))
-        return _Below.of(self.calls[node])
 
-    @staticmethod
-    def _hand_down(outer: Span, call: Call) -> None:
-        """The tokens only: a cost is settled over all the calls that it covers."""
-        call.span.usage = outer.usage._replace(cost_usd=call.span.usage.cost_usd)
-        call.usage_span_id, call.span.model = outer.id, call.span.model or outer.model
+def _copy_tokens(outer: Span, call: TracedCall) -> None:
+    """The cost is not copied, because it may cover several calls. See `_apply_cost`."""
+    call.span.usage = outer.usage._replace(cost_usd=call.span.usage.cost_usd)
+    call.usage_span_id, call.span.model = outer.id, call.span.model or outer.model
 
 
-def model_calls(nodes: list[Node], notes: Notes) -> list[Call]:
-    # A call whose parents are lost may belong to any agent, whose total would count it again.
-    strays = [
-        node.span.usage
-        for node in nodes
-        if node.span.role is Role.MODEL and node.is_cut_off and not node.is_in_agent
-    ]
-    found = _ModelCalls(notes, any(usage.has_tokens for usage in strays))
-    _find_calls(nodes, found)
-    _settle_totals(nodes, found, any(usage.has_tokens or usage.cost_usd for usage in strays))
-    return list(found.calls.values())
-
-
-def _find_calls(nodes: list[Node], found: _ModelCalls) -> None:
-    belows: defaultdict[Node, _Below] = defaultdict(_Below)
-    above_tokens: set[Node] = set()
-    for node in reversed(nodes):
-        span, below = node.span, belows.pop(node, _Below())
-        if span.role is Role.MODEL:
-            below = found.from_model_span(node, below)
-        elif span.usage.has_tokens and node not in above_tokens:
-            below = found.from_total(node, below)
-        if node.parent is None:
-            continue
-        if span.usage.has_tokens or node in above_tokens:
-            above_tokens.add(node.parent)
-        # ADK runs tools inside the model's span. What a tool asks a model is another call.
-        # So is a search that a chat makes on the way.
-        is_aside = span.is_retrieval and not node.parent.span.is_retrieval
-        if span.role not in (Role.TOOL, Role.AGENT) and not is_aside:
-            belows[node.parent].add(below)
-
-
-def _settle_totals(nodes: list[Node], found: _ModelCalls, has_strays: bool) -> None:
-    """An agent's or a step's cost covers every call below it, through tools and agents too."""
-    belows: defaultdict[Node | None, _Below] = defaultdict(_Below)
-    for node in reversed(nodes):
-        span, below = node.span, belows.pop(node, _Below())
-        if node in found.calls:
-            below.add(_Below.of(found.calls[node]))
-        # A 0 with no tokens beside it may be an emitter's default, and would make the calls free.
-        cost = span.usage.cost_usd
-        is_stated = cost or (cost is not None and span.usage.has_tokens)
-        if span.role is not Role.MODEL and is_stated:
-            if has_strays:
-                found.notes[Note.COSTS_NOT_USED] += cost != below.cost
-            else:
-                if below.last is None and span.role is Role.AGENT:
-                    below = _Below.of(found.stand_in(node))
-                found.settle_cost(span, below)
-        belows[node.parent].add(below)
-
-
-def tool_calls(nodes: list[Node], notes: Notes) -> list[Call]:
+def tool_calls(nodes: list[SpanNode], notes: NoteCounts) -> list[TracedCall]:
     calls = []
-    around: dict[Node | None, Span | None] = {None: None}
+    enclosing_tool: dict[SpanNode | None, Span | None] = {None: None}
     for node in nodes:
-        span, outer = node.span, around[node.parent]
-        if span.role is not Role.TOOL:
-            around[node] = None if span.role in (Role.MODEL, Role.AGENT) else outer
+        span, outer = node.span, enclosing_tool[node.parent]
+        if span.role is not SpanRole.TOOL:
+            enclosing_tool[node] = None if span.role in (SpanRole.MODEL, SpanRole.AGENT) else outer
         elif outer and _is_same_call(outer, span):
-            notes[Note.WRAPPING_SPANS] += 1
+            notes[ImportNote.WRAPPING_SPANS] += 1
             outer.error = outer.error or span.error
-            around[node] = outer
+            enclosing_tool[node] = outer
         else:
-            calls.append(Call(replace(span, agent=node.agent)))
-            around[node] = calls[-1].span
+            calls.append(TracedCall(replace(span, agent=node.agent)))
+            enclosing_tool[node] = calls[-1].span
     return calls
 
 
 def _is_same_call(outer: Span, inner: Span) -> bool:
-    """Two instrumentations saw one call. A tool that calls itself is seen by the same one."""
+    """Whether two instrumentations traced one call. A tool that calls itself keeps its scope."""
     if outer.call_id and inner.call_id:
         return (outer.tool, outer.call_id) == (inner.tool, inner.call_id)
     return outer.tool == inner.tool and outer.scope != inner.scope

@@ -1,45 +1,50 @@
-"""What each convention and emitter calls things. A new emitter is a few rows here.
+"""The attribute names of each tracing convention. To support another one, edit only this file:
 
-Names are tried in order and the first with a value counts, so aliases are never added up.
+1. Add an entry to `_CONVENTIONS` that maps each fact to the attributes that hold it.
+2. If the convention has its own attribute for the kind of span, add that to `ROLE_ATTRIBUTES`.
+
+Names are tried in order and the first with a value is used, so aliases are never added up. Put new
+entries last: if an imported trace is now read differently, importing it again is refused.
 """
 
 from enum import StrEnum
 
 
-class Role(StrEnum):
+class SpanRole(StrEnum):
     MODEL = "model"
     TOOL = "tool"
     AGENT = "agent"
-    STEP = "step"  # part of an agent's work, but no call
+    STEP = "step"  # part of an agent's work that is not a call
 
 
-# The attribute that says what a span is, and its values in lower case. Others are steps.
-ROLES: dict[str, dict[Role, tuple[str, ...]]] = {
+# The attributes that give a span's role, with their values in lower case. Other values mean STEP.
+ROLE_ATTRIBUTES: dict[str, dict[SpanRole, tuple[str, ...]]] = {
     "gen_ai.operation.name": {
-        Role.MODEL: ("chat", "text_completion", "generate_content", "embeddings", "call_llm"),
-        Role.TOOL: ("execute_tool",),
-        Role.AGENT: ("invoke_agent", "invoke_workflow"),
+        SpanRole.MODEL: ("chat", "text_completion", "generate_content", "embeddings", "call_llm"),
+        SpanRole.TOOL: ("execute_tool",),
+        SpanRole.AGENT: ("invoke_agent", "invoke_workflow"),
     },
     "openinference.span.kind": {
-        Role.MODEL: ("llm", "embedding"),
-        Role.TOOL: ("tool",),
-        Role.AGENT: ("agent",),
+        SpanRole.MODEL: ("llm", "embedding"),
+        SpanRole.TOOL: ("tool",),
+        SpanRole.AGENT: ("agent",),
     },
-    "traceloop.span.kind": {Role.TOOL: ("tool",), Role.AGENT: ("agent", "workflow")},
-    "llm.request.type": {Role.MODEL: ("chat", "completion", "embedding", "rerank")},
+    "traceloop.span.kind": {SpanRole.TOOL: ("tool",), SpanRole.AGENT: ("agent", "workflow")},
+    "llm.request.type": {SpanRole.MODEL: ("chat", "completion", "embedding", "rerank")},
 }
 
-# Of the values above, those of a model call that is no chat.
-RETRIEVALS = ("embeddings", "embedding", "rerank")
+# The values above that mean a model call for search, not for generating text.
+RETRIEVAL_KINDS = ("embeddings", "embedding", "rerank")
 
-# Spans that look like calls and are none: an attribute, and its values (None: any).
-NO_CALLS: dict[str, tuple[str, ...] | None] = {
+# Spans that look like calls but are not, known by an attribute and its values (None for any value).
+NOT_CALLS: dict[str, tuple[str, ...] | None] = {
     "logfire.span_type": ("pending_span",),  # announces a span that is sent again when it ends
     "gen_ai.tool.name": ("(merged tools)",),  # ADK's summary of parallel calls
-    "pydantic_ai.tool.deferral.name": None,  # the tool was put off, and did not run
+    "pydantic_ai.tool.deferral.name": None,  # the tool call was deferred, and did not run
 }
 
-# A name that ends in a dot stands for all the attributes that it begins.
+# In `model_input` and `model_output`, a name that ends in a dot matches every attribute with that
+# prefix, and all the matches are kept.
 _CONVENTIONS: dict[str, dict[str, tuple[str, ...]]] = {
     "OpenTelemetry": {
         "provider": ("gen_ai.provider.name", "gen_ai.system"),
@@ -132,24 +137,24 @@ _CONVENTIONS: dict[str, dict[str, tuple[str, ...]]] = {
         "tool_output": ("gen_ai.output",),
     },
 }
-NAMES = {
+ATTRIBUTE_NAMES = {
     fact: tuple(name for names in _CONVENTIONS.values() for name in names.get(fact, ()))
     for convention in _CONVENTIONS.values()
     for fact in convention
 }
 
-# The older way to record content: one span event a message.
+# The older way to record content: one span event for each message.
 MESSAGE_EVENTS = {
     "input": tuple(f"gen_ai.{who}.message" for who in ("system", "user", "assistant", "tool")),
     "output": ("gen_ai.choice",),
 }
 EXCEPTION_EVENT = "exception"
 EVALUATION_EVENT = "gen_ai.evaluation.result"
-# Not "true" or "yes": what those mean turns on the question, which may be "is it toxic?".
+# "true" and "yes" are left out, because the question may have been "is it toxic?".
 EVALUATION_LABELS = {
     **dict.fromkeys(("pass", "passed", "correct", "relevant", "accepted"), True),
     **dict.fromkeys(("fail", "failed", "incorrect", "not_relevant", "rejected"), False),
 }
 FAILED_TOOL_STATUSES = ("error", "failed", "failure")
-# Frameworks that write their own name where the provider's belongs.
-NO_PROVIDERS = ("strands-agents", "gcp.vertex.agent", "langchain")
+# These frameworks put their own name in the attribute for the model's provider.
+NOT_PROVIDERS = ("strands-agents", "gcp.vertex.agent", "langchain")

@@ -9,7 +9,7 @@ from filelock import FileLock
 from oag_forensics._util.files import replacing, sync_folder
 from oag_forensics.errors import WriteError
 from oag_forensics.ledger.canonical import digest_of
-from oag_forensics.ledger.heads import Head
+from oag_forensics.ledger.chain_tip import ChainTip
 from oag_forensics.ledger.keyring import Keyring
 from oag_forensics.ledger.keys import SigningKey
 from oag_forensics.ledger.payloads import PayloadStore
@@ -17,19 +17,19 @@ from oag_forensics.ledger.signed import Fields
 from oag_forensics.ledger.signer import sign_event
 
 _LOCK = ".import.lock"
-_DRAFTS = f".{'[0-9a-f]' * 16}.part"  # as `replacing` names them
+_DRAFTS = f".{'[0-9a-f]' * 16}.part"  # the temporary files that `replacing` makes
 
 
 @contextmanager
-def exclusive(folder: Path) -> Iterator[None]:
-    """Two imports at once would each find a trace new, and fork it.
+def locked_folder(folder: Path) -> Iterator[None]:
+    """Without the lock, two imports at once could both add the same trace, which is a fork.
 
-    The lock file stays: were it removed, a waiting import and a later one could both hold a lock.
+    The lock file is never deleted, or a waiting import and a later one could each lock their own.
     """
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / _LOCK):
-            for draft in folder.glob(_DRAFTS):  # a killed import's, which no reader looks at
+            for draft in folder.glob(_DRAFTS):  # left by an import that was killed
                 draft.unlink()
             yield
     except OSError as error:
@@ -37,17 +37,17 @@ def exclusive(folder: Path) -> Iterator[None]:
 
 
 def signed_lines(events: list[Fields], key: SigningKey, keyring: Keyring) -> Iterator[bytes]:
-    head = Head()
+    tip = ChainTip()
     for given in events:
-        event = given | head.next_link()
+        event = given | tip.next_link()
         body, line = sign_event(event, key, keyring)
-        head.advance(event, digest_of(body))
+        tip.advance(event, digest_of(body))
         yield line
 
 
 @contextmanager
-def ledger_file(path: Path, lines: Iterable[bytes]) -> Iterator[None]:
-    """The file appears whole, and goes again if the block fails."""
+def new_ledger_file(path: Path, lines: Iterable[bytes]) -> Iterator[None]:
+    """Create the file in one step, and remove it again if the block fails."""
     if path.exists():
         raise WriteError(f"{path} exists already and is never overwritten")
     try:
@@ -61,7 +61,7 @@ def ledger_file(path: Path, lines: Iterable[bytes]) -> Iterator[None]:
 
 
 def store_payloads(folder: Path, payloads: dict[str, bytes]) -> int:
-    """Add those that the folder lacks, all or none, and count them."""
+    """Store the payloads that the folder lacks, all or none. Returns how many were stored."""
     store = PayloadStore(folder)
     missing = [digest for digest in payloads if store.get(digest) is None]
     try:

@@ -1,16 +1,16 @@
-"""What a span means, read through the conventions. Only this is kept of it."""
+"""Interpreting a raw span by the conventions. Only the fields of `Span` are kept in memory."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from oag_forensics.importers import conventions
-from oag_forensics.importers.containers import RawSpan, SpanEvent
-from oag_forensics.importers.content import content_of
-from oag_forensics.importers.conventions import NAMES, Role
-from oag_forensics.importers.notes import Notes
-from oag_forensics.importers.usage import Usage, usage_of
-from oag_forensics.importers.values import Json, first, safe_text
+from oag_forensics.importers.call_payloads import payload_of
+from oag_forensics.importers.conventions import ATTRIBUTE_NAMES, SpanRole
+from oag_forensics.importers.raw_spans import RawSpan, SpanEvent
+from oag_forensics.importers.report import NoteCounts
+from oag_forensics.importers.usage import SpanUsage, usage_of
+from oag_forensics.importers.values import JsonObject, first_of, safe_text
 from oag_forensics.ledger.canonical import canonical, digest_of
 
 UNDATED = datetime.min.replace(tzinfo=UTC)
@@ -31,10 +31,10 @@ class Evaluation(NamedTuple):
 class Span:
     id: str
     parent_id: str | None
-    role: Role | None
+    role: SpanRole | None
     start: datetime | None
     end: datetime | None
-    usage: Usage
+    usage: SpanUsage
     error: str | None
     name: str | None = None
     scope: str | None = None
@@ -53,31 +53,34 @@ class Span:
 
     @property
     def order(self) -> tuple[datetime, datetime, str]:
-        """By end, as a ledger records results. No file's order has a say."""
+        """Sorts by end time, as a ledger records results. The order in the files never matters."""
         return self.end or self.start or UNDATED, self.start or UNDATED, self.id
 
     @property
     def fingerprint(self) -> str:
-        """Stands for all that the figures take from the span, whichever export it came in."""
+        """A hash of what the metrics use from this span, the same in every export format.
+
+        It is stored in the ledger. If it changed, traces that were imported would look different.
+        """
         facts = (self.parent_id, self.role, self.model, self.tool, self.error is not None)
         return _fingerprint(self.id, *facts, *map(str, self.usage))
 
     @property
     def affects_figures(self) -> bool:
         is_failed_root = self.error is not None and self.parent_id is None
-        return self.role not in (None, Role.STEP) or self.usage.has_tokens or is_failed_root
+        return self.role not in (None, SpanRole.STEP) or self.usage.has_tokens or is_failed_root
 
 
 def _fingerprint(*facts: object) -> str:
     return digest_of(canonical(facts))[-16:]
 
 
-def interpret(raw: RawSpan, notes: Notes, payloads: dict[str, bytes] | None) -> Span:
-    """The content of a call is added to `payloads`, if they are wanted."""
+def interpret_span(raw: RawSpan, notes: NoteCounts, payloads: dict[str, bytes] | None) -> Span:
+    """Also adds a call's input and output to `payloads`, unless that is None."""
     attributes = raw.attributes
-    is_no_call = _is_no_call(attributes)
-    usage = Usage() if is_no_call else usage_of(attributes, notes)
-    role = Role.STEP if is_no_call else _role(attributes, usage)
+    is_excluded = _is_excluded(attributes)
+    usage = SpanUsage() if is_excluded else usage_of(attributes, notes)
+    role = SpanRole.STEP if is_excluded else _role(attributes, usage)
     span = Span(raw.span_id, raw.parent_id, role, raw.start, raw.end, usage, _error(raw))
     span.service, span.user = _text(raw.resource, "service"), _text(attributes, "user")
     span.name = safe_text(raw.name)
@@ -86,19 +89,19 @@ def interpret(raw: RawSpan, notes: Notes, payloads: dict[str, bytes] | None) -> 
     span.scope = safe_text(raw.scope)
     for fact in ("workflow", "agent", "provider", "model", "prompt_version", "call_id"):
         setattr(span, fact, _text(attributes, fact))
-    if span.provider and span.provider.lower() in conventions.NO_PROVIDERS:
+    if span.provider and span.provider.lower() in conventions.NOT_PROVIDERS:
         span.provider = None
     own_name = _text(attributes, "entity") or span.name
-    if role is Role.MODEL:
-        kinds = (str(attributes.get(name)).lower() for name in conventions.ROLES)
-        span.is_retrieval = any(kind in conventions.RETRIEVALS for kind in kinds)
-    if role is Role.AGENT:
+    if role is SpanRole.MODEL:
+        kinds = (str(attributes.get(name)).lower() for name in conventions.ROLE_ATTRIBUTES)
+        span.is_retrieval = any(kind in conventions.RETRIEVAL_KINDS for kind in kinds)
+    if role is SpanRole.AGENT:
         span.agent = span.agent or own_name
-    if role is Role.TOOL:
+    if role is SpanRole.TOOL:
         span.tool = _text(attributes, "tool") or own_name
-    if role in (Role.MODEL, Role.TOOL):
-        span.input_digest = _kept(content_of(raw, role, "input"), payloads)
-        span.output_digest = _kept(content_of(raw, role, "output"), payloads)
+    if role in (SpanRole.MODEL, SpanRole.TOOL):
+        span.input_digest = _keep_payload(payload_of(raw, role, "input"), payloads)
+        span.output_digest = _keep_payload(payload_of(raw, role, "output"), payloads)
     return span
 
 
@@ -110,39 +113,39 @@ def evaluation_in(event: SpanEvent, span_id: str | None) -> Evaluation | None:
     return Evaluation(span_id, _text(event.attributes, "evaluation"), passed, event.time or UNDATED)
 
 
-def _text(attributes: Json, fact: str) -> str | None:
-    return safe_text(first(attributes, *NAMES[fact]))
+def _text(attributes: JsonObject, fact: str) -> str | None:
+    return safe_text(first_of(attributes, *ATTRIBUTE_NAMES[fact]))
 
 
-def _is_no_call(attributes: Json) -> bool:
+def _is_excluded(attributes: JsonObject) -> bool:
     return any(
         name in attributes and (values is None or attributes[name] in values)
-        for name, values in conventions.NO_CALLS.items()
+        for name, values in conventions.NOT_CALLS.items()
     )
 
 
-def _role(attributes: Json, usage: Usage) -> Role | None:
+def _role(attributes: JsonObject, usage: SpanUsage) -> SpanRole | None:
     stated = {
         name: kind.lower()
-        for name in conventions.ROLES
+        for name in conventions.ROLE_ATTRIBUTES
         if isinstance(kind := attributes.get(name), str)
     }
     for name, kind in stated.items():
-        for role, kinds in conventions.ROLES[name].items():
+        for role, kinds in conventions.ROLE_ATTRIBUTES[name].items():
             if kind in kinds:
                 return role
     if stated:
-        return Role.STEP
-    # Emitters from before operation names.
+        return SpanRole.STEP
+    # Older libraries do not state a role, so it is inferred from the other attributes.
     if _text(attributes, "tool"):
-        return Role.TOOL
+        return SpanRole.TOOL
     if _text(attributes, "model") and (usage.has_tokens or _text(attributes, "provider")):
-        return Role.MODEL
-    return Role.STEP if usage.has_tokens else None
+        return SpanRole.MODEL
+    return SpanRole.STEP if usage.has_tokens else None
 
 
 def _error(raw: RawSpan) -> str | None:
-    """An exception event alone is no failure: it may have been handled."""
+    """An exception event alone is not a failure, because it may have been handled."""
     error_type, status = _text(raw.attributes, "error_type"), _text(raw.attributes, "tool_status")
     has_failed_status = (status or "").lower() in conventions.FAILED_TOOL_STATUSES
     if not (raw.has_error_status or error_type or has_failed_status):
@@ -152,7 +155,7 @@ def _error(raw: RawSpan) -> str | None:
     return safe_text(raw.status_message) or exception or error_type or "error"
 
 
-def _kept(content: bytes | None, payloads: dict[str, bytes] | None) -> str | None:
+def _keep_payload(content: bytes | None, payloads: dict[str, bytes] | None) -> str | None:
     if content is None:
         return None
     digest = digest_of(content)

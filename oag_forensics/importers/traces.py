@@ -1,22 +1,24 @@
 """Gathering the spans of many files into traces, each span once."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from oag_forensics.errors import InputError, LimitError
-from oag_forensics.importers.containers import EXPECTED, LogRecord, RawSpan, records_in
-from oag_forensics.importers.documents import documents, read_file
-from oag_forensics.importers.notes import Note, Notes
-from oag_forensics.importers.spans import Evaluation, Span, evaluation_in, interpret
-from oag_forensics.importers.values import Json, safe_text
+from oag_forensics.importers.raw_spans import EXPECTED_FORMATS, LogRecord, RawSpan, records_in
+from oag_forensics.importers.report import ImportNote, NoteCounts
+from oag_forensics.importers.spans import Evaluation, Span, evaluation_in, interpret_span
+from oag_forensics.importers.trace_files import documents, read_file
+from oag_forensics.importers.values import JsonObject, safe_text
 
+_logger = logging.getLogger(__name__)
 MAX_TRACE_SPANS = 500_000  # their fingerprints must fit in one event
 
 
-def source_entry(path: Path, digest: str) -> Json:
-    """How the ledger names a file. The folder says nothing to a reader elsewhere."""
+def source_entry(path: Path, digest: str) -> JsonObject:
+    """How the ledger names a source file. Its folder would mean nothing on another machine."""
     return {"name": safe_text(path.name), "digest": digest}
 
 
@@ -24,17 +26,21 @@ def source_entry(path: Path, digest: str) -> Json:
 class Trace:
     spans: dict[str, Span] = field(default_factory=dict)
     evaluations: set[Evaluation] = field(default_factory=set)
-    files: dict[str, Json] = field(default_factory=dict)
+    files: dict[str, JsonObject] = field(default_factory=dict)
+
+    @property
+    def involves_agent(self) -> bool:
+        return any(span.role for span in self.spans.values())
 
     @property
     def fingerprints(self) -> set[str]:
-        """By these a later import knows whether it brings anything new."""
+        """Stored in `run.started`, so that a later import can tell if the trace has changed."""
         spans = {span.fingerprint for span in self.spans.values() if span.affects_figures}
         return spans | {each.fingerprint for each in self.evaluations}
 
 
 class Traces:
-    def __init__(self, paths: Iterable[Path], notes: Notes, keep_payloads: bool) -> None:
+    def __init__(self, paths: Iterable[Path], notes: NoteCounts, keep_payloads: bool) -> None:
         self.by_id: defaultdict[str, Trace] = defaultdict(Trace)
         self.payloads: dict[str, bytes] | None = {} if keep_payloads else None
         self._notes = notes
@@ -44,10 +50,11 @@ class Traces:
                 self._read(text, source_entry(path, digest))
             except ValueError as error:
                 raise InputError(f"{path}: {error}") from None
+            _logger.debug("Read %s; %d traces so far", path, len(self.by_id))
 
-    def _read(self, text: str, source: Json) -> None:
+    def _read(self, text: str, source: JsonObject) -> None:
         if not text or text.isspace():
-            raise ValueError(f"the file is empty; {EXPECTED}")
+            raise ValueError(f"the file is empty; {EXPECTED_FORMATS}")
         for line, document in documents(text):
             try:
                 for record in records_in(document):
@@ -64,11 +71,11 @@ class Traces:
     def _add_span(self, raw: RawSpan) -> Trace:
         trace = self.by_id[raw.trace_id]
         earlier = trace.spans.get(raw.span_id)
-        span = interpret(raw, Notes() if earlier else self._notes, self.payloads)
+        span = interpret_span(raw, NoteCounts() if earlier else self._notes, self.payloads)
         if earlier is None:
             trace.spans[span.id] = span
         elif earlier.fingerprint == span.fingerprint:
-            self._notes[Note.REPEATED_SPANS] += 1
+            self._notes[ImportNote.REPEATED_SPANS] += 1
         else:
             raise ValueError(
                 f"the trace {raw.trace_id} has two different spans with the id {span.id};"
@@ -84,7 +91,7 @@ class Traces:
     def _add_log(self, record: LogRecord) -> Trace | None:
         evaluation = evaluation_in(record.event, record.span_id)
         if evaluation is None or record.trace_id is None:
-            self._notes[Note.LOG_RECORDS] += 1
+            self._notes[ImportNote.LOG_RECORDS] += 1
             return None
         trace = self.by_id[record.trace_id]
         trace.evaluations.add(evaluation)

@@ -1,6 +1,6 @@
 """Ids, times and attribute values, in each spelling that exporters use.
 
-A value that cannot be read is a ValueError; the reader adds the file and the place.
+An unreadable value raises ValueError, to which `traces` adds the file name and the line.
 """
 
 import base64
@@ -17,7 +17,7 @@ TRACE_ID_BYTES, SPAN_ID_BYTES = 16, 8
 MAX_VALUE_NESTING = 32
 MAX_TEXT = 500
 
-Json = dict[str, Any]
+JsonObject = dict[str, Any]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _HEX = re.compile(r"(?:0x)?([0-9a-f]+)")
@@ -35,7 +35,7 @@ def quoted(value: object) -> str:
     return repr(shortened(safe_text(value) or type(value).__name__, 60))
 
 
-def first(source: Json, *names: str) -> Any:
+def first_of(source: JsonObject, *names: str) -> Any:
     """The value under the first of these names that has one."""
     for name in names:
         if (value := source.get(name)) is not None and value != "":
@@ -43,14 +43,14 @@ def first(source: Json, *names: str) -> Any:
     return None
 
 
-def as_object(value: object, what: str) -> Json:
+def as_object(value: object, what: str) -> JsonObject:
     if value is not None and not isinstance(value, dict):
         raise ValueError(f"`{what}` is not an object")
     return value or {}
 
 
-def objects_in(source: Json, *names: str) -> list[Json]:
-    items = first(source, *names) or []
+def objects_in(source: JsonObject, *names: str) -> list[JsonObject]:
+    items = first_of(source, *names) or []
     if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
         raise ValueError(f"`{names[0]}` is not a list of objects")
     return items
@@ -66,12 +66,12 @@ def whole_number(value: object) -> int | None:
 
 
 def hex_id(value: object, size: int) -> str | None:
-    """Lower-case hex of `size` bytes. None for no id, which is also written as zeros."""
+    """An id of `size` bytes as lower-case hex. An empty or all-zero id gives None."""
     if value is None or value == "":
         return None
     number = _id_number(value, size) if isinstance(value, str) else value
     if type(number) is not int or not 0 <= number < 256**size:
-        raise ValueError(f"{quoted(value)} is no {size}-byte id in hex, base64 or a whole number")
+        raise ValueError(f"{quoted(value)} is not an id of {size} bytes in hex, base64 or decimal")
     return f"{number:0{2 * size}x}" if number else None
 
 
@@ -85,27 +85,27 @@ def _id_number(text: str, size: int) -> int | None:
     return whole_number(text)
 
 
-def moment(value: object, nanoseconds_each: int = 1) -> datetime | None:
-    """A count since 1970, or RFC 3339 text. Zero is how OTLP writes that there is no time."""
+def time_of(value: object, nanoseconds_per_unit: int = 1) -> datetime | None:
+    """Read a Unix timestamp or RFC 3339 text. OTLP writes a missing time as 0."""
     if value is None:
         return None
     with suppress(OverflowError):
         if (count := whole_number(value)) is not None:
-            return _EPOCH + timedelta(0, 0, count * nanoseconds_each // 1000) if count else None
+            return _EPOCH + timedelta(0, 0, count * nanoseconds_per_unit // 1000) if count else None
         if parsed := parse_time(value):
             return parsed.astimezone(UTC)
     raise ValueError(
-        f"the time {quoted(value)} is no count since 1970, nor RFC 3339 with an offset"
+        f"the time {quoted(value)} is neither a Unix timestamp nor RFC 3339 with an offset"
     )
 
 
-def attributes_of(source: Json, *names: str) -> Json:
+def attributes_of(source: JsonObject, *names: str) -> JsonObject:
     """A plain map, from a map, OTLP's typed pairs or Jaeger's tags."""
-    found = first(source, *names)
+    found = first_of(source, *names)
     return found if isinstance(found, dict) else _pairs(objects_in(source, *names), 0)
 
 
-def _pairs(pairs: list[Json], depth: int) -> Json:
+def _pairs(pairs: list[JsonObject], depth: int) -> JsonObject:
     if not all(isinstance(pair.get("key"), str) for pair in pairs):
         raise ValueError("an attribute has no `key`")
     return {pair["key"]: _unwrapped(pair.get("value"), depth) for pair in pairs}

@@ -1,1 +1,1 @@
-"""What is on disk: events, canonical bytes, keys, seals, payloads, and their reader and writer."""
+"""The stored evidence (events, keys, seals and payloads), and the code that reads and writes it."""

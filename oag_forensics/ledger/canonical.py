@@ -1,7 +1,7 @@
-"""Strict JSON in, RFC 8785 bytes out.
+"""Strict JSON parsing, and the canonical bytes (RFC 8785) that are hashed and signed.
 
-Sorted orjson output is RFC 8785 except for floats, integers past 2**53 and the order of keys
-beyond U+FFFF. The hard ones of those go to the `rfc8785` package, which is much slower.
+orjson's output with sorted keys is already canonical, except for floats, integers above 2**53 and
+the order of keys beyond U+FFFF. Only those cases use the `rfc8785` package, which is much slower.
 """
 
 import json
@@ -18,6 +18,9 @@ import rfc8785
 from oag_forensics.errors import LimitError
 
 MAX_NESTING = 200  # jiter's own limit
+# jiter raises a plain ValueError for everything, so only its message tells these two cases apart.
+# tests/ledger/test_canonical.py fails if a new version of jiter rewords them.
+_JITER_TOO_DEEP, _JITER_ENDS_EARLY = "recursion limit", "EOF while parsing"
 _SAFE_INTEGER = 2**53 - 1
 _OPTIONS = orjson.OPT_SORT_KEYS | orjson.OPT_STRICT_INTEGER
 _BEYOND_FFFF = re.compile(rb"[\xf0-\xf4]")
@@ -25,11 +28,11 @@ _E000_TO_FFFF = re.compile(rb"[\xee\xef]")
 
 
 class MalformedError(ValueError):
-    """The bytes have no single meaning that a signature could vouch for."""
+    """The text is not JSON, or parsers could disagree on what it means, as with a repeated key."""
 
 
 def parse(text: bytes) -> Any:
-    """Parse for `encode`. Floats stay `LosslessFloat`, so that orjson hands them back to us."""
+    """Parse JSON for `encode`. Floats become `LosslessFloat`, so orjson does not format them."""
     try:
         return jiter.from_json(
             text,
@@ -39,9 +42,9 @@ def parse(text: bytes) -> Any:
             cache_mode="keys",
         )
     except ValueError as error:
-        if str(error).startswith("recursion limit"):
+        if str(error).startswith(_JITER_TOO_DEEP):
             raise LimitError(f"JSON is nested deeper than the limit of {MAX_NESTING}") from None
-        raise MalformedError(_cause(text, str(error))) from None
+        raise MalformedError(_explain_parse_error(text, str(error))) from None
 
 
 def encode(parsed: Any) -> bytes:
@@ -50,7 +53,7 @@ def encode(parsed: Any) -> bytes:
         body = orjson.dumps(parsed, _float_fragment, _OPTIONS)
     except orjson.JSONEncodeError:
         return _encode_slowly(parsed)
-    # UTF-16 and UTF-8 order disagree only between these two ranges.
+    # RFC 8785 sorts keys as UTF-16 and orjson as UTF-8. They differ only between these two ranges.
     if not body.isascii() and _BEYOND_FFFF.search(body) and _E000_TO_FFFF.search(body):
         return _encode_slowly(parsed)
     return body
@@ -78,7 +81,7 @@ def is_cut_short(text: bytes) -> bool:
     try:
         jiter.from_json(start)
     except ValueError as error:
-        return str(error).startswith("EOF while parsing")
+        return str(error).startswith(_JITER_ENDS_EARLY)
     return text.endswith(b"\0")
 
 
@@ -112,11 +115,11 @@ def _as_doubles(value: Any) -> Any:
     return value
 
 
-def _cause(text: bytes, complaint: str) -> str:
+def _explain_parse_error(text: bytes, message: str) -> str:
     try:
         text.decode()
     except UnicodeDecodeError:
         return "not UTF-8 text (was the file saved in another encoding?)"
-    if complaint.startswith("trailing characters") and b"}{" in text.replace(BOM_UTF8, b""):
+    if b'}{"' in text.replace(BOM_UTF8, b""):
         return "two objects share the line (were files joined with no line end between them?)"
-    return "not valid JSON: " + complaint.replace(" at line 1 column ", " at column ")
+    return "not valid JSON: " + message.replace(" at line 1 column ", " at column ")

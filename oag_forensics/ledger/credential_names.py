@@ -1,20 +1,25 @@
-"""Whether a field's name proves that its value is a credential."""
+"""Whether a field's name proves that its value is a credential.
+
+No general rule tells `db_password` from `forgot_password`, so the telling prefixes are listed.
+The runtime redacts by these rules, so changing them can keep a paused run from resuming.
+"""
 
 import re
 
 # Names are compared in lower case and without separators, so `apiKey` is the same as `API_KEY`.
-_OWNERS = (
+_CREDENTIAL_PREFIXES = (
     "x|db|database|sql|mysql|pg|postgres|mongo|redis|smtp|mail|email|ftp|sftp|ssh|ldap|proxy|wifi"
     "|admin|root|master|user|account|login|service|app|client|consumer|webhook|signing|jwt|totp"
     "|api|auth|oauth|access|refresh|session|bearer|id|private|bot|secret|new|old|current|confirm"
     "|aws|azure|google|github|gitlab|slack|stripe|vault|openai|anthropic"
 )
-_EXACT = re.compile(
-    rf"(?:{_OWNERS}){{0,4}}(?:passw(?:or)?ds?|pwd|passphrase|secret|token|(?:api|private|secret)key)"
+_CREDENTIAL_NAME = re.compile(
+    rf"(?:{_CREDENTIAL_PREFIXES}){{0,4}}"
+    r"(?:passw(?:or)?ds?|pwd|passphrase|secret|token|(?:api|private|secret)key)"
     r"|(?:aws)?secretaccesskey"
 )
-# Any other name may be ordinary data, as `forgot_password` and `trade_secret` are. It counts only
-# with a value that looks like what the name ends in.
+# Any other name may be ordinary data, as `trade_secret` is. If it ends in a word for a password or
+# a key, its value must also look like one.
 _ENDS_IN_PASSWORD = re.compile(r"(?:passw(?:or)?ds?|passphrase|apikey|secretkey|privatekey)$")
 _LIKE_A_PASSWORD = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{6,}")
 _ENDS_IN_KEY = re.compile(
@@ -26,7 +31,7 @@ _SCHEME = re.compile(r"(?i:basic|bearer|token) ")
 
 
 def names_a_credential(name: str, value: str) -> bool:
-    """For a value that the wider search in `credentials` already suspects."""
+    """Confirm or dismiss a value that the broader search in `credentials.py` suspects."""
     name = name.rpartition(".")[2]  # as in `http.request.header.authorization`
     plain = re.sub(r"[\W_]", "", name).lower()
     if plain == "pwd":  # also the shell's working directory
@@ -35,7 +40,7 @@ def names_a_credential(name: str, value: str) -> bool:
         return True
     if plain.endswith("authorization"):  # also a payment's authorization number
         return bool(_SCHEME.match(value) or _LIKE_A_KEY.match(value))
-    if _EXACT.fullmatch(plain):
+    if _CREDENTIAL_NAME.fullmatch(plain):
         return True
     if _ENDS_IN_PASSWORD.search(plain):
         return bool(_LIKE_A_PASSWORD.fullmatch(value))

@@ -1,4 +1,4 @@
-"""Telling an event type of the user's own from a misspelling of one of ours."""
+"""Telling a custom event type from a misspelling of a built-in one."""
 
 from functools import lru_cache
 
@@ -7,7 +7,7 @@ from oag_forensics.errors import WriteError
 from oag_forensics.ledger.events import MODELS
 
 RESULTS = ("tool.completed", "tool.failed", "model.completed", "model.failed")
-"""These report a call that is already over. Refusing one would lose what happened."""
+"""Events that report a finished call. They are written even while the keyring is unusable."""
 
 _NAMESPACES = tuple(sorted({name.partition(".")[0] + "." for name in MODELS}))
 _KNOWN = (*MODELS, "value.recorded")
@@ -15,7 +15,7 @@ _KNOWN = (*MODELS, "value.recorded")
 
 @lru_cache(maxsize=1024)
 def check_event_type(name: str) -> None:
-    """No control reads a misspelt type, and a signed event cannot be corrected."""
+    """Refuse a misspelt type: no control would read it, and a signed event cannot be corrected."""
     if name in _KNOWN:
         return
     if meant := misspelling_of(name):

@@ -1,4 +1,4 @@
-"""The event types: the source of the writer's checks, the JSON Schema and the columns."""
+"""The event types. The writer's checks, the JSON Schema and the SQL columns all come from here."""
 
 from datetime import datetime
 from decimal import Decimal
@@ -15,7 +15,7 @@ MONEY_PATTERN = r"[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?"
 
 
 class Kind(Enum):
-    """How a field is read into a column."""
+    """The kind of value that a field holds, which decides the type of its SQL column."""
 
     TEXT = auto()
     VERSION = auto()
@@ -180,7 +180,7 @@ class RunEnded(Event):
     reason: Text = None
 
 
-_TYPED: tuple[type[Event], ...] = (
+_TYPED_MODELS: tuple[type[Event], ...] = (
     RunStarted,
     StateChanged,
     ModelCall,
@@ -198,10 +198,10 @@ def _types_of(model: type[Event]) -> list[str]:
     return list(get_args(model.model_fields["type"].annotation))
 
 
-MODELS = {name: model for model in _TYPED for name in _types_of(model)}
+MODELS = {name: model for model in _TYPED_MODELS for name in _types_of(model)}
 FIELD_KINDS = {
     name: mark
-    for model in _TYPED
+    for model in _TYPED_MODELS
     for name, field in model.model_fields.items()
     for mark in field.metadata
     if isinstance(mark, Kind)
@@ -209,17 +209,17 @@ FIELD_KINDS = {
 
 
 def event_schema() -> dict[str, Any]:
-    """The JSON Schema of one ledger line, for writers in other languages."""
-    models: list[type[Event]] = [Event, *_TYPED]
+    """Return the JSON Schema (draft 2020-12) of one ledger line, for writers in other languages."""
+    models: list[type[Event]] = [Event, *_TYPED_MODELS]
     _, schema = models_json_schema([(model, "validation") for model in models])
     by_type = [
         {
             "if": {"properties": {"type": {"enum": _types_of(model)}}},
             "then": {"$ref": f"#/$defs/{model.__name__}"},
         }
-        for model in _TYPED
+        for model in _TYPED_MODELS
     ]
-    linked = {
+    needs_link = {
         "if": {"properties": {"sequence": {"minimum": 2}}},
         "then": {
             "properties": {"previous_digest": {"type": "string"}},
@@ -231,6 +231,6 @@ def event_schema() -> dict[str, Any]:
         "title": "A ledger event",
         "properties": {"signature": {"type": "string", "contentEncoding": "base64"}},
         "required": ["signature"],
-        "allOf": [{"$ref": "#/$defs/Event"}, linked, *by_type],
+        "allOf": [{"$ref": "#/$defs/Event"}, needs_link, *by_type],
         **schema,
     }

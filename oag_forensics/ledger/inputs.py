@@ -21,6 +21,14 @@ _Paths = Annotated[
 
 
 class Inputs(Settings):
+    """The paths of the evidence. Make one with `Inputs.gather`. The fields are a case file's keys.
+
+    Attributes:
+        ledger: The ledger's files, folders, globs or URLs.
+        notes: The file for investigators' notes.
+        waive: Controls whose lack of evidence an audit accepts, each with the reason.
+    """
+
     ledger: _Paths = Field(min_length=1)
     keys: str | None = Field(None, min_length=1)
     seals: _Paths = Field(default_factory=list)
@@ -42,7 +50,23 @@ class Inputs(Settings):
         extract: bool = False,
         profile: OneOrMore | None = None,
     ) -> "Inputs":
-        """Seals and policies are added to a case file's; the other arguments replace its own."""
+        """Combine a case file or a ledger with other inputs. Only the case file is read.
+
+        Seals and policies are added to those of a case file. Other arguments replace its values.
+
+        Args:
+            source: One case file (`.toml`), or the ledger's files, folders, globs or URLs.
+            keys: The keyring file.
+            seals: Seal files.
+            policy: Policy files.
+            payloads: The payload folder.
+            extract: Whether runs were left out of the ledger on purpose.
+            profile: The profile of a ledger that another runtime signs in its own way.
+
+        Raises:
+            InputError: `source` is empty or mixes a case file with other paths, the case file is
+                invalid, or more than one keyring, payload folder or profile was given.
+        """
         sources = as_paths(source)
         if not sources or "" in sources:
             raise InputError("name a ledger or a case file")
@@ -57,12 +81,12 @@ class Inputs(Settings):
             base = cls.model_construct(ledger=sources)
         return cls.model_construct(
             ledger=base.ledger,
-            keys=_only(keys, "keyring", base.keys),
+            keys=_at_most_one(keys, "keyring", base.keys),
             seals=list(dict.fromkeys(base.seals + as_paths(seals))),
             policy=base.policy + as_paths(policy),
-            payloads=_only(payloads, "payload folder", base.payloads),
+            payloads=_at_most_one(payloads, "payload folder", base.payloads),
             extract=base.extract or extract,
-            profile=_only(profile, "profile", base.profile),
+            profile=_at_most_one(profile, "profile", base.profile),
             notes=base.notes,
             waive=base.waive,
         )
@@ -76,36 +100,37 @@ class Inputs(Settings):
     def under(self, folder: Path) -> Self:
         """The same inputs, with relative paths taken from `folder`."""
 
-        def place(name: str) -> str:
-            return str(folder / _as_path(name))
+        def resolve(name: str) -> str:
+            return str(folder / _expand_home(name))
 
-        def place_pattern(name: str) -> str:
+        def resolve_glob(name: str) -> str:
             if is_url(name):
                 return name
-            if os.path.lexists(place(name)) or glob.escape(name) == name:
-                return place(name)
-            return str(Path(glob.escape(str(folder)), _as_path(name)))
+            if os.path.lexists(resolve(name)) or glob.escape(name) == name:
+                return resolve(name)
+            return str(Path(glob.escape(str(folder)), _expand_home(name)))
 
         return self.model_copy(
             update={
-                "ledger": [place_pattern(name) for name in self.ledger],
-                "keys": self.keys and place(self.keys),
-                "seals": [place(name) for name in self.seals],
-                "policy": [place(name) for name in self.policy],
-                "payloads": self.payloads and place(self.payloads),
-                "profile": self.profile and place(self.profile),
-                "notes": self.notes and place(self.notes),
+                "ledger": [resolve_glob(name) for name in self.ledger],
+                "keys": self.keys and resolve(self.keys),
+                "seals": [resolve(name) for name in self.seals],
+                "policy": [resolve(name) for name in self.policy],
+                "payloads": self.payloads and resolve(self.payloads),
+                "profile": self.profile and resolve(self.profile),
+                "notes": self.notes and resolve(self.notes),
             }
         )
 
     @property
     def bundle(self) -> Path | None:
+        """The evidence bundle, if the ledger is a single `.zip` file."""
         is_bundle = len(self.ledger) == 1 and self.ledger[0].lower().endswith(".zip")
         return Path(self.ledger[0]) if is_bundle else None
 
     @property
     def notes_file(self) -> Path:
-        """Beside the case file, or else beside the ledger."""
+        """The file that holds the notes: by default beside the case file, or else the ledger."""
         if self.notes:
             return Path(self.notes)
         if is_url(self.ledger[0]):
@@ -117,7 +142,7 @@ class Inputs(Settings):
 
     @property
     def arguments(self) -> list[str]:
-        """These inputs as the command line takes them."""
+        """These inputs as command-line arguments."""
         lists: dict[str, Sequence[str | None]] = {
             "--keys": [self.keys],
             "--seal": self.seals,
@@ -131,7 +156,7 @@ class Inputs(Settings):
         return [*self.ledger, *named, *(["--extract"] if self.extract else [])]
 
     def check_paths(self) -> None:
-        """Fail on a wrong path now, rather than after a long verification."""
+        """Raise `InputError` if a local path does not exist, before a long verification starts."""
         for location in filterfalse(is_url, self.ledger):
             matches(location)
         named = [
@@ -146,25 +171,25 @@ class Inputs(Settings):
                 raise InputError(f"there is no {what} at {path}")
 
     def output_path(self, path: StrPath) -> Path:
-        """`path`, unless writing there would change the evidence."""
-        output = Path(_as_path(path))
+        """Return `path` as a place to write to. Raises `InputError` if it is inside the ledger."""
+        output = Path(_expand_home(path))
         if is_within(output, self.ledger):
             raise InputError(f"{output} is inside the ledger being read; choose another place")
         return output
 
 
-def _as_path(path: StrPath) -> str:
+def _expand_home(path: StrPath) -> str:
     return os.path.expanduser(path)  # noqa: PTH111 (Path would turn "" into ".")
 
 
 def as_paths(paths: OneOrMore | None) -> list[str]:
     if isinstance(paths, str | os.PathLike):
-        return [_as_path(paths)]
-    return [_as_path(path) for path in paths or ()]
+        return [_expand_home(paths)]
+    return [_expand_home(path) for path in paths or ()]
 
 
-def _only(paths: OneOrMore | None, what: str, default: str | None) -> str | None:
-    """Taking the last of several would drop, say, the first keyring's revocations."""
+def _at_most_one(paths: OneOrMore | None, what: str, default: str | None) -> str | None:
+    """Refuse several: using only the last could drop, say, the first keyring's revocations."""
     if len(given := as_paths(paths)) > 1:
         raise InputError(f"give one {what}, not {len(given)}")
     return given[0] if given else default

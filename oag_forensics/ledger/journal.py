@@ -1,5 +1,6 @@
-"""The file that writers share: locked, appended to durably, and repaired after a crash."""
+"""The ledger file that writers share: locking, durable appends, and repair after a crash."""
 
+import logging
 import os
 import re
 import threading
@@ -13,24 +14,22 @@ from filelock import FileLock
 from oag_forensics._util.files import sync_folder
 from oag_forensics.errors import WriteError
 from oag_forensics.ledger.canonical import is_cut_short
-from oag_forensics.ledger.index import RunIndex
 from oag_forensics.ledger.records import is_document
 from oag_forensics.ledger.signed import MAX_LINE_BYTES
+from oag_forensics.ledger.writing.run_index import RunIndex
 
-TAIL_BYTES = 256
-"""Bytes compared at a file's end to detect truncation or rewriting. Enough to hold a signature."""
+_logger = logging.getLogger(__name__)
 
 
 class Journal:
-    """`index` covers every line, whoever appended it. `on_lock` runs whenever the file is taken."""
+    """Taking the lock adds other writers' new lines to `index`, and then calls `on_lock`."""
 
     def __init__(self, path: Path, on_lock: Callable[[], None], fsync: bool) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         self.path = path.resolve()  # two names for one file must share one lock
-        self._on_lock = on_lock
-        self._fsync = fsync
+        self.index = RunIndex(self.path)
+        self._on_lock, self._fsync = on_lock, fsync
         self._make_locks()
-        self._forget_lines()
         self._file = self.path.open("a+b", buffering=0)
         self._identity = os.fstat(self._file.fileno())
         sync_folder(self.path.parent)
@@ -42,14 +41,10 @@ class Journal:
         self._process_lock = FileLock(f"{self.path}.lock", thread_local=False)
         self._is_held = False
 
-    def _forget_lines(self) -> None:
-        self.index = RunIndex()
-        self._end, self._tail = 0, b""
-
-    def restart_in_child(self) -> None:
-        """After a fork, the locks belong to the parent, and so do the threads that held them."""
+    def reset_after_fork(self) -> None:
+        """Give a child process its own locks. Those that it inherited belong to the parent."""
         if self._is_held:  # the index may have been copied halfway through a change
-            self._forget_lines()
+            self.index.clear()
         _PARENTS_LOCKS.append(self._process_lock)
         self._make_locks()
 
@@ -59,11 +54,12 @@ class Journal:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keep other threads and processes out, having read all that they wrote. Re-entrant."""
+        """Lock out other threads and processes, and index what they wrote. Calls may nest."""
         with self._thread_lock:
             if self._is_held:
-                if os.fstat(self._file.fileno()).st_size != self._end:  # an append was interrupted
-                    self._catch_up()
+                # The sizes differ only if an append was interrupted before it was indexed.
+                if os.fstat(self._file.fileno()).st_size != self.index.end:
+                    self._index_new_lines()
                 yield
                 return
             if self._file.closed:
@@ -71,7 +67,7 @@ class Journal:
             with self._process_lock.acquire(poll_interval=0.002):
                 self._is_held = True
                 try:
-                    self._catch_up()
+                    self._index_new_lines()
                     self._on_lock()
                     yield
                 finally:
@@ -85,67 +81,57 @@ class Journal:
                 written += self._file.write(line[written:])
             self._sync()
         except BaseException as error:
-            self._file.truncate(self._end)
+            self._file.truncate(self.index.end)
             if isinstance(error, OSError):
                 raise WriteError(f"cannot write to {self.path}: {error.strerror}") from error
             raise
-        self._pass(line)
+        self.index.add(line)
 
-    def lines_at(self, offsets: list[int]) -> Iterator[bytes]:
-        with self.path.open("rb") as file:
-            for offset in offsets:
-                file.seek(offset)
-                yield file.readline(MAX_LINE_BYTES + 2)
-
-    def _catch_up(self) -> None:
+    def _index_new_lines(self) -> None:
         try:
             status = self.path.stat()
         except FileNotFoundError:
             status = None
-        if not status or not os.path.samestat(status, self._identity) or not self._has_its_tail():
+        if not status or not os.path.samestat(status, self._identity) or not self._tail_is_intact():
             raise WriteError(
-                f"{self.path} was moved, replaced or cut while it was being written. Open a new"
-                " writer, and rotate a file only when no writer has it open and its runs have ended"
+                f"{self.path} was moved, replaced or truncated while this writer had it open."
+                " Open a new writer. Rotate a file only when its runs have ended and it is closed"
             )
-        if status.st_size == self._end:
+        if status.st_size == self.index.end:
             return
         with self.path.open("rb") as file:
-            if self._end == 0:
-                _check_is_lines(self.path, file.read(2**16))
-            file.seek(self._end)
+            if self.index.end == 0:
+                _check_is_json_lines(self.path, file.read(2**16))
+            file.seek(self.index.end)
             while line := file.readline(MAX_LINE_BYTES + 2):
                 if line.endswith(b"\n"):
-                    self._pass(line)
+                    self.index.add(line)
                 else:
-                    self._mend(line)
+                    self._repair_last_line(line)
                     break
 
-    def _has_its_tail(self) -> bool:
+    def _tail_is_intact(self) -> bool:
         """The size is not enough: a file that was truncated may have grown again since."""
-        self._file.seek(self._end - len(self._tail))
-        return self._file.read(len(self._tail)) == self._tail
+        self._file.seek(self.index.end - len(self.index.tail))
+        return self._file.read(len(self.index.tail)) == self.index.tail
 
-    def _mend(self, last: bytes) -> None:
-        """Deal with a last line that has no line end."""
+    def _repair_last_line(self, last: bytes) -> None:
+        """Move a half-written event to `NAME.torn`. Any other line only lacks its line end."""
         if len(last) > MAX_LINE_BYTES:
             raise WriteError(f"{self.path} has a line longer than {MAX_LINE_BYTES >> 20} MiB")
         if last.strip() and is_cut_short(last):
-            with Path(f"{self.path}.torn").open("ab") as aside:
-                aside.write(last + b"\n")
-                aside.flush()
-                os.fsync(aside.fileno())
+            with Path(f"{self.path}.torn").open("ab") as torn:
+                torn.write(last + b"\n")
+                torn.flush()
+                os.fsync(torn.fileno())
             sync_folder(self.path.parent)
-            self._file.truncate(self._end)
+            self._file.truncate(self.index.end)
             self._sync()
+            _logger.debug("Moved a half-written last line to %s.torn", self.path)
         else:
             self._file.write(b"\n")
             self._sync()
-            self._pass(last + b"\n")
-
-    def _pass(self, line: bytes) -> None:
-        # In this order, an interrupt between the two shows a line twice and never skips one.
-        self.index.add(self._end, line)
-        self._end, self._tail = self._end + len(line), (self._tail + line)[-TAIL_BYTES:]
+            self.index.add(last + b"\n")
 
     def _sync(self) -> None:
         if self._fsync:
@@ -153,19 +139,22 @@ class Journal:
 
 
 _JOURNALS: WeakSet[Journal] = WeakSet()
-# Kept for good, because collecting a lock in the child would release it for the parent too.
+# Never emptied: garbage-collecting a lock in the child would release it for the parent too.
 _PARENTS_LOCKS: list[object] = []
 
 
-def _restart_all_in_child() -> None:
+def _reset_all_after_fork() -> None:
     for journal in _JOURNALS:
-        journal.restart_in_child()
+        journal.reset_after_fork()
 
 
 if os.name == "posix":
-    os.register_at_fork(after_in_child=_restart_all_in_child)
+    os.register_at_fork(after_in_child=_reset_all_after_fork)
 
 
-def _check_is_lines(path: Path, start: bytes) -> None:
+def _check_is_json_lines(path: Path, start: bytes) -> None:
     if is_document(start) or re.search(rb"\r[^\r\n]|\0[^\0]", start):
-        raise WriteError(f"{path} is not UTF-8 with one event on each LF-ended line")
+        raise WriteError(
+            f"cannot append to {path}: the writer needs UTF-8 text with one event on each line,"
+            " and lines that end in LF or CRLF. Write to a new file"
+        )

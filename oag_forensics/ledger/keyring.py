@@ -1,4 +1,4 @@
-"""Which keys the user trusts, for what and when."""
+"""The keyring: which public keys the user trusts, what each may sign, and between which dates."""
 
 import re
 from collections.abc import Iterable
@@ -31,7 +31,7 @@ def _public_key(value: object) -> PublicKey:
 
 
 class TrustedKey(Settings):
-    """One entry of a keyring. A bare PEM key has no id."""
+    """One entry of a keyring. A key that comes from a plain PEM file has no id."""
 
     id: str | None
     public_key: Annotated[
@@ -59,22 +59,22 @@ class TrustedKey(Settings):
     def name(self) -> str:
         return self.public_key.fingerprint if self.id is None else self.id
 
-    def objection(self, fields: Fields, as_seal: bool = False) -> str | None:
-        """Why this key may not sign these fields. Revocation needs the seals, so it is not here."""
+    def why_not_allowed(self, fields: Fields, as_seal: bool = False) -> str | None:
+        """The end of a sentence "The key … ", or None. Revocation is not checked here."""
         if as_seal != (self.role == "sealer"):
             return f"has the role {self.role} and may not sign {'seals' if as_seal else 'events'}"
         if self.role == "approver":
             if fields["type"] not in DECISIONS:
-                return f"is an approver's and may not sign {fields['type']}"
+                return f"belongs to an approver and may not sign {fields['type']}"
             if not is_same_person(fields["actor"], self.actor or ""):
                 return f"belongs to {self.actor} and may not sign for {fields['actor']}"
         if self.not_before or self.not_after:
-            return self._date_objection(
+            return self._why_outside_dates(
                 parse_time(fields.get("sealed_at" if as_seal else "timestamp"))
             )
         return None
 
-    def _date_objection(self, moment: datetime | None) -> str | None:
+    def _why_outside_dates(self, moment: datetime | None) -> str | None:
         if moment is None:
             return "is valid only between set dates, and the event has no readable timestamp"
         if self.not_before and moment < self.not_before:
@@ -93,7 +93,7 @@ class _KeyringFile(Settings):
 
 
 class Status(StrEnum):
-    """What the signature alone says. The chain settles NO_KEY_FITS, and the seals revocation."""
+    """The result of checking one signature, before the run's chain and the seals are looked at."""
 
     VERIFIED = "verified"
     KEY_NOT_VALID = "key_not_valid"
@@ -109,13 +109,22 @@ class Check(NamedTuple):
 
 
 class Keyring:
+    """The public keys that you trust. Read one from a file with `Keyring.load`.
+
+    Args:
+        keys: The entries, which are kept in the attribute `keys`.
+
+    Raises:
+        InputError: Two entries have the same id.
+    """
+
     def __init__(self, keys: Iterable[TrustedKey] = ()) -> None:
         self.keys = _share_revocations(list(keys))
         self._by_id: dict[str, TrustedKey] = {}
         for key in self.keys:
             if key.id is not None and self._by_id.setdefault(key.id, key) is not key:
                 raise InputError(f"the keyring has two keys with the id {key.id!r}")
-        # Most events are signed by a key with no condition, whose verdict is always the same.
+        # A fast path: most events are signed by a runtime key with no dates, which may sign any.
         self._unconditional = {
             key.id: Check(Status.VERIFIED, key)
             for key in self._by_id.values()
@@ -124,12 +133,19 @@ class Keyring:
         self._by_fingerprint: dict[str, list[TrustedKey]] = {}
         for key in self.keys:
             self._by_fingerprint.setdefault(key.public_key.fingerprint, []).append(key)
-        self._bare = [key for key in self.keys if key.id is None]
-        self._likeliest_first = list(self.keys)
+        self._without_id = [key for key in self.keys if key.id is None]
+        self._last_used_first = list(self.keys)
 
     @classmethod
     def load(cls, path: StrPath) -> Self:
-        """Read a keyring file, or a file of bare PEM public keys."""
+        """Read a keyring.
+
+        Args:
+            path: A TOML keyring, or a file of PEM public keys, which all become runtime keys.
+
+        Raises:
+            InputError: The file cannot be read, or an entry is invalid.
+        """
         text = read_text(Path(path).expanduser(), "keyring")
         if not text.lstrip().startswith("-----BEGIN"):
             return cls(parse_toml(text, _KeyringFile, f"the keyring {path}").keys)
@@ -140,20 +156,22 @@ class Keyring:
         return cls(TrustedKey(id=None, public_key=key) for key in keys)
 
     def entries_for(self, public: PublicKey) -> list[TrustedKey]:
+        """The entries that list this public key. One key may have several ids or roles."""
         return self._by_fingerprint.get(public.fingerprint, [])
 
     def check(
         self, fields: Fields, message: bytes, signature: bytes, as_seal: bool = False
     ) -> Check:
+        """Check an event's or a seal's signature, and the key's role and dates, not revocation."""
         key_id = fields.get("key_id")
         if type(key_id) is not str:
-            candidates = self._likeliest_first
+            candidates = self._last_used_first
         elif key := self._by_id.get(key_id):
             if key.public_key.verifies(message, signature):
                 known = None if as_seal else self._unconditional.get(key_id)
-                return known or _judge(key, fields, as_seal)
+                return known or _check_role_and_dates(key, fields, as_seal)
             return _mismatch(key)
-        elif not (candidates := self._bare) and self.keys:
+        elif not (candidates := self._without_id) and self.keys:
             return Check(Status.UNKNOWN_KEY, None, f"The keyring has no key with the id {key_id}.")
         if not candidates:
             return Check(Status.UNKNOWN_KEY, None, "No keyring was given to check the signature.")
@@ -162,7 +180,7 @@ class Keyring:
     def check_unrevoked(
         self, fields: Fields, message: bytes, signature: bytes, as_seal: bool = False
     ) -> Check:
-        """Where no seal can vouch for it, nothing that a revoked key signed counts."""
+        """Like `check`, but a revoked key is never valid. For callers that have no seals."""
         check = self.check(fields, message, signature, as_seal)
         if (key := check.key) and key.revoked_at:
             problem = f"The key {key.name} was revoked at {utc(key.revoked_at)}."
@@ -183,19 +201,18 @@ class Keyring:
                     keys.insert(0, keys.pop(place))  # the next event most likely has this signer
                 # One key may have several entries: the first that allows the event counts.
                 for entry in self.entries_for(key.public_key):
-                    if (check := _judge(entry, fields, as_seal)).status is Status.VERIFIED:
+                    if (
+                        check := _check_role_and_dates(entry, fields, as_seal)
+                    ).status is Status.VERIFIED:
                         break
                 return check
         return Check(Status.NO_KEY_FITS, None, "No key in the keyring fits the signature.")
 
 
 def check_under(key: TrustedKey, fields: Fields, message: bytes, signature: bytes) -> Check:
-    """Where only this key may have signed."""
-    return (
-        _judge(key, fields, False)
-        if key.public_key.verifies(message, signature)
-        else _mismatch(key)
-    )
+    """Like `Keyring.check`, for an event that only this key may have signed."""
+    is_match = key.public_key.verifies(message, signature)
+    return _check_role_and_dates(key, fields, as_seal=False) if is_match else _mismatch(key)
 
 
 def _mismatch(key: TrustedKey) -> Check:
@@ -203,14 +220,14 @@ def _mismatch(key: TrustedKey) -> Check:
     return Check(Status.BAD_SIGNATURE, None, problem)
 
 
-def _judge(key: TrustedKey, fields: Fields, as_seal: bool) -> Check:
-    if objection := key.objection(fields, as_seal):
-        return Check(Status.KEY_NOT_VALID, key, f"The key {key.name} {objection}.")
+def _check_role_and_dates(key: TrustedKey, fields: Fields, as_seal: bool) -> Check:
+    if reason := key.why_not_allowed(fields, as_seal):
+        return Check(Status.KEY_NOT_VALID, key, f"The key {key.name} {reason}.")
     return Check(Status.VERIFIED, key)
 
 
 def _share_revocations(keys: list[TrustedKey]) -> tuple[TrustedKey, ...]:
-    """A stolen key is stolen under every id that it has."""
+    """Give every entry of a key its earliest `revoked_at`: a thief can use any of its ids."""
     revoked: dict[str, datetime] = {}
     for key in keys:
         if key.revoked_at:

@@ -22,7 +22,7 @@ _P256_BYTES = 32
 
 
 class PublicKey:
-    """Checks signatures: `key.verifies(message, signature)`."""
+    """A public key, read from PEM text. `key.verifies(message, signature)` checks a signature."""
 
     algorithm: Algorithm
     raw = b""  # the 32 bytes of an Ed25519 key
@@ -71,7 +71,7 @@ def _ed25519_check(raw_key: bytes) -> Callable[[bytes, bytes], bool]:
 
 
 def _p256_check(key: ec.EllipticCurvePublicKey) -> Callable[[bytes, bytes], bool]:
-    """Accepts DER, and r followed by s, as WebCrypto and JOSE write a signature."""
+    """A signature may be in DER, or be r followed by s, which is what WebCrypto and JOSE write."""
 
     def verifies_der(message: bytes, signature: bytes) -> bool:
         try:
@@ -85,13 +85,17 @@ def _p256_check(key: ec.EllipticCurvePublicKey) -> Callable[[bytes, bytes], bool
             r, s = int.from_bytes(signature[:_P256_BYTES]), int.from_bytes(signature[_P256_BYTES:])
             if verifies_der(message, encode_dss_signature(r, s)):
                 return True
-        return verifies_der(message, signature)  # which can have that length too
+        return verifies_der(message, signature)  # a DER signature can be 64 bytes long too
 
     return verifies
 
 
 class SigningKey:
-    """A private key. Its id, role and dates are the keyring's to say."""
+    """A private key, made by `generate` or `load`. Its id, role and dates are set in the keyring.
+
+    Attributes:
+        public: The public key. `public.pem` is the text that goes into a keyring.
+    """
 
     def __init__(self, private: ed25519.Ed25519PrivateKey | ec.EllipticCurvePrivateKey) -> None:
         self._private = private
@@ -102,6 +106,7 @@ class SigningKey:
 
     @classmethod
     def generate(cls, algorithm: Algorithm = "ed25519") -> Self:
+        """Make a new key. Raises `InputError` unless `algorithm` is "ed25519" or "p256"."""
         match algorithm:
             case "ed25519":
                 return cls(ed25519.Ed25519PrivateKey.generate())
@@ -111,6 +116,11 @@ class SigningKey:
 
     @classmethod
     def load(cls, path: StrPath) -> Self:
+        """Read the key in the PEM file `path`.
+
+        Raises:
+            InputError: The file cannot be read, or is not an unencrypted Ed25519 or P-256 key.
+        """
         pem = read_bytes(Path(path).expanduser(), "private key")
         try:
             private = serialization.load_pem_private_key(pem, password=None)
@@ -121,7 +131,11 @@ class SigningKey:
         raise InputError(f"{path} is not an unencrypted Ed25519 or P-256 private key in PEM form")
 
     def save(self, path: StrPath) -> None:
-        """Write a new file that only its owner can read."""
+        """Write the key, unencrypted, to the new file `path`, which only its owner can read.
+
+        Raises:
+            InputError: The file exists already, or cannot be created.
+        """
         pem = self._private.private_bytes(
             Encoding.PEM, PrivateFormat.PKCS8, serialization.NoEncryption()
         )
@@ -129,6 +143,7 @@ class SigningKey:
             file.write(pem)
 
     def sign(self, message: bytes) -> bytes:
+        """The signature of `message`. A P-256 signature is in DER."""
         if isinstance(self._private, ec.EllipticCurvePrivateKey):
             return self._private.sign(message, _ECDSA)
         return sodium.crypto_sign(message, self._secret)[: sodium.crypto_sign_BYTES]

@@ -16,16 +16,32 @@ _DIGEST = re.compile(DIGEST_PATTERN)
 
 
 class PayloadStore:
+    """Stores payloads and finds them by digest. It does not redact them.
+
+    Args:
+        folder: A local folder. It is created when the first payload is stored.
+        fsync: Flush each payload to disk before `put` returns.
+
+    Raises:
+        InputError: `folder` is a URL.
+    """
+
     def __init__(self, folder: StrPath, fsync: bool = True) -> None:
         self._fsync = fsync
         self.folder = local_path(folder, "payload folder")
         self._index: dict[str, list[Path]] | None = None
 
     def put(self, payload: object) -> str:
-        """Store bytes as they are, or JSON data in RFC 8785 form. Returns the digest."""
+        """Store bytes as they are, or JSON data in RFC 8785 form, and return the digest.
+
+        Raises:
+            ValueError: `payload` is neither bytes nor JSON data.
+            InputError: It is nested too deeply, or its file cannot be created.
+            OSError: The folder cannot be created, or the disk is full.
+        """
         data = payload if isinstance(payload, bytes) else canonical(payload)
         digest = digest_of(data)
-        path = self._home_of(digest)
+        path = self._default_path(digest)
         if not (path.is_file() and hashes_to(path, digest)):
             path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(path, durable=self._fsync) as file:
@@ -35,23 +51,28 @@ class PayloadStore:
         return digest
 
     def path_of(self, digest: str) -> Path | None:
+        """The file that is named after `digest`, or None. Its content is not checked."""
         if not _DIGEST.fullmatch(digest):  # ledger text must never become a path
             return None
-        if (path := self._home_of(digest)).is_file():
+        if (path := self._default_path(digest)).is_file():
             return path
         return self.index().get(digest, [None])[0] if self.folder.is_dir() else None
 
     def get(self, digest: str) -> bytes | None:
-        """The payload, checked against its digest; None if it is withheld."""
+        """The payload with this digest (`sha256:…`), or None if the folder does not have it.
+
+        Raises:
+            InputError: The file's content does not match the digest.
+        """
         if (path := self.path_of(digest)) is None:
             return None
         data = path.read_bytes()
         if digest_of(data) != digest:
-            raise InputError(f"the payload {path} does not hash to its name")
+            raise InputError(f"the payload {path} does not hash to its name, so it was changed")
         return data
 
     def index(self) -> dict[str, list[Path]]:
-        """The files that claim each digest, at any depth, as of the first call."""
+        """The files named after each digest, at any depth. The folder is listed only once."""
         if self._index is None:
             found = defaultdict(list)
             for path in walk(self.folder):
@@ -60,7 +81,7 @@ class PayloadStore:
             self._index = dict(found)
         return self._index
 
-    def _home_of(self, digest: str) -> Path:
+    def _default_path(self, digest: str) -> Path:
         name = digest.removeprefix("sha256:")
         return self.folder / name[:2] / name
 

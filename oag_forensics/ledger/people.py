@@ -1,4 +1,4 @@
-"""When two names are one person."""
+"""Deciding whether two names mean the same person."""
 
 import unicodedata
 

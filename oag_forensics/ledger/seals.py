@@ -1,4 +1,4 @@
-"""Seals: signed statements of where every run stood."""
+"""Seals: signed, dated lists of each run's last event, which show later removals or changes."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ class Head(TypedDict):
     digest: str
 
 
-class _Statement(BaseModel):
+class _SealBody(BaseModel):
     model_config = ConfigDict(strict=True, defer_build=True)
 
     type: Literal["seal"]
@@ -40,9 +40,9 @@ class _Statement(BaseModel):
 
 @dataclass(frozen=True)
 class Seal:
-    """A seal as read. A valid sealer key signed it only when `problem` is None.
+    """A seal that was read from a file. Its signature is valid only if `problem` is None.
 
-    That does not make its date true, which verification holds against the clock and the events.
+    Even then its date may be false. The caller must compare it with the clock and the events.
     """
 
     file: str
@@ -51,24 +51,24 @@ class Seal:
     heads: list[Head]
     signer: str | None
     problem: str | None
-    failed_key: str | None = None  # the key that it names, if the signature does not match it
+    failed_key: str | None = None  # the seal's `key_id`, if the signature does not match that key
 
 
 def read_seal(path: Path, keyring: Keyring) -> Seal:
     text = read_bytes(path, "seal", MAX_SEAL_BYTES)
     try:
         fields, body, signature = unwrap(text)
-        statement = _Statement.model_validate_json(body)
+        content = _SealBody.model_validate_json(body)
     except (MalformedError, LimitError) as error:
         raise InputError(f"{path} is not a seal: {error}") from None
     except ValidationError as error:
-        raise InputError(f"{path} is not a seal: {explain(error, _Statement)}") from None
+        raise InputError(f"{path} is not a seal: {explain(error, _SealBody)}") from None
     status, key, problem = keyring.check_unrevoked(fields, body, signature, as_seal=True)
-    sealed_at = parse_time(statement.sealed_at)
+    sealed_at = parse_time(content.sealed_at)
     assert sealed_at is not None
     signer = key.name if key else None
     failed_key = fields["key_id"] if status is Status.BAD_SIGNATURE else None
-    return Seal(str(path), digest_of(text), sealed_at, statement.runs, signer, problem, failed_key)
+    return Seal(str(path), digest_of(text), sealed_at, content.runs, signer, problem, failed_key)
 
 
 def make_seal(heads: Iterable[Head], at: datetime, key: SigningKey, keyring: Keyring) -> bytes:

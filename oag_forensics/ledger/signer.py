@@ -14,22 +14,24 @@ from oag_forensics.ledger.signed import MAX_LINE_BYTES, Fields, wrap
 def load_signer(
     key: SigningKey | StrPath, keys: Keyring | StrPath | None
 ) -> tuple[SigningKey, Keyring]:
-    """The key, and a keyring that lists it. With no keyring, only the key itself is trusted."""
+    """Load the key and a keyring that lists it. With no keyring, only that key is trusted."""
     key = key if isinstance(key, SigningKey) else SigningKey.load(key)
     if keys is None:
         keys = Keyring([TrustedKey(id=None, public_key=key.public)])
     keyring = keys if isinstance(keys, Keyring) else Keyring.load(keys)
-    check_listed(key, keyring)
+    check_in_keyring(key, keyring)
     return key, keyring
 
 
-def check_listed(key: SigningKey, keyring: Keyring) -> None:
+def check_in_keyring(key: SigningKey, keyring: Keyring) -> None:
     if not keyring.entries_for(key.public):
-        raise WriteError(f"the keyring lacks the signing key {key.public.fingerprint}")
+        raise WriteError(
+            f"the keyring lacks the signing key {key.public.fingerprint}; add its public key"
+        )
 
 
 def sign_event(given: Fields, key: SigningKey, keyring: Keyring) -> tuple[bytes, bytes]:
-    """As `sign`, once the fields fit their type of event. Those that are None are left out."""
+    """Validate the fields against their event type, drop those that are None, and `sign`."""
     model = MODELS.get(given["type"], Event)
     try:
         fields = {name: value for name, value in model.model_validate(given) if value is not None}
@@ -47,11 +49,12 @@ def sign_event(given: Fields, key: SigningKey, keyring: Keyring) -> tuple[bytes,
 def sign(
     fields: Fields, key: SigningKey, keyring: Keyring, as_seal: bool = False
 ) -> tuple[bytes, bytes]:
-    """The body and the signed line. The `key_id` is the keyring's name for the key, if any."""
+    """Return the body and the signed line. `key_id` is set if the keyring gives the key an id."""
     if entries := keyring.entries_for(key.public):
-        entry = min(entries, key=lambda each: each.objection(fields, as_seal) is not None)
-        if objection := "is revoked" if entry.revoked_at else entry.objection(fields, as_seal):
-            raise WriteError(f"the key {entry.name} {objection}")
+        # A key may have several entries. Use the first that allows these fields, if any does.
+        entry = min(entries, key=lambda each: each.why_not_allowed(fields, as_seal) is not None)
+        if reason := "is revoked" if entry.revoked_at else entry.why_not_allowed(fields, as_seal):
+            raise WriteError(f"the key {entry.name} {reason}")
         if entry.id is not None:
             fields = {**fields, "key_id": entry.id}
     body = canonical(fields)

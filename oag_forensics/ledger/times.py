@@ -14,7 +14,7 @@ CLOCK_ALLOWANCE = timedelta(minutes=5)
 
 
 def parse_time(value: object) -> datetime | None:
-    """None for anything else, since an optional field of the wrong type reads as missing."""
+    """Returns None unless `value` is RFC 3339 text: an invalid optional field counts as missing."""
     if not isinstance(value, str) or not _TIME.fullmatch(value):
         return None
     if value[17] == "6":  # a leap second, which Python cannot hold

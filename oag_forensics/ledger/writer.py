@@ -1,8 +1,8 @@
 """Appending signed, chained events to a ledger file."""
 
-import os
+import logging
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -15,32 +15,44 @@ from oag_forensics._util.files import StrPath
 from oag_forensics.errors import WriteError
 from oag_forensics.ledger.canonical import digest_of
 from oag_forensics.ledger.event_types import RESULTS, check_event_type
-from oag_forensics.ledger.index import RunLines
+from oag_forensics.ledger.inputs import OneOrMore, as_paths
 from oag_forensics.ledger.journal import Journal
 from oag_forensics.ledger.keyring import Keyring
 from oag_forensics.ledger.keys import SigningKey
 from oag_forensics.ledger.locations import file_for as file_for
-from oag_forensics.ledger.neighbours import Neighbours
-from oag_forensics.ledger.numbering import Numbering
 from oag_forensics.ledger.signed import Fields
-from oag_forensics.ledger.signer import check_listed, sign_event
-from oag_forensics.ledger.standing import Standing, read_signed
+from oag_forensics.ledger.signer import check_in_keyring, sign_event
 from oag_forensics.ledger.times import now
-from oag_forensics.ledger.trust import LiveTrust
+from oag_forensics.ledger.writing.other_files import RunIdsInOtherFiles
+from oag_forensics.ledger.writing.run_index import RunLines
+from oag_forensics.ledger.writing.run_numbers import RunNumbering
+from oag_forensics.ledger.writing.trust import LiveTrust
+from oag_forensics.ledger.writing.verified_chain import VerifiedChain, read_signed_event
 
+_logger = logging.getLogger(__name__)
 _SET_BY_WRITER = {"sequence", "previous_digest", "signature", "key_id", "writer_id", "run_number"}
 
 
 class Writer:
     """Appends events to one JSON Lines file, which threads and processes may share.
 
-    `ledger` is that file, or a folder for `events.jsonl`. `keys` names the signing key and lets
-    the writer verify what others signed, such as approvals. A keyring file is read again when it
-    changes. `seals` vouch for what a key signed before it was revoked. An event is on disk when
-    its call returns; with `fsync=False` it survives a kill but not a power cut.
+    Args:
+        ledger: A `.jsonl` or `.ndjson` file, or a folder in which to write `events.jsonl`.
+        key: The private key that signs the events, or its PEM file.
+        keys: A keyring that lists `key` and whoever else signs, such as approvers. A keyring file
+            is read again whenever it changes. By default only `key` is trusted.
+        seals: Seal files. They keep events valid that a key signed before it was revoked.
+        writer_id: The start of the id under which this writer's runs are numbered.
+        first_run_number: Give it if you count the runs yourself. `writer_id` is then the whole id.
+        fsync: Flush each event to disk before its call returns. If false, an event survives a
+            killed process but not a power cut.
+        clock: Returns the time for each event's `timestamp`.
 
-    Run numbers go on across the files of a folder, under an id that starts with `writer_id`. A
-    caller who keeps the count gives `first_run_number`, and `writer_id` is then used as it is.
+    Raises:
+        InputError: The key, the keyring or a seal cannot be read.
+        WriteError: `ledger` is a URL or another kind of file, the keyring does not list `key`, or
+            `first_run_number` was given without `writer_id`.
+        OSError: The file cannot be created or opened.
     """
 
     def __init__(
@@ -49,24 +61,23 @@ class Writer:
         key: SigningKey | StrPath,
         *,
         keys: Keyring | StrPath | None = None,
-        seals: StrPath | Iterable[StrPath] = (),
+        seals: OneOrMore = (),
         writer_id: str | None = None,
         first_run_number: int | None = None,
         fsync: bool = True,
         clock: Callable[[], datetime] = now,
     ) -> None:
         if first_run_number is not None and not writer_id:
-            raise WriteError("first_run_number needs the writer_id that it counts for")
+            raise WriteError("`first_run_number` needs a `writer_id` to number the runs under")
         path = file_for(ledger)
-        self._trust = LiveTrust(
-            key, keys, [seals] if isinstance(seals, str | os.PathLike) else seals
-        )
+        self._trust = LiveTrust(key, keys, as_paths(seals))
         self.key, self.clock, self.fsync = self._trust.key, clock, fsync
         self._journal = Journal(path, self._trust.refresh, fsync)
-        self.path = self._journal.path
-        self._numbering = Numbering(self._journal, self._trust, writer_id, first_run_number, fsync)
+        self.path, self._index = self._journal.path, self._journal.index
+        self._numbering = RunNumbering(self._index, self._trust, writer_id, first_run_number, fsync)
         is_folder = path != Path(ledger).expanduser()
-        self._neighbours = Neighbours(self.path, path.parent, is_deep=is_folder)
+        self._other_files = RunIdsInOtherFiles(self.path, path.parent, search_subfolders=is_folder)
+        _logger.debug("Opened %s for writing", self.path)
 
     def __enter__(self) -> Self:
         return self
@@ -75,6 +86,7 @@ class Writer:
         self.close()
 
     def close(self) -> None:
+        """Close the file. Runs that have not ended stay open for a later writer."""
         self._journal.close()
 
     @property
@@ -83,88 +95,107 @@ class Writer:
         return self._trust.current.keyring
 
     def exclusive(self) -> AbstractContextManager[None]:
-        """Hold the ledger, so that what is read in the block still stands when it appends."""
+        """Lock the file for a block, so that no other writer appends between a read and a write."""
         return self._journal.locked()
 
     def start_run(self, run_id: str | None = None, *, actor: str, **fields: Any) -> str:
-        """Write `run.started` with the next run number. Returns the run's id."""
-        is_chosen = run_id is not None
+        """Write `run.started` with the next run number, and return the run's id.
+
+        Args:
+            run_id: An id of your own. By default a random one is made.
+            actor: The person or service on whose behalf the run acts.
+            **fields: The event's other fields, such as `workflow`.
+
+        Raises:
+            WriteError: A run with this id exists, or the event is refused as in `append`.
+        """
+        is_callers_id = run_id is not None
         run_id = f"run_{uuid.uuid4().hex}" if run_id is None else run_id
-        with self.exclusive(), self._holding_the_folder():
-            self._trust.check_is_current()
-            if run_id in self._journal.index.runs:
+        with self.exclusive(), self._folder_locked():
+            self._trust.check_keyring_is_usable()
+            if run_id in self._index.runs:
                 raise WriteError(f"the run {run_id} exists already")
-            if is_chosen and (other := self._neighbours.file_with(run_id)):
+            if is_callers_id and (other := self._other_files.file_with(run_id)):
                 raise WriteError(f"the run {run_id} exists already, in {other}")
             with self._numbering.next_number() as number:
                 own = {"run_id": run_id, "type": "run.started", "actor": actor, **number._asdict()}
-                self._write(Standing(trust=self._trust.current), own, fields, self.key)
+                self._write(VerifiedChain(trust=self._trust.current), own, fields, self.key)
         return run_id
 
     def append(
         self, run_id: str, type: str, *, actor: str, key: SigningKey | None = None, **fields: Any
     ) -> Fields:
-        """Add an event to an open run and return it. `key` signs in place of the writer's own."""
+        """Add an event to an open run, and return it as stored, without its signature.
+
+        Args:
+            run_id: A run in this writer's file.
+            type: One of the format's event types, or a type of your own.
+            actor: The person or service that acted.
+            key: A key that signs in place of the writer's, such as an approver's.
+            **fields: The event's other fields, as JSON data. Those that are None are left out.
+
+        Raises:
+            WriteError: Nothing was written, because the run is unknown, has ended or does not
+                verify; the type or a field is invalid; the key may not sign this event; or the
+                ledger or the keyring file cannot be used.
+        """
         if type == "run.started":
-            raise WriteError("a run is started with start_run")
-        if isinstance(type, str):  # anything else is refused with the other fields
+            raise WriteError("use `start_run` to write run.started")
+        if isinstance(type, str):  # any other value is refused when the fields are validated
             check_event_type(type)
         with self.exclusive():
             if type not in RESULTS:
-                self._trust.check_is_current()
+                self._trust.check_keyring_is_usable()
             if key:
-                check_listed(key, self.keyring)
-            standing = self._standing(run_id)
-            if standing.has_ended:
+                check_in_keyring(key, self.keyring)
+            chain = self._verified_chain(run_id)
+            if chain.has_ended:
                 raise WriteError(f"the run {run_id} has ended")
-            if type != "run.abandoned":  # which claims nothing about the events before it
-                standing.check_can_go_on()
+            if type != "run.abandoned":  # abandoning a run does not endorse its earlier events
+                chain.check_can_go_on()
             own = {"run_id": run_id, "type": type, "actor": actor}
-            return self._write(standing, own, fields, key or self.key)
+            return self._write(chain, own, fields, key or self.key)
 
     def history(self, run_id: str) -> list[Fields]:
-        """A run's events, read again from the file, with every signature and link verified."""
+        """A run's events, read again from the file, with every signature and link verified.
+
+        Raises:
+            WriteError: The file has no such run, or one of its events does not verify.
+        """
         with self.exclusive():
-            self._trust.check_is_current()
-            events, standing = self.read_run(run_id)
-        standing.check_can_go_on()
-        if standing.void:
-            raise WriteError(next(iter(standing.void.values())))
+            self._trust.check_keyring_is_usable()
+            events, chain = self.read_run(run_id)
+        chain.check_can_go_on()
+        if chain.void:
+            raise WriteError(next(iter(chain.void.values())))
         return events
 
-    def read_run(self, run_id: str) -> tuple[list[Fields], Standing]:
-        """As `history`, but an event whose key does not count is noted, and not refused."""
+    def open_runs(self) -> list[str]:
+        """The ids of the runs in this file that have not ended. Their events are not verified."""
         with self.exclusive():
-            standing = Standing(trust=self._trust.current)
-            return list(self._verify(run_id, standing)), standing
+            return [run_id for run_id, lines in self._index.runs.items() if not lines.seems_ended]
 
-    def standing(self, run_id: str) -> Standing:
-        """Where the run stands now, with any event whose key does not count noted in it."""
+    def read_run(self, run_id: str) -> tuple[list[Fields], VerifiedChain]:
+        """For the runtime: like `history`, but an invalid key is recorded in the chain."""
         with self.exclusive():
-            return self._standing(run_id)
+            chain = VerifiedChain(trust=self._trust.current)
+            return list(self._verify_new_lines(run_id, chain)), chain
+
+    def standing(self, run_id: str) -> VerifiedChain:
+        """For the runtime: the chain of `read_run`, verifying only the lines that are new."""
+        with self.exclusive():
+            return self._verified_chain(run_id)
 
     def check_can_sign(self) -> None:
-        """Raise if the writer's key is revoked, or its keyring file cannot be used now."""
+        """Raise `WriteError` if the writer's key is revoked, or its keyring file is unusable."""
         with self.exclusive():
-            self._trust.check_is_current()
+            self._trust.check_keyring_is_usable()
             for entry in self.keyring.entries_for(self.key.public):
                 if entry.revoked_at:
-                    raise WriteError(f"the key {entry.name} is revoked; go on with a new key")
-
-    def last_sequence(self, run_id: str) -> int:
-        """Where the run stands now, once what others added is verified."""
-        standing = self.standing(run_id)
-        standing.check_can_go_on()
-        return standing.sequence
-
-    def open_runs(self) -> list[str]:
-        """The runs with no ending. This is a list to look at: nothing is verified for it."""
-        with self.exclusive():
-            runs = self._journal.index.runs
-            return [run_id for run_id, lines in runs.items() if not lines.seems_ended]
+                    raise WriteError(f"the key {entry.name} is revoked; continue with a new key")
 
     @contextmanager
-    def _holding_the_folder(self) -> Iterator[None]:
+    def _folder_locked(self) -> Iterator[None]:
         """Keep the writers of other files from taking the same run id or run number."""
         try:
             with FileLock(self.path.with_name(".new-run.lock")).acquire(poll_interval=0.002):
@@ -172,45 +203,45 @@ class Writer:
         except OSError as error:
             raise WriteError(f"cannot start a run in {self.path.parent}: {error}") from error
 
-    def _standing(self, run_id: str) -> Standing:
+    def _verified_chain(self, run_id: str) -> VerifiedChain:
         lines = self._lines_of(run_id)
-        if lines.standing is None or lines.standing.trust is not self._trust.current:
-            lines.standing = Standing(trust=self._trust.current)
-        for _ in self._verify(run_id, lines.standing):
+        if lines.chain is None or lines.chain.trust is not self._trust.current:
+            lines.chain = VerifiedChain(trust=self._trust.current)
+        for _ in self._verify_new_lines(run_id, lines.chain):
             pass
-        return lines.standing
+        return lines.chain
 
     def _lines_of(self, run_id: str) -> RunLines:
-        if (lines := self._journal.index.runs.get(run_id)) is None:
+        if (lines := self._index.runs.get(run_id)) is None:
             raise WriteError(f"{self.path} has no run {run_id}")
         return lines
 
-    def _write(self, standing: Standing, own: Fields, given: Fields, key: SigningKey) -> Fields:
+    def _write(self, chain: VerifiedChain, own: Fields, given: Fields, key: SigningKey) -> Fields:
         if reserved := given.keys() & (_SET_BY_WRITER | own.keys()):
             raise WriteError(f"the writer sets {', '.join(sorted(reserved))} itself")
-        fields = {"timestamp": self.clock(), **given, **own, **standing.next_link()}
+        fields = {"timestamp": self.clock(), **given, **own, **chain.next_link()}
         body, line = sign_event(fields, key, self.keyring)
         self._journal.append(line)
-        standing.advance(fields, digest_of(body))
-        standing.lines_read += 1
-        if standing.has_ended:
-            standing.seen.clear()  # a long-lived writer must not keep every digest
-        self._lines_of(own["run_id"]).standing = standing
+        chain.advance(fields, digest_of(body))
+        chain.lines_read += 1
+        if chain.has_ended:
+            chain.seen.clear()  # a long-lived writer must not keep every digest
+        self._lines_of(own["run_id"]).chain = chain
         stored: Fields = orjson.loads(body)
         return stored
 
-    def _verify(self, run_id: str, standing: Standing) -> Iterator[Fields]:
-        """Take in the run's lines that are not verified yet, yielding each event."""
-        index, offsets = self._journal.index, self._lines_of(run_id).offsets
-        unverified = offsets[standing.lines_read :]
-        for line in self._journal.lines_at(unverified) if unverified else ():
-            event = read_signed(line, standing.trust, f"the run {run_id}")
-            if standing.take(event):
+    def _verify_new_lines(self, run_id: str, chain: VerifiedChain) -> Iterator[Fields]:
+        """Add the run's remaining lines to `chain`, and yield each event."""
+        index, offsets = self._index, self._lines_of(run_id).offsets
+        unverified = offsets[chain.lines_read :]
+        for line in index.lines_at(unverified) if unverified else ():
+            event = read_signed_event(line, chain.trust)
+            if chain.add(event):
                 yield event.fields
-            standing.lines_read += 1
-        standing.check_reaches_its_seals(run_id)
-        if index.damage_offset > offsets[-1] and not standing.has_ended:
+            chain.lines_read += 1
+        chain.check_not_shorter_than_sealed(run_id)
+        if index.damage_offset > offsets[-1] and not chain.has_ended:
             raise WriteError(
                 f"the damaged line {index.damage_line} of {self.path} may be the latest event of"
-                f" the run {run_id}; with no writer open, restore that line or take it out"
+                f" the run {run_id}. Close every writer, then restore that line or remove it"
             )

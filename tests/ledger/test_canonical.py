@@ -72,7 +72,7 @@ def test_number_spellings(written, expected):
         b'{"a":{"b":1,"\\u0062":1}}',
     ],
 )
-def test_text_with_no_single_meaning_is_malformed(text):
+def test_ambiguous_or_invalid_json_is_malformed(text):
     with pytest.raises(MalformedError):
         encode(parse(text))
 
@@ -84,7 +84,7 @@ def test_the_nesting_limit():
         parse(b"[" + deepest + b"]")
 
 
-def test_every_start_of_a_line_is_cut_short():
+def test_every_prefix_of_a_line_is_recognised_as_cut_short():
     line = '{"a":[true,false,null,-1.5e+3],"é😂":"\\ud83d\\ude02\\n", "b": {}}'.encode()
     assert all(is_cut_short(line[:end]) for end in range(1, len(line)))
     assert is_cut_short(line[:9] + b"\0\0\0")

@@ -91,7 +91,7 @@ def test_ordinary_text_is_left_alone(text):
     ],
     ids=range(16),
 )
-def test_a_fields_name_gives_a_secret_away(value):
+def test_a_credential_is_found_by_its_field_name(value):
     [(_, _, secret)] = find_credentials(value)
     assert secret not in json.dumps([redact(value), redact_certain(value)])
     assert re.search(HINT_PATTERN, json.dumps(value))
@@ -116,7 +116,7 @@ def test_a_fields_name_gives_a_secret_away(value):
     ],
     ids=str,
 )
-def test_a_guess_is_hidden_for_display_but_neither_redacted_nor_reported(value):
+def test_a_possible_credential_is_masked_but_neither_redacted_nor_reported(value):
     assert (redact_certain(value), list(find_credentials(value))) == (value, [])
     assert redact(value) != value
 
@@ -135,7 +135,7 @@ def test_a_credential_within_a_doubtful_value_is_still_found():
         '{"password": "<your password>"}',
     ],
 )
-def test_no_cut_makes_text_look_like_a_credential(text):
+def test_shortening_never_makes_text_look_like_a_credential(text):
     for width in range(1, len(text) + 2):
         cut = shorten_redacted(text, width)
         assert (len(cut) <= width, list(find_credentials(cut))) == (True, [])
@@ -144,17 +144,17 @@ def test_no_cut_makes_text_look_like_a_credential(text):
 
 
 @pytest.mark.parametrize(("around", "secret"), SECRETS, ids=range(len(SECRETS)))
-def test_a_marker_that_an_older_ledger_cut_is_no_credential(around, secret):
+def test_a_shortened_redaction_marker_is_not_a_credential(around, secret):
     text = redact(around.format(secret)) + " and more"
     for width in range(1, len(text)):
         assert not list(find_credentials(shortened(text, width)))
 
 
-def test_a_real_credential_that_was_cut_is_still_one():
+def test_a_shortened_credential_is_still_found():
     assert list(find_credentials("password=" + "swordf…"))
 
 
-def test_but_not_every_token_is_one():
+def test_harmless_token_and_password_fields_are_not_masked():
     value = {
         "token": "USDC",
         "next_page_token": BODY,

@@ -64,7 +64,7 @@ def test_a_keyring_mistake_is_named(tmp_path, text, cause):
         oag.Keyring.load(tmp_path / "keys.toml")
 
 
-def test_a_private_key_is_no_keyring(tmp_path):
+def test_a_private_key_is_refused_as_a_keyring(tmp_path):
     oag.SigningKey.generate().save(tmp_path / "key.pem")
     with pytest.raises(oag.InputError, match="private key"):
         oag.Keyring.load(tmp_path / "key.pem")
@@ -122,6 +122,6 @@ def test_p256_events_and_seals_verify_in_each_form(forge, with_p256, form):
     assert found(forge.load(events)) == [("bad_signature", "r1", 1), ("bad_signature", "r1", 3)]
 
 
-def test_an_event_in_several_forms_is_a_duplicate_and_no_fork(forge, with_p256):
+def test_one_event_with_several_valid_signatures_is_a_duplicate_not_a_fork(forge, with_p256):
     case = forge.load([with_p256(event, form) for event in run(1) for form in P256_FORMS])
     assert (case.verdict, case.integrity.finding_counts) == ("intact", {"duplicate": 10})

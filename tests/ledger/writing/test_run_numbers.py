@@ -1,4 +1,4 @@
-"""Run numbers go on across a folder's files, and never accuse an honest ledger."""
+"""Run numbers continue across a folder's files, and never accuse an honest ledger."""
 
 import gzip
 import os
@@ -8,8 +8,8 @@ from contextlib import suppress
 import pytest
 
 import oag_forensics as oag
-from oag_forensics.ledger import folder_count
 from oag_forensics.ledger.journal import Journal
+from oag_forensics.ledger.writing import other_files
 from tests.forge import chain, found
 
 MISSING = [("missing_run", None, None)]
@@ -126,8 +126,8 @@ def test_a_new_file_reads_no_older_file_but_the_last(forge, open_writer, monkeyp
         write_runs(writer := open_writer(file=f"{day}.jsonl"))
         if day < 4:
             os.utime(writer.path, (0, 0))
-    read, starts_in = [], folder_count._starts_in
-    monkeypatch.setattr(folder_count, "_starts_in", lambda p: read.append(p.name) or starts_in(p))
+    read, run_starts = [], other_files._run_starts
+    monkeypatch.setattr(other_files, "_run_starts", lambda p: read.append(p.name) or run_starts(p))
     assert (write_runs(open_writer(file="5.jsonl"), 3), read) == (8, ["4.jsonl"])
 
 

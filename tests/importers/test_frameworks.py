@@ -1,10 +1,11 @@
 """Real agents on scripted models: the import must agree with each framework's own totals."""
 
 import json
+from importlib import import_module
 
 import pytest
 
-from tests.importers.test_otel_counting import events_in, imported, loaded
+from tests.importers.builders import events_in, import_spans, load_ledger
 
 sdk = pytest.importorskip("opentelemetry.sdk.trace")
 
@@ -12,14 +13,16 @@ sdk = pytest.importorskip("opentelemetry.sdk.trace")
 @pytest.fixture
 def tracing():
     """A tracer provider, and a function that gives what it recorded as OTLP JSON."""
-    from google.protobuf.json_format import MessageToDict
-    from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
-    from opentelemetry.sdk.trace.export import SimpleSpanProcessor
-    from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+    json_format = import_module("google.protobuf.json_format")
+    encoder = import_module("opentelemetry.exporter.otlp.proto.common.trace_encoder")
+    export = import_module("opentelemetry.sdk.trace.export")
+    in_memory = import_module("opentelemetry.sdk.trace.export.in_memory_span_exporter")
 
-    provider, exporter = sdk.TracerProvider(), InMemorySpanExporter()
-    provider.add_span_processor(SimpleSpanProcessor(exporter))
-    return provider, lambda: MessageToDict(encode_spans(exporter.get_finished_spans()))
+    provider, exporter = sdk.TracerProvider(), in_memory.InMemorySpanExporter()
+    provider.add_span_processor(export.SimpleSpanProcessor(exporter))
+    return provider, lambda: json_format.MessageToDict(
+        encoder.encode_spans(exporter.get_finished_spans())
+    )
 
 
 def weather(city: str) -> str:
@@ -29,7 +32,7 @@ def weather(city: str) -> str:
     return "sunny"
 
 
-def test_strands(tmp_path, tracing, monkeypatch):
+def test_strands_totals_match(tmp_path, tracing, monkeypatch):
     strands = pytest.importorskip("strands")
     provider, exported = tracing
     monkeypatch.setattr("opentelemetry.trace.get_tracer_provider", lambda: provider)
@@ -61,20 +64,20 @@ def test_strands(tmp_path, tracing, monkeypatch):
 
     agent = strands.Agent(model=Scripted(), tools=[strands.tool(weather)], callback_handler=None)
     own = agent("Weather?").metrics.accumulated_usage
-    report = imported(tmp_path, exported(), payloads=tmp_path / "payloads")
+    report = import_spans(tmp_path, exported(), payloads=tmp_path / "payloads")
     assert (report.model_calls, report.tool_calls, report.failed_tool_calls) == (3, 2, 1)
     assert report.input_tokens == own["inputTokens"] + own["cacheReadInputTokens"] == 1020
     assert report.cached_input_tokens == own["cacheReadInputTokens"]
     assert report.output_tokens == own["outputTokens"]
     assert all("input_digest" in call for call in events_in(tmp_path / "out", ("tool", "model")))
-    with loaded(tmp_path) as case:
+    with load_ledger(tmp_path) as case:
         assert list(case.metrics().cost.tokens) == [own["totalTokens"]]
 
 
-def test_pydantic_ai(tmp_path, tracing):
+def test_pydantic_ai_totals_match(tmp_path, tracing):
     ai = pytest.importorskip("pydantic_ai")
-    from pydantic_ai.capabilities import Instrumentation
-    from pydantic_ai.models.function import FunctionModel
+    capabilities = import_module("pydantic_ai.capabilities")
+    function_models = import_module("pydantic_ai.models.function")
 
     provider, exported = tracing
 
@@ -85,13 +88,17 @@ def test_pydantic_ai(tmp_path, tracing):
         )
         return ai.ModelResponse([call if len(messages) == 1 else ai.TextPart("Sun.")], usage=usage)
 
-    traced = Instrumentation(settings=ai.InstrumentationSettings(tracer_provider=provider))
-    agent = ai.Agent(FunctionModel(scripted), tools=[weather], capabilities=[traced])
+    traced = capabilities.Instrumentation(
+        settings=ai.InstrumentationSettings(tracer_provider=provider)
+    )
+    agent = ai.Agent(
+        function_models.FunctionModel(scripted), tools=[weather], capabilities=[traced]
+    )
     own = agent.run_sync("Weather?").usage
-    report = imported(tmp_path, exported())
+    report = import_spans(tmp_path, exported())
     assert (report.model_calls, report.tool_calls) == (own.requests, own.tool_calls) == (2, 1)
     assert report.input_tokens == own.input_tokens == 400
     assert report.cached_input_tokens == own.cache_read_tokens
     assert report.output_tokens == own.output_tokens
-    with loaded(tmp_path) as case:
+    with load_ledger(tmp_path) as case:
         assert list(case.metrics().cost.tokens) == [own.total_tokens]

@@ -1,4 +1,4 @@
-"""A trace file as JSON documents: one, a line each, or several in a row."""
+"""Reading the JSON documents in a trace file, whether it holds one or many."""
 
 import gzip
 import io
@@ -15,20 +15,20 @@ from oag_forensics.ledger.canonical import digest_of
 
 MAX_FILE_BYTES = 256 * 2**20
 
-_CONTENT = re.compile(r"\S")
+_NOT_SPACE = re.compile(r"\S")
 
 
 def read_file(path: Path) -> tuple[str, str]:
-    """The digest of the file as it lies on disk, and its text."""
+    """The digest of the file as it is on disk, and its text."""
     data = read_bytes(path, "trace file", MAX_FILE_BYTES)
     try:
         plain = _unpacked(data, path) if path.suffix.lower() == ".gz" else data
         return digest_of(data), plain.decode("utf-8-sig")
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise InputError(f"{path} is not whole gzip data: {error}") from None
+        raise InputError(f"{path} is damaged or is not gzip data: {error}") from None
     except UnicodeDecodeError:
         raise InputError(
-            f"{path} is not UTF-8 text; export the traces as JSON, plain or named .gz"
+            f"{path} is not UTF-8 text; export the traces as JSON, and name a compressed file .gz"
         ) from None
 
 
@@ -41,22 +41,22 @@ def _unpacked(data: bytes, path: Path) -> bytes:
 
 def documents(text: str) -> Iterator[tuple[int, Any]]:
     """Each document, with the line on which it starts."""
-    # The standard parser, since it keeps 128-bit ids exact and says where a document ends.
-    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
+    # The standard parser is used because it keeps 128-bit ids exact and says where a document ends.
+    decoder = json.JSONDecoder(object_pairs_hook=_refuse_repeated_keys)
     line, start, end = 1, 0, 0
-    while found := _CONTENT.search(text, end):
+    while found := _NOT_SPACE.search(text, end):
         line += text.count("\n", start, found.start())
         start = found.start()
         try:
             document, end = decoder.raw_decode(text, start)
         except RecursionError:
-            raise ValueError(f"line {line} is nested deeper than JSON can be read") from None
+            raise ValueError(f"line {line} is nested too deeply to read") from None
         except ValueError as error:
             raise ValueError(f"not valid JSON from line {line} on: {error}") from None
         yield line, document
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members = dict(pairs)
     if len(members) < len(pairs):
         raise ValueError("an object repeats a key")

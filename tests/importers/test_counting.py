@@ -1,4 +1,4 @@
-"""Which spans are calls, and what they used. Also the builders that the other files share."""
+"""Which spans are calls, and what tokens and cost each call has."""
 
 import json
 from collections import Counter
@@ -8,67 +8,18 @@ import pytest
 
 import oag_forensics as oag
 from tests.conftest import outside
-
-KEY = oag.SigningKey.generate()
-TRACE = "0af7651916cd43dd8448eb211c80319c"
-START = 1_780_000_000 * 10**9
-OPERATION = "gen_ai.operation.name"
-
-
-def span(number, parent=None, attributes=None, **more):
-    """A span of a flat dump."""
-    return {
-        "trace_id": TRACE,
-        "span_id": f"{number:016x}",
-        "parent_span_id": parent and f"{parent:016x}",
-        "name": f"span {number}",
-        "start_time": START + number * 10**6,
-        "end_time": START + number * 10**6 + 500_000,
-        "attributes": attributes or {},
-        **more,
-    }
-
-
-def used(tokens_in, tokens_out):
-    counts = {"gen_ai.usage.input_tokens": tokens_in, "gen_ai.usage.output_tokens": tokens_out}
-    return {name: count for name, count in counts.items() if count is not None}
-
-
-def chat(tokens_in=None, tokens_out=None):
-    return {OPERATION: "chat", "gen_ai.request.model": "m", **used(tokens_in, tokens_out)}
-
-
-def agent(tokens_in=None, tokens_out=None):
-    return {OPERATION: "invoke_agent", "gen_ai.agent.name": "clerk", **used(tokens_in, tokens_out)}
-
-
-def tool(name="search"):
-    return {OPERATION: "execute_tool", "gen_ai.tool.name": name}
-
-
-def saved(path, document):
-    path.write_text(json.dumps(document))
-    return path
-
-
-def imported(folder, document, **options):
-    return oag.import_otel(saved(folder / "in.json", document), folder / "out", key=KEY, **options)
-
-
-def events_in(ledger, kind=""):
-    lines = [
-        line for path in sorted(ledger.glob("*.jsonl")) for line in path.read_bytes().splitlines()
-    ]
-    return [event for event in map(json.loads, lines) if event["type"].startswith(kind)]
-
-
-def public_key(folder):
-    (folder / "public.pem").write_text(KEY.public.pem)
-    return folder / "public.pem"
-
-
-def loaded(folder, **options):
-    return oag.load(folder / "out", keys=public_key(folder), progress=False, **options)
+from tests.importers.builders import (
+    KEY,
+    OPERATION,
+    agent,
+    chat,
+    events_in,
+    import_spans,
+    load_ledger,
+    public_key,
+    span,
+    tool,
+)
 
 
 def test_other_peoples_traces_give_every_expected_figure(tmp_path, cli):
@@ -97,6 +48,8 @@ def test_other_peoples_traces_give_every_expected_figure(tmp_path, cli):
 
 
 ALIASES = {"gen_ai.usage.prompt_tokens": 10, "gen_ai.usage.completion_tokens": 2}
+
+
 TREES = {
     "aliases": ([span(1, None, chat(10, 2) | ALIASES)], (1, 10, 2)),
     "wrapped through a plain span": (
@@ -145,17 +98,19 @@ TREES = {
 @pytest.mark.parametrize("name", TREES)
 def test_each_model_call_counts_once(tmp_path, name, step):
     spans, expected = TREES[name]
-    report = imported(tmp_path, spans[::step])
+    report = import_spans(tmp_path, spans[::step])
     assert (report.model_calls, report.input_tokens, report.output_tokens) == expected
 
 
-def test_a_very_deep_trace(tmp_path):
-    report = imported(tmp_path, [span(n, n - 1 or None, chat(5, 1)) for n in range(1, 5001)])
+def test_a_very_deep_trace_imports_without_recursion(tmp_path):
+    report = import_spans(tmp_path, [span(n, n - 1 or None, chat(5, 1)) for n in range(1, 5001)])
     assert (report.model_calls, report.input_tokens) == (1, 5)
     assert report.notes["wrapping_spans"] == 4999
 
 
 READ, WRITE = "gen_ai.usage.cache_read_input_tokens", "gen_ai.usage.cache_write_input_tokens"
+
+
 TOTAL, REASONING = "gen_ai.usage.total_tokens", "gen_ai.usage.reasoning.output_tokens"
 
 
@@ -170,21 +125,21 @@ TOTAL, REASONING = "gen_ai.usage.total_tokens", "gen_ai.usage.reasoning.output_t
         ({READ: 60, REASONING: 7, TOTAL: 117}, (100, 60, 17)),
     ],
 )
-def test_cached_and_reasoning_tokens_end_up_inside(tmp_path, more, expected):
-    report = imported(tmp_path, [span(1, None, chat(100, 10) | more)])
+def test_cached_and_reasoning_tokens_are_included_in_input_and_output(tmp_path, more, expected):
+    report = import_spans(tmp_path, [span(1, None, chat(100, 10) | more)])
     assert (report.input_tokens, report.cached_input_tokens, report.output_tokens) == expected
 
 
 def test_a_wrapper_supplies_the_cost(tmp_path):
     spans = [span(1, None, chat(9, 1) | {"operation.cost": 4.8e-06}), span(2, 1, chat(9, 1))]
-    imported(tmp_path, spans)
+    import_spans(tmp_path, spans)
     [call] = events_in(tmp_path / "out", "model.")
     assert Decimal(call["cost_usd"]) == Decimal("0.0000048")
 
 
 @pytest.mark.parametrize("count", ["many", -1, True, 1.5, 10**30, [1]])
 def test_an_unusable_count_stays_absent_and_is_reported(tmp_path, count):
-    report = imported(tmp_path, [span(1, None, chat(count, 2))])
+    report = import_spans(tmp_path, [span(1, None, chat(count, 2))])
     assert "input_tokens" not in events_in(tmp_path / "out", "model.")[0]
     assert report.notes["unreadable_numbers"] == 1
 
@@ -199,14 +154,14 @@ def test_tool_failures_do_not_fail_the_run(tmp_path):
         span(5, 1, tool(), events=handled),
         span(6, 5, {"http.method": "GET"}, status={"code": 2}),
     ]
-    imported(tmp_path, spans)
+    import_spans(tmp_path, spans)
     events = events_in(tmp_path / "out")
     assert [event.get("error") for event in events[1:-1]] == ["down", "Timeout", "error", None]
     assert events[-1]["type"] == "run.completed"
 
 
 def test_a_failed_agent_fails_the_run(tmp_path):
-    imported(tmp_path, [span(1), span(2, 1, agent(), status={"code": 2, "message": "gave up"})])
+    import_spans(tmp_path, [span(1), span(2, 1, agent(), status={"code": 2, "message": "gave up"})])
     assert events_in(tmp_path / "out", "run.failed")[0]["reason"] == "gave up"
 
 
@@ -216,15 +171,15 @@ def test_a_tool_seen_twice_is_not_a_tool_that_calls_itself(tmp_path, inner_scope
         span(1, None, tool(), scope={"name": "one"}),
         span(2, 1, tool(), scope={"name": inner_scope}),
     ]
-    assert imported(tmp_path, spans).tool_calls == calls
+    assert import_spans(tmp_path, spans).tool_calls == calls
 
 
-def test_nothing_is_invented(tmp_path):
+def test_the_import_adds_no_event_or_field_that_the_trace_lacks(tmp_path):
     same_call = tool() | {"gen_ai.tool.call.id": "call_0"}
-    imported(tmp_path, [span(1, None, agent()), span(2, 1, same_call), span(3, 1, same_call)])
+    import_spans(tmp_path, [span(1, None, agent()), span(2, 1, same_call), span(3, 1, same_call)])
     kinds = Counter(event["type"] for event in events_in(tmp_path / "out"))
     assert kinds == {"run.started": 1, "tool.completed": 2, "run.completed": 1}
-    with loaded(tmp_path) as case:
+    with load_ledger(tmp_path) as case:
         audit = case.audit()
         assert audit.findings.empty
         tested = audit.controls.set_index("code").tested
@@ -241,14 +196,16 @@ COST = {"llm.cost.total": 0.5}
         [span(1, None, chat(10, 2) | COST), span(2, 1, chat(5, 1)), span(3, 1, chat(5, 1))],
     ],
 )
-def test_a_cost_counts_once_on_whichever_span_it_stands(tmp_path, spans):
-    imported(tmp_path, spans)
+def test_a_cost_counts_once_whichever_span_states_it(tmp_path, spans):
+    import_spans(tmp_path, spans)
     assert sum(float(event["cost_usd"]) for event in events_in(tmp_path / "out", "model.")) == 0.5
 
 
-def test_what_a_trace_does_not_record_is_not_reported_as_nil(tmp_path):
-    imported(tmp_path, [span(1, None, agent()), span(2, 1, chat(1, 1) | COST), span(3, 1, tool())])
-    case = loaded(tmp_path)
+def test_what_a_trace_does_not_record_is_not_reported_as_zero(tmp_path):
+    import_spans(
+        tmp_path, [span(1, None, agent()), span(2, 1, chat(1, 1) | COST), span(3, 1, tool())]
+    )
+    case = load_ledger(tmp_path)
     metrics = case.metrics()
     assert metrics.tools.retry_rate.isna().all()
     assert (metrics.cost.ungraded_runs[0], metrics.cost.undelivered_share.isna()[0]) == (1, True)
@@ -278,12 +235,12 @@ def usd(amount):
 )
 def test_an_outer_cost_counts_once_or_is_reported(tmp_path, outer, inner, costs, unused):
     below = [span(number, 1, attributes) for number, attributes in enumerate(inner, 2)]
-    report = imported(tmp_path, [span(1, None, outer), *below])
+    report = import_spans(tmp_path, [span(1, None, outer), *below])
     written = [event.get("cost_usd") for event in events_in(tmp_path / "out", "model.")]
     assert [cost and Decimal(cost) for cost in written] == costs
     assert report.notes.get("costs_not_used", 0) == unused
 
 
 def test_an_agents_cost_is_not_added_to_that_of_a_call_that_lost_its_parent(tmp_path):
-    report = imported(tmp_path, [span(1, None, agent() | usd(3)), span(3, 2, chat() | usd(3))])
+    report = import_spans(tmp_path, [span(1, None, agent() | usd(3)), span(3, 2, chat() | usd(3))])
     assert (report.model_calls, report.notes["costs_not_used"]) == (1, 1)

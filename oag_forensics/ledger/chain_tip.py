@@ -1,4 +1,4 @@
-"""Reading back a run that is to be built on: where it stands, as far as it verifies."""
+"""Following a run's hash chain in order to add to it. The writer and the importer both do so."""
 
 from codecs import BOM_UTF8
 from dataclasses import dataclass, field
@@ -6,17 +6,18 @@ from dataclasses import dataclass, field
 import orjson
 
 from oag_forensics.errors import LimitError, WriteError
-from oag_forensics.ledger.canonical import MalformedError, digest_of
-from oag_forensics.ledger.keyring import Keyring
+from oag_forensics.ledger.canonical import MalformedError
 from oag_forensics.ledger.signed import ENDINGS, Fields, check_required, unwrap
 
 
 @dataclass(slots=True)
-class Head:
+class ChainTip:
+    """The latest event of a run, which the next event must link to."""
+
     sequence: int = -1
     digest: str | None = None
     has_ended: bool = False
-    seen: set[int] = field(default_factory=set)
+    seen: set[int] = field(default_factory=set)  # hashes of the digests, to recognise duplicates
 
     def next_link(self) -> Fields:
         return {"sequence": self.sequence + 1, "previous_digest": self.digest}
@@ -27,37 +28,37 @@ class Head:
         self.seen.add(hash(digest))
 
     def follow(self, fields: Fields, digest: str) -> bool:
-        """Move on to a verified event, which must be the next. False if it was shipped twice."""
+        """Advance to an event, which must link to the tip. Returns False for a duplicate."""
         if hash(digest) in self.seen:
             return False
         allowed = (0, 1) if self.digest is None else (self.sequence + 1,)
         previous = fields.get("previous_digest") or None
         if fields["sequence"] not in allowed or previous != self.digest:
-            raise WriteError(f"the run {fields['run_id']} is broken at event {fields['sequence']}")
+            raise WriteError(
+                f"the run {fields['run_id']} is broken at event {fields['sequence']}, which does"
+                " not link to the event before it. Verify the ledger for details"
+            )
         self.advance(fields, digest)
         return True
 
 
-def unwrap_event(line: bytes, whose: str) -> tuple[Fields, bytes, bytes]:
-    """The fields, the body and the signature."""
+def unwrap_event(line: bytes) -> tuple[Fields, bytes, bytes]:
+    """The fields, body and signature of a line that `peek` accepted. Nothing is verified yet."""
     try:
         fields, body, signature = unwrap(line)
         check_required(fields, body)
     except (MalformedError, LimitError) as error:
-        raise WriteError(f"{whose} holds a line that is no event: {error}") from None
+        run_id = (peek(line) or {}).get("run_id")
+        raise WriteError(f"a line of the run {run_id} is not a valid event: {error}") from None
     return fields, body, signature
 
 
-def verified(line: bytes, keyring: Keyring, whose: str) -> tuple[Fields, str]:
-    """The event and its digest."""
-    fields, body, signature = unwrap_event(line, whose)
-    if problem := keyring.check_unrevoked(fields, body, signature).problem:
-        raise WriteError(f"cannot verify event {fields['sequence']} of {whose}. {problem}")
-    return orjson.loads(body), digest_of(body)
+def unverified_message(fields: Fields, problem: str | None) -> str:
+    return f"cannot verify event {fields['sequence']} of the run {fields['run_id']}. {problem}"
 
 
-def skim(line: bytes) -> Fields | None:
-    """What a line claims, read fast and not to be believed. None unless it names a run."""
+def peek(line: bytes) -> Fields | None:
+    """Parse a line quickly, without checking it. Returns None unless it has a `run_id`."""
     try:
         fields = orjson.loads(line.removeprefix(BOM_UTF8))
     except orjson.JSONDecodeError:

@@ -1,4 +1,4 @@
-"""Each container and spelling gives the same run, and bad input gives our own errors."""
+"""Every export format gives the same run, and bad input raises one of our own errors."""
 
 import base64
 import copy
@@ -9,14 +9,14 @@ import random
 import pytest
 
 import oag_forensics as oag
-from tests.importers.test_otel_counting import (
+from tests.importers.builders import (
     KEY,
     START,
     TRACE,
     agent,
     chat,
     events_in,
-    imported,
+    import_spans,
     span,
     tool,
 )
@@ -68,7 +68,7 @@ def jaeger():
     return {"data": [{"spans": spans, "processes": {"p1": {"serviceName": "shop"}}}]}
 
 
-def numbered():
+def with_integer_ids():
     return [
         {key: value for key, value in each.items() if not key.endswith("_id")}
         | {
@@ -86,7 +86,7 @@ FORMS = {
     "tempo": json.dumps(otlp(str, "batches", "instrumentationLibrarySpans")),
     "numbers with a point": json.dumps(otlp()).replace('"code": 2', '"code": 2.0'),
     "jaeger": json.dumps(jaeger()),
-    "numbers": json.dumps({"spans": numbered()}),
+    "numbers": json.dumps({"spans": with_integer_ids()}),
     "lines from Windows": "\ufeff" + "\r\n\r\n".join(map(json.dumps, FLAT)),
     "indented, in a row": "\n".join(json.dumps(each, indent=2) for each in FLAT),
 }
@@ -99,7 +99,7 @@ def facts(ledger):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_run(tmp_path, form):
-    imported(tmp_path, FLAT)
+    import_spans(tmp_path, FLAT)
     (tmp_path / "form.json.gz").write_bytes(gzip.compress(FORMS[form].encode()))
     oag.import_otel(tmp_path / "form.json.gz", tmp_path / "other", key=KEY)
     assert len(facts(tmp_path / "other")) == 4
@@ -119,14 +119,14 @@ BAD = {
     "line 2: expected": json.dumps(FLAT) + "\n[3]",
     "not valid JSON": json.dumps(FLAT)[:-9],
     "repeats a key": '{"spans": [], "spans": []}',
-    "nested deeper than JSON": "[" * 200_000,
+    "nested too deeply": "[" * 200_000,
     "limit of 32": json.dumps(span(1, None, nested(40))),
-    "no 16-byte id": json.dumps(span(1, trace_id=2.7e38)),
+    "not an id of 16 bytes": json.dumps(span(1, trace_id=2.7e38)),
     "not in nanoseconds": json.dumps(span(1, start_time=1_780_000_000)),
     "with an offset": json.dumps(span(1, end_time="2026-01-01 10:00")),
     "not UNSET, OK or ERROR": json.dumps(span(1, status={"code": "BROKE"})),
     "two different spans": json.dumps([span(1, None, chat(1, 1)), span(1, None, chat(2, 1))]),
-    "no span with the attributes": json.dumps([span(1)]),
+    "no span has gen_ai": json.dumps([span(1)]),
 }
 
 
@@ -139,7 +139,7 @@ def test_bad_input_says_why_and_leaves_nothing(tmp_path, message):
 
 
 def test_a_gzip_bomb_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("oag_forensics.importers.documents.MAX_FILE_BYTES", 2**20)
+    monkeypatch.setattr("oag_forensics.importers.trace_files.MAX_FILE_BYTES", 2**20)
     (tmp_path / "bomb.gz").write_bytes(gzip.compress(b" " * 2**22))
     with pytest.raises(oag.LimitError, match="unpacks to more than"):
         oag.import_otel(tmp_path / "bomb.gz", tmp_path / "out", key=KEY)
@@ -160,7 +160,7 @@ def test_damaged_input_is_imported_whole_or_refused_with_our_error(tmp_path):
     chance, refused, rounds = random.Random(7), 0, 600
     rich = chat(5, 1) | {"llm.cost.total": 0.1, "gen_ai.usage.cache_read_input_tokens": 1}
     event = {"name": "gen_ai.choice", "timestamp": START, "attributes": {"message": "hi"}}
-    seeds = [FLAT, otlp(), jaeger(), numbered(), [span(1, None, rich, events=[event])]]
+    seeds = [FLAT, otlp(), jaeger(), with_integer_ids(), [span(1, None, rich, events=[event])]]
     for number in range(rounds):
         document = copy.deepcopy(chance.choice(seeds))
         for _ in range(chance.randint(1, 3)):
@@ -168,7 +168,7 @@ def test_damaged_input_is_imported_whole_or_refused_with_our_error(tmp_path):
             holder[key] = copy.deepcopy(chance.choice(ODD))
         (folder := tmp_path / str(number)).mkdir()
         try:
-            report = imported(folder, document)
+            report = import_spans(folder, document)
         except oag.ForensicsError:
             refused += 1
             assert not (folder / "out").exists()
@@ -181,26 +181,26 @@ def test_damaged_input_is_imported_whole_or_refused_with_our_error(tmp_path):
 def test_a_span_keeps_the_spans_that_are_nested_in_it(tmp_path, name):
     inner = {key: value for key, value in span(3, None, chat(10, 2)).items() if key != "trace_id"}
     wrapper = span(2, 1, chat(10, 2), **{name: [inner]})
-    report = imported(tmp_path, span(1, None, tool(), **{name: [wrapper]}))
+    report = import_spans(tmp_path, span(1, None, tool(), **{name: [wrapper]}))
     assert (report.tool_calls, report.model_calls, report.input_tokens) == (1, 1, 10)
 
 
-def test_an_envelope_that_names_its_root_is_no_span(tmp_path):
-    report = imported(tmp_path, {"trace_id": TRACE, "span_id": f"{1:016x}", "spans": FLAT})
+def test_an_envelope_with_its_roots_id_is_not_read_as_a_span(tmp_path):
+    report = import_spans(tmp_path, {"trace_id": TRACE, "span_id": f"{1:016x}", "spans": FLAT})
     assert (report.tool_calls, report.model_calls) == (1, 1)
 
 
 @pytest.mark.parametrize("name", ["start_time", "end_time"])
 def test_a_time_in_milliseconds_is_refused(tmp_path, name):
     with pytest.raises(oag.InputError, match=f"`{name}` is not in nanoseconds"):
-        imported(tmp_path, [span(1, None, chat(1, 1), **{name: START // 10**6})])
+        import_spans(tmp_path, [span(1, None, chat(1, 1), **{name: START // 10**6})])
 
 
-def test_a_zero_time_as_text_is_no_end(tmp_path):
-    imported(tmp_path, [span(1, None, chat(1, 1), end_time="1970-01-01T00:00:00Z")])
+def test_an_end_time_of_1970_means_that_the_span_never_ended(tmp_path):
+    import_spans(tmp_path, [span(1, None, chat(1, 1), end_time="1970-01-01T00:00:00Z")])
     assert {event["timestamp"][:4] for event in events_in(tmp_path / "out")} == {"2026"}
 
 
 def test_a_time_past_the_year_9999_is_refused(tmp_path):
     with pytest.raises(oag.InputError, match="the time"):
-        imported(tmp_path, [span(1, None, chat(1, 1), end_time="9999-12-31T23:59:59-05:00")])
+        import_spans(tmp_path, [span(1, None, chat(1, 1), end_time="9999-12-31T23:59:59-05:00")])

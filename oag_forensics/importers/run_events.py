@@ -1,15 +1,15 @@
-"""One trace as the events of one run. What the trace does not record stays absent."""
+"""Turning one trace into the events of one run. What the trace does not record is left out."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from oag_forensics.importers.calls import Call, model_calls, tool_calls
-from oag_forensics.importers.conventions import Role
-from oag_forensics.importers.notes import Note, Notes
-from oag_forensics.importers.outcomes import GATE, Outcome, decide
+from oag_forensics.importers.calls import TracedCall, model_calls, tool_calls
+from oag_forensics.importers.conventions import SpanRole
+from oag_forensics.importers.report import ImportNote, NoteCounts
+from oag_forensics.importers.span_tree import SpanNode, build_tree
 from oag_forensics.importers.spans import UNDATED, Span
+from oag_forensics.importers.supplied_outcomes import GATE, SuppliedOutcome, choose_outcome
 from oag_forensics.importers.traces import Trace
-from oag_forensics.importers.tree import Node, arrange
 from oag_forensics.ledger.canonical import canonical, digest_of
 from oag_forensics.ledger.signed import Fields
 from oag_forensics.ledger.times import format_time
@@ -18,24 +18,30 @@ FORMAT = "otel"
 NO_ACTOR = "not recorded"  # every event must name an actor
 
 
-def events_of(
-    trace_id: str, trace: Trace, supplied: Outcome | None, imported_at: datetime, notes: Notes
+def run_events(
+    trace_id: str,
+    trace: Trace,
+    supplied: SuppliedOutcome | None,
+    imported_at: datetime,
+    notes: NoteCounts,
 ) -> list[Fields]:
-    nodes = arrange(trace.spans, notes)
+    nodes = build_tree(trace.spans, notes)
     spans = [node.span for node in nodes]
     models = model_calls(nodes, notes)
     calls = sorted(models + tool_calls(nodes, notes), key=lambda call: call.span.order)
-    notes[Note.OTHER_SPANS] += sum(span.role not in (Role.MODEL, Role.TOOL) for span in spans)
-    notes[Note.CALLS_WITHOUT_USAGE] += sum(not call.span.usage.has_tokens for call in models)
+    notes[ImportNote.OTHER_SPANS] += sum(
+        span.role not in (SpanRole.MODEL, SpanRole.TOOL) for span in spans
+    )
+    notes[ImportNote.CALLS_WITHOUT_USAGE] += sum(not call.span.usage.has_tokens for call in models)
 
     times = [time for span in spans for time in (span.start, span.end) if time]
     last = max(times, default=None)
-    agents = [n.span for n in nodes if n.span.role is Role.AGENT and not n.is_in_agent]
-    top = _top(nodes)
+    agents = [n.span for n in nodes if n.span.role is SpanRole.AGENT and not n.is_in_agent]
+    root = _root_span(nodes)
     started = {
         "type": "run.started",
         "timestamp": min(times, default=None),
-        "workflow": _workflow(spans, agents, top),
+        "workflow": _workflow(spans, agents, root),
         "imported_from": {
             "format": FORMAT,
             "files": sorted(trace.files.values(), key=lambda file: file["digest"]),
@@ -44,9 +50,9 @@ def events_of(
         },
         "span_fingerprints": sorted(trace.fingerprints),
     }
-    error = _run_error(top, agents)
-    outcome = decide(supplied, trace.evaluations, error is not None, notes)
-    notes[Note.RUNS_WITHOUT_OUTCOME] += outcome is None
+    error = _run_error(root, agents)
+    outcome = choose_outcome(supplied, trace.evaluations, error is not None, notes)
+    notes[ImportNote.RUNS_WITHOUT_OUTCOME] += outcome is None
     events: list[Fields] = [
         started,
         *map(_call_event, calls),
@@ -58,15 +64,15 @@ def events_of(
     return [{"run_id": trace_id, "actor": actor, **event} for event in events]
 
 
-def _top(nodes: list[Node]) -> Span:
-    """The root; where that is absent, the orphan that lasted longest."""
+def _root_span(nodes: list[SpanNode]) -> Span:
+    """The root or, if it is missing, the longest of the spans whose parent is missing."""
     return max(
         (node.span for node in nodes if node.parent is None),
         key=lambda span: (span.parent_id is None, _duration(span) or timedelta(), span.order),
     )
 
 
-def _workflow(spans: list[Span], agents: list[Span], top: Span) -> str | None:
+def _workflow(spans: list[Span], agents: list[Span], root: Span) -> str | None:
     def earliest(span: Span) -> tuple[datetime, str]:
         return span.start or UNDATED, span.id
 
@@ -74,23 +80,23 @@ def _workflow(spans: list[Span], agents: list[Span], top: Span) -> str | None:
         return min(named, key=earliest).workflow
     if agents:
         return min(agents, key=earliest).agent
-    # The SDKs' stand-in for a service with no name.
-    has_service = top.service and not top.service.startswith("unknown_service")
-    return top.service if has_service else top.name
+    # OpenTelemetry's SDKs write "unknown_service" when the service was given no name.
+    has_service = root.service and not root.service.startswith("unknown_service")
+    return root.service if has_service else root.name
 
 
-def _run_error(top: Span, agents: list[Span]) -> str | None:
-    """A failure further in may have been handled, and so may that of an orphaned call."""
-    is_orphaned_call = top.parent_id and top.role in (Role.MODEL, Role.TOOL)
+def _run_error(root: Span, agents: list[Span]) -> str | None:
+    """Only the root and the last outermost agent can fail a run. Other errors may be handled."""
+    is_orphaned_call = root.parent_id and root.role in (SpanRole.MODEL, SpanRole.TOOL)
     last_agent = max(agents, key=lambda span: span.order, default=None)
-    return (last_agent.error if last_agent else None) or (None if is_orphaned_call else top.error)
+    return (last_agent.error if last_agent else None) or (None if is_orphaned_call else root.error)
 
 
 def _duration(span: Span) -> timedelta | None:
     return span.end - span.start if span.start and span.end and span.end >= span.start else None
 
 
-def _call_event(call: Call) -> Fields:
+def _call_event(call: TracedCall) -> Fields:
     span, duration = call.span, _duration(call.span)
     event = {
         "type": f"{span.role}.{'failed' if span.error else 'completed'}",
@@ -102,8 +108,8 @@ def _call_event(call: Call) -> Fields:
         "duration_ms": None if duration is None else duration / timedelta(milliseconds=1),
         "error": span.error,
     }
-    if span.role is Role.TOOL:
-        # Models reuse call ids, and two calls under one action id would read as one done twice.
+    if span.role is SpanRole.TOOL:
+        # Models reuse call ids, and two calls under one action id would look like a repeat.
         return event | {"tool": span.tool, "action_id": span.id, "call_id": span.call_id}
     return event | {
         "provider": span.provider,
@@ -114,11 +120,13 @@ def _call_event(call: Call) -> Fields:
     }
 
 
-def _outcome_events(trace_id: str, outcome: Outcome, time: datetime | None) -> Iterator[Fields]:
+def _outcome_events(
+    trace_id: str, outcome: SuppliedOutcome, time: datetime | None
+) -> Iterator[Fields]:
     artifact = {
         "timestamp": time,
         "artifact_type": GATE,
-        # The verdict is on the trace as a whole: no artifact of its own was recorded.
+        # A trace records no artifact, so the trace itself is the artifact that is judged.
         "artifact_digest": digest_of(canonical({"trace_id": trace_id})),
         "supplied_at_import": True,
     }

@@ -1,0 +1,1 @@
+"""The internal parts of `ledger.writer.Writer`."""
