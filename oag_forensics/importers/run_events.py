@@ -14,7 +14,6 @@ from oag_forensics.ledger.canonical import canonical, digest_of
 from oag_forensics.ledger.signed import Fields
 from oag_forensics.ledger.times import format_time
 
-FORMAT = "otel"
 NO_ACTOR = "not recorded"  # every event must name an actor
 
 
@@ -29,9 +28,7 @@ def run_events(
     spans = [node.span for node in nodes]
     models = model_calls(nodes, notes)
     calls = sorted(models + tool_calls(nodes, notes), key=lambda call: call.span.order)
-    notes[ImportNote.OTHER_SPANS] += sum(
-        span.role not in (SpanRole.MODEL, SpanRole.TOOL) for span in spans
-    )
+    notes[ImportNote.OTHER_SPANS] += sum(not span.is_call for span in spans)
     notes[ImportNote.CALLS_WITHOUT_USAGE] += sum(not call.span.usage.has_tokens for call in models)
 
     times = [time for span in spans for time in (span.start, span.end) if time]
@@ -43,7 +40,7 @@ def run_events(
         "timestamp": min(times, default=None),
         "workflow": _workflow(spans, agents, root),
         "imported_from": {
-            "format": FORMAT,
+            "format": "otel",
             "files": sorted(trace.files.values(), key=lambda file: file["digest"]),
             "imported_at": format_time(imported_at),
             "spans": len(spans),
@@ -86,8 +83,8 @@ def _workflow(spans: list[Span], agents: list[Span], root: Span) -> str | None:
 
 
 def _run_error(root: Span, agents: list[Span]) -> str | None:
-    """Only the root and the last outermost agent can fail a run. Other errors may be handled."""
-    is_orphaned_call = root.parent_id and root.role in (SpanRole.MODEL, SpanRole.TOOL)
+    """Only the root and the last outermost agent can fail a run. Other errors may be caught."""
+    is_orphaned_call = root.parent_id and root.is_call
     last_agent = max(agents, key=lambda span: span.order, default=None)
     return (last_agent.error if last_agent else None) or (None if is_orphaned_call else root.error)
 

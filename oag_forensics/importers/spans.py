@@ -52,6 +52,10 @@ class Span:
     is_retrieval: bool = False
 
     @property
+    def is_call(self) -> bool:
+        return self.role in (SpanRole.MODEL, SpanRole.TOOL)
+
+    @property
     def order(self) -> tuple[datetime, datetime, str]:
         """Sorts by end time, as a ledger records results. The order in the files never matters."""
         return self.end or self.start or UNDATED, self.start or UNDATED, self.id
@@ -99,7 +103,7 @@ def interpret_span(raw: RawSpan, notes: NoteCounts, payloads: dict[str, bytes] |
         span.agent = span.agent or own_name
     if role is SpanRole.TOOL:
         span.tool = _text(attributes, "tool") or own_name
-    if role in (SpanRole.MODEL, SpanRole.TOOL):
+    if span.is_call:
         span.input_digest = _keep_payload(payload_of(raw, role, "input"), payloads)
         span.output_digest = _keep_payload(payload_of(raw, role, "output"), payloads)
     return span

@@ -36,23 +36,21 @@ class OutcomesFile:
 def read_outcomes(path: Path, notes: NoteCounts) -> OutcomesFile:
     table, supplied = read_columns(path, "outcomes file", _COLUMNS), OutcomesFile()
     source = source_entry(path, table.digest)
-    for line, (written_id, verdict) in table.rows:
+    for line, (written_id, answer) in table.rows:
         place = f"the outcomes file {path}, line {line}"
-        if not verdict:
+        if not answer:
             notes[ImportNote.BLANK_OUTCOMES] += 1
             continue
-        if (accepted := _ACCEPTED.get(verdict.casefold())) is None:
+        if (accepted := _ACCEPTED.get(answer.casefold())) is None:
             raise InputError(
                 f"{place}: write `accepted` as true or false, yes or no, or 1 or 0,"
-                f" not {quoted(verdict)}"
+                f" not {quoted(answer)}"
             )
         outcome = SuppliedOutcome(accepted, "supplied at import, in a file", source)
         trace_id = _trace_id(written_id)
         supplied.rows.append((line, safe_text(written_id) or "", trace_id))
         if trace_id and supplied.outcomes.setdefault(trace_id, outcome) != outcome:
-            raise InputError(
-                f"{place}: an earlier row says the opposite about the trace {trace_id}"
-            )
+            raise InputError(f"{place}: an earlier row says the opposite about trace {trace_id}")
     return supplied
 
 

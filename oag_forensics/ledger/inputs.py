@@ -23,10 +23,8 @@ _Paths = Annotated[
 class Inputs(Settings):
     """The paths of the evidence. Make one with `Inputs.gather`. The fields are a case file's keys.
 
-    Attributes:
-        ledger: The ledger's files, folders, globs or URLs.
-        notes: The file for investigators' notes.
-        waive: Controls whose lack of evidence an audit accepts, each with the reason.
+    `gather` describes most of them. `notes` is the file for investigators' notes, and `waive` gives
+    the reason for each control whose lack of evidence an audit accepts.
     """
 
     ledger: _Paths = Field(min_length=1)

@@ -99,3 +99,12 @@ def test_an_import_that_waited_and_a_later_one_share_one_lock(tmp_path):
         fcntl.flock(waiting, fcntl.LOCK_EX)
         with pytest.raises(Timeout):
             FileLock(path).acquire(timeout=0)
+
+
+def test_the_debug_log_names_the_files_but_no_content(tmp_path, caplog):
+    with caplog.at_level("DEBUG", "oag_forensics"):
+        report = import_spans(tmp_path, SPANS_WITH_CONTENT)
+    assert "in.json" in caplog.text
+    assert report.file in caplog.text
+    assert "Oslo" not in caplog.text
+    assert SECRET not in caplog.text

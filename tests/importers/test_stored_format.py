@@ -17,7 +17,7 @@ from tests.importers.builders import (
 )
 
 # Taken from the output of the first release.
-EVENTS_DIGEST = ""
+EVENTS_DIGEST = "cdb0ac466b42547d17956050f917373d940b51a3745770946f3b324b801a27ac"
 
 
 def test_an_import_writes_the_same_events_as_the_first_release(tmp_path):

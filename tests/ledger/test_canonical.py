@@ -77,6 +77,13 @@ def test_ambiguous_or_invalid_json_is_malformed(text):
         encode(parse(text))
 
 
+def test_two_objects_on_one_line_get_a_hint():
+    with pytest.raises(MalformedError, match="two objects share the line"):
+        parse(b'{"a":1}{"a":2}')
+    with pytest.raises(MalformedError, match="not valid JSON"):
+        parse(b'{"a":"}{ x"} junk')
+
+
 def test_the_nesting_limit():
     deepest = b"[" * 200 + b"1.5,1e300" + b"]" * 200
     assert encode(parse(deepest)).startswith(b"[" * 200)

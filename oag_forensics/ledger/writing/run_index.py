@@ -39,7 +39,7 @@ class RunIndex:
         self._line_count += 1
         if text := line.removeprefix(BOM_UTF8).strip():
             self._add_event(text)
-        # Moved last, so that an interrupt can cause a line to be indexed twice but never skipped.
+        # This comes last, so that after an interrupt a line may be indexed twice, but not skipped.
         self.end, self.tail = self.end + len(line), (self.tail + line)[-TAIL_BYTES:]
 
     def lines_at(self, offsets: list[int]) -> Iterator[bytes]:

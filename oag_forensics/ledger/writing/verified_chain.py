@@ -14,7 +14,7 @@ from oag_forensics.ledger.signed import Fields
 from oag_forensics.ledger.writing.trust import Trust
 
 
-class SignedEvent(NamedTuple):
+class EventWithKey(NamedTuple):
     """An event whose signature matches `key`."""
 
     fields: Fields
@@ -41,9 +41,9 @@ class VerifiedChain(ChainTip):
     lines_read: int = 0
     void: dict[int, str] = field(default_factory=dict)
     problem: str | None = None
-    relying_on_seals: list[SignedEvent] = field(default_factory=list)
+    relying_on_seals: list[EventWithKey] = field(default_factory=list)
 
-    def add(self, event: SignedEvent) -> bool:
+    def add(self, event: EventWithKey) -> bool:
         """Advance to the run's next event. Returns False for a duplicate."""
         run_id, sequence = event.fields["run_id"], event.fields["sequence"]
         for sealed in self.trust.sealed_heads(run_id):
@@ -73,7 +73,7 @@ class VerifiedChain(ChainTip):
         if self.problem:
             raise WriteError(self.problem)
 
-    def _record_invalid_key(self, event: SignedEvent, problem: str) -> None:
+    def _record_invalid_key(self, event: EventWithKey, problem: str) -> None:
         message = unverified_message(event.fields, problem)
         if event.key.role == "approver" and event.fields["type"] in DECISIONS:
             self.void[event.fields["sequence"]] = message
@@ -81,7 +81,7 @@ class VerifiedChain(ChainTip):
             self.problem = f"{message} Until that event verifies, the run can only be abandoned."
 
 
-def read_signed_event(line: bytes, trust: Trust) -> SignedEvent:
+def read_signed_event(line: bytes, trust: Trust) -> EventWithKey:
     """Raise unless a key in the keyring signed the line: linking to it would endorse a forgery."""
     fields, body, signature = unwrap_event(line)
     status, key, problem = trust.keyring.check(fields, body, signature)
@@ -92,4 +92,4 @@ def read_signed_event(line: bytes, trust: Trust) -> SignedEvent:
             )
         raise WriteError(unverified_message(fields, problem))
     problem = problem or trust.revocation_problem(key, fields)
-    return SignedEvent(orjson.loads(body), digest_of(body), key, problem)
+    return EventWithKey(orjson.loads(body), digest_of(body), key, problem)
