@@ -1,3 +1,5 @@
+"""Reading the policy file."""
+
 import hashlib
 
 import pytest

@@ -1,26 +1,30 @@
-"""`approve`: a person decides on an action that waits."""
+"""`approve`: lists the actions that wait for approval, and signs a person's decision."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from oag_forensics._util.text import printable
+import oag_forensics as oag
+from oag_forensics._util.text import printable, utc
 from oag_forensics.cli.common import Exit, tell
 from oag_forensics.cli.source import Keys, Payloads, Seals, Source
 from oag_forensics.errors import InputError
+from oag_forensics.rendering.terminal import as_text
 
 
 def approve(
     source: Source,
     key: Annotated[Path, typer.Option(metavar="FILE", help="Your own private key.")],
     run: Annotated[
-        str | None, typer.Option(metavar="ID", help="Without it, list what waits.")
+        str | None, typer.Option(metavar="ID", help="The run. Omit it to list all that wait.")
     ] = None,
-    action: Annotated[str | None, typer.Option(metavar="ID", help="If several wait.")] = None,
-    reject: Annotated[str | None, typer.Option(metavar="REASON", help="Reject it.")] = None,
+    action: Annotated[
+        str | None, typer.Option(metavar="ID", help="The action, if several wait.")
+    ] = None,
+    reject: Annotated[str | None, typer.Option(metavar="REASON", help="Reject the action.")] = None,
     digest: Annotated[
-        str | None, typer.Option(help="Do not ask; sign only if the input has this digest.")
+        str | None, typer.Option(help="Sign without asking, if the input has this digest.")
     ] = None,
     keys: Keys = None,
     seal: Seals = None,
@@ -29,12 +33,10 @@ def approve(
     ] = None,
     payloads: Payloads = None,
 ) -> None:
-    """See an action that waits, and sign or reject it."""
-    from oag_forensics.cli.approval_text import request_text, waiting_text
-    from oag_forensics.ledger.inputs import Inputs
-    from oag_forensics.runtime.approver import Approver
+    """Show an action that waits for approval, and approve or reject it."""
+    from oag_forensics.runtime import Approver  # noqa: PLC0415 (slow to import)
 
-    inputs = Inputs.gather(source, keys, seal, policy, payloads)
+    inputs = oag.Inputs.gather(source, keys, seal, policy, payloads)
     if len(inputs.ledger) > 1 or inputs.keys is None or inputs.payloads is None:
         raise InputError("approve needs one ledger, its --keys and its --payloads")
     in_force = inputs.policy[-1] if inputs.policy else None
@@ -48,17 +50,23 @@ def approve(
     ) as approver:
         requests = [each for each in approver.pending(run) if action in (None, each.action_id)]
         if run is None:
-            typer.echo(waiting_text(requests, approver.unreadable))
+            lines = [
+                f"--run {each.run_id} --action {each.action_id}  {each.tool}"
+                f"  until {utc(each.expires_at)}  ({each.problem or each.status})"
+                for each in requests
+            ] or ["Nothing waits for approval."]
+            lines += (f"{name} cannot be shown: {why}" for name, why in approver.unreadable.items())
+            typer.echo(as_text(lines))
             if reject is not None or digest is not None:
                 raise InputError("nothing was signed: name the run with --run")
             return
-        if len(requests) != 1:
+        if not requests:
+            raise InputError(f"no such action waits in run {run}; omit --run to list all that wait")
+        if len(requests) > 1:
             choices = ", ".join(each.action_id for each in requests)
-            raise InputError(
-                f"choose an --action: {choices}" if requests else "no such action waits"
-            )
+            raise InputError(f"several actions wait; choose one with --action: {choices}")
         [request] = requests
-        typer.echo(request_text(request, approver.payloads))
+        typer.echo(request.as_text())
         if request.problem:
             raise InputError(request.problem)
         if digest not in (None, request.input_digest):
@@ -71,10 +79,10 @@ def approve(
             approver.approve(request)
         else:
             approver.reject(request, reject)
-        lacking = [each for each in approver.pending(run) if each.action_id == request.action_id]
-    is_short = lacking and lacking[0].approvals_lacking
-    after = "It needs another approver too." if is_short else "The run can now be resumed."
-    typer.echo(f"{'Approved' if reject is None else 'Rejected'}. {after}")
+        waiting = [each for each in approver.pending(run) if each.action_id == request.action_id]
+    needs_more = waiting and waiting[0].approvals_lacking
+    next_step = "It needs another approver too." if needs_more else "The run can now be resumed."
+    typer.echo(f"{'Approved' if reject is None else 'Rejected'}. {next_step}")
 
 
 def _is_confirmed(question: str) -> bool:

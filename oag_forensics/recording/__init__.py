@@ -1,1 +1,1 @@
-"""What any recorded agent needs, whatever runs it: the checks of the policy, and redaction."""
+"""What recording an agent needs, whichever framework runs it: payload values and redaction."""

@@ -1,4 +1,4 @@
-"""Keeping credentials out of payloads, and both out of the ledger."""
+"""Keeps credentials out of the payloads and events that are recorded."""
 
 import copy
 import json
@@ -8,80 +8,95 @@ from contextlib import suppress
 from typing import Any, Self
 from urllib.parse import quote
 
-from oag_forensics.errors import ForensicsError, InputError
+from oag_forensics.errors import ForensicsError, InputError, WriteError
 from oag_forensics.ledger.credentials import redact, redact_certain, shorten_redacted
 from oag_forensics.ledger.payloads import PayloadStore
 from oag_forensics.ledger.signed import Fields
 from oag_forensics.policy import Policy
 from oag_forensics.recording.values import from_bytes, plain, to_bytes
-from oag_forensics.runtime.errors import Unrecorded
 
 _LONGEST_MESSAGE = 2000
-# By its text, since a ValidationError is often quoted in the message of another error.
-_PYDANTIC_INPUT = re.compile(r", input_value=.{0,200}?, input_type=[^\]\n]*(?=\])", re.DOTALL)
+# Pydantic quotes the rejected input in its errors. We match the text, not the exception, because
+# other errors often quote that text. If the quotation was cut short, the rest of the message goes.
+_PYDANTIC_INPUT = re.compile(
+    r", input_value=(?:.{0,200}?, input_type=[^\]\n]*(?=\])|.*)", re.DOTALL
+)
 
 
 def holds_credential(payload: bytes, known: Sequence[str] = ()) -> bool:
-    """Whether a payload, JSON or not, may have a credential, or has one of `known`."""
+    """Whether a payload holds a `known` secret, or anything that might be a credential."""
     value = from_bytes(payload)
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
-        with suppress(InputError):  # each run's policy is among the payloads
+        with suppress(InputError):  # each run's policy is stored as a payload too
             return Policy.parse(value, "a payload").line_with_credential(known) is not None
     return bool(redact(value, known) != value)
 
 
-class Vault:
-    """The payload store and the ledger's fields, with credentials kept out of both."""
+class RedactingStore:
+    """Redacts credentials from payloads and event fields, and stores and reads the payloads.
 
-    def __init__(self, store: PayloadStore, secrets: Sequence[str] = ()) -> None:
-        self.store = store
+    Args:
+        payloads: Where the payloads are kept.
+        secrets: Values to redact, in addition to those that are recognised as credentials.
+    """
+
+    def __init__(self, payloads: PayloadStore, secrets: Sequence[str] = ()) -> None:
+        self.payloads = payloads
         spellings = {
-            each for s in secrets if s for each in (s, json.dumps(s)[1:-1], quote(s, safe=""))
+            spelling
+            for secret in filter(None, secrets)
+            for spelling in (secret, json.dumps(secret)[1:-1], quote(secret, safe=""))
         }
         self.secrets = sorted(spellings, key=len, reverse=True)
         self._redact: Callable[[Any, Sequence[str]], Any] = redact_certain
 
-    def with_guesses(self) -> Self:
-        """For recognising stored values: older ledgers also redacted what only might be secret."""
-        older = copy.copy(self)
-        older._redact = redact
-        return older
+    def with_legacy_redaction(self) -> Self:
+        """A copy that also redacts values that only might be credentials, as earlier versions did.
 
-    def clean(self, value: object) -> bytes:
-        """The bytes that would be stored. Raises ValueError for what JSON cannot hold."""
+        Use it only to recognise the values in a run that one of those versions recorded.
+        """
+        legacy = copy.copy(self)
+        legacy._redact = redact  # noqa: SLF001 (a copy of this object)
+        return legacy
+
+    def encode(self, value: object) -> bytes:
+        """The value as a redacted payload. Raises `ValueError` if JSON cannot represent it."""
         try:
             return to_bytes(self._redact(plain(value), self.secrets))
         except (RecursionError, ForensicsError):
             raise ValueError("it is nested too deeply to be stored") from None
 
-    def clean_text(self, text: str) -> str:
-        cleaned: str = self._redact(text, self.secrets)
-        return cleaned
+    def redact_text(self, text: str) -> str:
+        redacted: str = self._redact(text, self.secrets)
+        return redacted
 
-    def clean_fields(self, fields: Fields) -> Fields:
-        cleaned = {}
+    def redact_fields(self, fields: Fields) -> Fields:
+        """An event's fields without credentials. `error` and `reason` are also shortened."""
+        redacted = {}
         for name, value in fields.items():
             is_message = name in ("error", "reason") and value
             value = self._redact(value, self.secrets)
             if is_message:
                 value = _PYDANTIC_INPUT.sub("", value)
-            # Replacing text changes what stands next to what. The audit searches the result.
+            # The edits above can join text into something that the audit reports as a credential.
             value = redact_certain(value)
-            cleaned[name] = shorten_redacted(value, _LONGEST_MESSAGE) if is_message else value
-        return cleaned
+            redacted[name] = shorten_redacted(value, _LONGEST_MESSAGE) if is_message else value
+        return redacted
 
     def put(self, payload: bytes) -> str:
+        """Store bytes that are already redacted, and return their digest. Raises `WriteError`."""
         try:
-            return self.store.put(payload)
+            return self.payloads.put(payload)
         except (OSError, ForensicsError) as error:
-            raise Unrecorded(f"cannot store a payload: {error}") from error
+            raise WriteError(f"cannot store a payload: {error}") from error
 
     def get(self, digest: str) -> bytes:
+        """The payload with this digest. Raises `InputError` if it is missing or unreadable."""
         try:
-            payload = self.store.get(digest)
+            payload = self.payloads.get(digest)
         except (OSError, ForensicsError) as error:
-            raise Unrecorded(str(error)) from error
+            raise InputError(str(error)) from error
         if payload is None:
-            raise Unrecorded(f"the payload {digest} is not in {self.store.folder}")
+            raise InputError(f"the payload {digest} is not in {self.payloads.folder}")
         return payload

@@ -1,4 +1,4 @@
-"""Python values as payloads, and payloads as the values that a function's annotations ask for."""
+"""Converts Python values to payloads, and payloads to the types that functions declare."""
 
 import inspect
 import json
@@ -16,7 +16,7 @@ from oag_forensics._util.files import explain
 from oag_forensics.ledger.canonical import canonical
 from oag_forensics.ledger.signed import MAX_SEQUENCE
 
-_STRICTLY: dict[str, Any] = {"extra": "forbid", "by_alias": True, "by_name": True}
+_STRICT_OPTIONS: dict[str, Any] = {"extra": "forbid", "by_alias": True, "by_name": True}
 
 
 def is_model(annotation: object) -> TypeGuard[type[BaseModel]]:
@@ -27,19 +27,19 @@ def _holds_model(annotation: object) -> bool:
     return is_model(annotation) or any(map(_holds_model, get_args(annotation)))
 
 
-def sets_own_extras(annotation: object, seen: frozenset[type] = frozenset()) -> bool:
-    """Whether a model in this type says that unknown fields are allowed or ignored."""
+def permits_unknown_fields(annotation: object, seen: frozenset[type] = frozenset()) -> bool:
+    """Whether any pydantic model within this type sets `extra` to "allow" or "ignore"."""
     if not is_model(annotation):
-        return any(sets_own_extras(part, seen) for part in get_args(annotation))
+        return any(permits_unknown_fields(part, seen) for part in get_args(annotation))
     if annotation in seen:
         return False
     return annotation.model_config.get("extra") in ("allow", "ignore") or any(
-        sets_own_extras(field.annotation, seen | {annotation})
+        permits_unknown_fields(field.annotation, seen | {annotation})
         for field in annotation.model_fields.values()
     )
 
 
-def underlying(function: Callable[..., Any]) -> Callable[..., Any]:
+def unwrapped(function: Callable[..., Any]) -> Callable[..., Any]:
     """The function behind a partial or a callable object."""
     while isinstance(function, partial):
         function = function.func
@@ -47,27 +47,27 @@ def underlying(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def annotation_of(function: Callable[..., Any], parameter: int | None) -> Any:
-    """The annotation of the parameter at this place, or with None that of the result."""
+    """The annotation of the parameter at this position, or of the result if `parameter` is None."""
     names = dict(enumerate(inspect.signature(function).parameters))
     name = "return" if parameter is None else names.get(parameter, "")
-    return get_type_hints(underlying(function)).get(name)
+    return get_type_hints(unwrapped(function)).get(name)
 
 
 def plain(value: object) -> Any:
-    """Bytes as they are; anything else as JSON data that is the same in every process."""
+    """The value as JSON data that is the same in every process. Bytes are returned unchanged."""
     if isinstance(value, bytes):
         return value
     data = to_jsonable_python(value, by_alias=True, round_trip=True)
     if isinstance(value, BaseModel):
         try:
-            value.model_validate_json(json.dumps(data), **_STRICTLY)
-        except ValidationError:  # it writes under aliases that it does not read
+            value.model_validate_json(json.dumps(data), **_STRICT_OPTIONS)
+        except ValidationError:  # the model cannot read back its own serialization aliases
             data = to_jsonable_python(value, by_alias=False, round_trip=True)
-    return _steady(value, data)
+    return _made_reproducible(value, data)
 
 
-def _steady(value: object, data: Any) -> Any:
-    """Sort what were sets, and keep as text the integers that RFC 8785 would round."""
+def _made_reproducible(value: object, data: Any) -> Any:
+    """Sort the lists that were sets, and turn integers that RFC 8785 would round into text."""
     if type(data) is int and abs(data) > MAX_SEQUENCE:
         return str(data)
     if not isinstance(data, dict | list):
@@ -78,7 +78,7 @@ def _steady(value: object, data: Any) -> Any:
     sources: Any = value.values() if isinstance(value, dict) else value
     if not isinstance(value, dict | list | tuple) or len(sources) != len(parts):
         sources = parts
-    parts = list(map(_steady, sources, parts))
+    parts = list(map(_made_reproducible, sources, parts))
     if isinstance(data, dict):
         return dict(zip(data, parts, strict=True))
     return sorted(parts, key=canonical) if isinstance(value, set | frozenset) else parts
@@ -88,28 +88,35 @@ def to_bytes(value: object) -> bytes:
     return value if isinstance(value, bytes) else canonical(plain(value))
 
 
-def from_bytes(payload: bytes, annotation: Any = None, *, own_extras: bool = False) -> Any:
-    """Pydantic models where they are asked for; else the JSON.
+def from_bytes(
+    payload: bytes, annotation: Any = None, *, models_decide_extras: bool = False
+) -> Any:
+    """Read a payload as the annotated type if that holds a pydantic model, else as JSON or bytes.
 
-    Unknown fields are refused, unless `own_extras` leaves that to each model.
+    Unknown fields are refused, unless `models_decide_extras` leaves that to each model's settings.
+
+    Raises:
+        ValueError: The payload does not fit the type. The message does not quote the payload.
     """
     if _holds_model(annotation):
-        options = _STRICTLY | {"extra": None} if own_extras else _STRICTLY
+        options = _STRICT_OPTIONS | {"extra": None} if models_decide_extras else _STRICT_OPTIONS
         try:
             return TypeAdapter(annotation).validate_json(payload, **options)
         except ValidationError as error:
-            # Not pydantic's own text, which quotes the input.
             model = annotation if is_model(annotation) else None
             name = getattr(annotation, "__name__", annotation)
             raise ValueError(f"not a {name}: {explain(error, model, 'field')}") from None
     if annotation is not bytes:
         with suppress(ValueError):
-            return jiter.from_json(payload)  # it refuses nesting that would overflow the stack
+            return jiter.from_json(payload)  # jiter refuses nesting that would overflow the stack
     return payload
 
 
-def from_model_text(text: str) -> Any:
-    """A number that a double would round is kept as text, from which a Decimal reads it whole."""
+def parse_model_answer(text: str) -> Any:
+    """Parse a model's answer as JSON, or return it unchanged if it is not JSON.
+
+    A number that a float would round stays text, so that a `Decimal` field gets every digit.
+    """
 
     def number(written: str) -> float | str:
         return float(written) if Decimal(repr(float(written))) == Decimal(written) else written
@@ -120,10 +127,10 @@ def from_model_text(text: str) -> Any:
         return text
 
 
-def typed(value: object, annotation: Any) -> Any:
-    """`value` as the annotation's type, with its defaults filled in."""
+def as_type(value: object, annotation: Any) -> Any:
+    """Convert `value` to the annotated type and fill in its defaults. Raises `ValueError`."""
     result = from_bytes(to_bytes(value), annotation)
-    # What is stored must give the same value again, or a resumed run would differ.
+    # A resumed run reads the stored form, so that form must give back the same value.
     again = from_bytes(to_bytes(result), annotation)
     if is_model(annotation) and again != (value if type(value) is annotation else result):
         raise ValueError(

@@ -1,7 +1,7 @@
-"""Governed runs: workflows that are held to a policy and leave a signed ledger."""
+"""A workflow engine that enforces a policy and records each run in a signed ledger."""
 
 from oag_forensics.runtime.agents import Agent
-from oag_forensics.runtime.approver import Approver, Request
+from oag_forensics.runtime.approver import Approver
 from oag_forensics.runtime.commands import command_gate
 from oag_forensics.runtime.errors import (
     ApprovalDeniedError,
@@ -22,6 +22,7 @@ from oag_forensics.runtime.providers import (
     ScriptedProvider,
     ToolCall,
 )
+from oag_forensics.runtime.request import Request
 from oag_forensics.runtime.run import Run
 from oag_forensics.runtime.runtime import Outcome, Runtime
 from oag_forensics.runtime.stages import Call

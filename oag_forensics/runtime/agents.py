@@ -1,4 +1,4 @@
-"""An agent's turns: a model proposes, and the runtime checks, calls and records."""
+"""Runs an agent's turns. The model proposes tool calls, and the runtime checks and records them."""
 
 import copy
 from collections.abc import Sequence
@@ -12,8 +12,9 @@ from oag_forensics.errors import WriteError
 from oag_forensics.ledger.canonical import canonical, digest_of
 from oag_forensics.ledger.events import ModelCall
 from oag_forensics.ledger.signed import Fields
-from oag_forensics.recording.values import from_bytes, from_model_text, plain
-from oag_forensics.runtime.actions import Action, Bench
+from oag_forensics.recording.values import from_bytes, parse_model_answer, plain
+from oag_forensics.runtime.actions import Action
+from oag_forensics.runtime.context import RunContext
 from oag_forensics.runtime.errors import (
     ApprovalDeniedError,
     Diverged,
@@ -25,10 +26,10 @@ from oag_forensics.runtime.errors import (
 )
 from oag_forensics.runtime.failures import describe
 from oag_forensics.runtime.providers import ModelReply, ModelRequest, Provider, ToolCall
-from oag_forensics.runtime.schemas import contract_digest, enforce_the_same
+from oag_forensics.runtime.schemas import contract_digest, differ_only_in_annotations
 from oag_forensics.runtime.stages import Tool
 from oag_forensics.runtime.steps import step_ids
-from oag_forensics.runtime.timeouts import within
+from oag_forensics.runtime.timeouts import call_with_timeout
 
 Answer = TypeVar("Answer", bound=BaseModel)
 _USAGE = ("input_tokens", "cached_input_tokens", "output_tokens", "cost_usd")
@@ -37,10 +38,18 @@ _LONGEST_RETRY_AFTER = 60  # seconds; if a server asks for more, the next provid
 
 @dataclass(frozen=True, eq=False)
 class Agent(Generic[Answer]):
-    """A prompt, the answer's type and an allow-list. The version defaults to the prompt's hash.
+    """A prompt, the type of its answer, and the tools that the model may call.
 
-    `advertised_tools` are the tools that the prompt tells the model to use. The audit reports any
-    of them that the model was not offered.
+    Attributes:
+        name: The agent's name in the ledger.
+        prompt: The system prompt.
+        output: The pydantic model that the answer must fit.
+        tools: The allow-list. The model is offered those that the policy allows at the time.
+        prompt_version: The version to record. The default is a hash of the prompt.
+        max_turns: How many replies the model may use to reach its answer.
+        timeout: The seconds allowed for one request.
+        advertised_tools: The tools that the prompt tells the model to use. The audit reports any
+            of them that the model was not offered.
     """
 
     name: str
@@ -58,7 +67,7 @@ def _names_of(tools: Sequence[Tool[Any] | str]) -> list[str]:
 
 
 def _usage_of(reply: ModelReply) -> Fields:
-    """Raises for figures that the ledger would refuse, so that the next provider is tried."""
+    """Raises if the ledger would refuse these figures, so that the next provider is tried."""
     usage = {name: getattr(reply, name) for name in _USAGE}
     call = ModelCall(run_id="", sequence=0, type="model.completed", actor="", **usage)
     canonical(call.cost_usd)
@@ -66,24 +75,17 @@ def _usage_of(reply: ModelReply) -> Fields:
 
 
 class Conversation(Generic[Answer]):
-    def __init__(
-        self,
-        bench: Bench,
-        providers: Sequence[Provider],
-        step: str,
-        state: str,
-        agent: Agent[Answer],
-    ) -> None:
-        self._bench, self._log, self._providers = bench, bench.log, providers
+    def __init__(self, context: RunContext, step: str, state: str, agent: Agent[Answer]) -> None:
+        self._context, self._log, self._providers = context, context.log, context.providers
         self._steps, self._state, self._agent = step_ids(step), state, agent
         self._allowed = _names_of(agent.tools)
 
     def ask(self, question: object) -> Answer:
-        given = from_bytes(self._log.vault.clean(question))
+        question = from_bytes(self._log.store.encode(question))
         history: list[dict[str, Any]] = []
         for _ in range(self._agent.max_turns):
-            event = self._turn(next(self._steps), given, history)
-            payload = self._log.vault.get(event["output_digest"])
+            event = self._turn(next(self._steps), question, history)
+            payload = self._log.store.get(event["output_digest"])
             if not event.get("calls_tools"):
                 answer: Answer = from_bytes(payload, self._agent.output)
                 return answer
@@ -93,10 +95,10 @@ class Conversation(Generic[Answer]):
         )
 
     def _call_tool(self, call: ToolCall) -> dict[str, Any]:
-        """The model hears of a refusal. A person's no, or an unknown outcome, ends its turn."""
-        proposal = self._bench.propose(call.tool, call.input)
+        """The model is told of a refusal or a `ToolError`. Other errors end the conversation."""
+        proposal = self._context.propose(call.tool, call.input)
         step, agent = next(self._steps), self._agent.name
-        action = Action(self._bench, step, self._state, proposal, agent, self._allowed)
+        action = Action(self._context, step, self._state, proposal, agent, self._allowed)
         try:
             result = {"output": plain(action.perform())}
         except ApprovalDeniedError:
@@ -105,72 +107,77 @@ class Conversation(Generic[Answer]):
             result = {"error": str(error)}
         return {"tool": call.tool, "input": call.input, **result}
 
-    def _turn(self, step: str, given: object, history: list[dict[str, Any]]) -> Fields:
-        """The step's `model.completed`: recorded already, or after asking until there is one."""
-        if not history and (recorded := self._log.steps.of(step, "model.")):
-            self._check_same_question(recorded[0], given)
+    def _turn(self, step: str, question: object, history: list[dict[str, Any]]) -> Fields:
+        """Return the step's `model.completed` event, asking the providers if there is none yet."""
+        if not history and (recorded := self._log.steps.events_of(step, "model.")):
+            self._check_same_question(recorded[0], question)
         while True:
-            events = [e for e in self._log.steps.of(step, "model.") if not e.get("interrupted")]
+            recorded = self._log.steps.events_of(step, "model.")
+            events = [event for event in recorded if not event.get("interrupted")]
             if events and events[-1]["type"] == "model.completed":
                 return events[-1]
-            place, tries = self._next_provider(events)
-            if place >= len(self._providers):
+            index, tries = self._next_provider(events)
+            if index >= len(self._providers):
                 why = events[-1]["error"] if events else "the runtime has no provider"
                 raise ModelFailedError(f"{self._agent.name} got no usable answer: {why}")
-            self._log.check_current(step)
+            self._log.check_is_latest_step(step)
             if tries and events[-1].get("will_retry"):
-                self._bench.wait_before(tries + 1, events[-1].get("retry_after", 0))
-            request = self._request(step, given, history, events)
-            if place:
+                self._context.wait_before(tries + 1, events[-1].get("retry_after", 0))
+            request = self._request(step, question, history, events)
+            if index:
                 request = self._with_contract_of(events[-1], request)
             if refused := [e for e in events[len(events) - tries :] if "output_digest" in e]:
                 request = replace(request, feedback=refused[-1]["error"])
-            self._ask(self._providers[place], request, tries + 1, bool(place and not tries))
+            self._ask(self._providers[index], request, tries + 1, bool(index and not tries))
 
-    def _check_same_question(self, recorded: Fields, given: object) -> None:
-        step, vault = recorded["step"], self._log.vault
+    def _check_same_question(self, recorded: Fields, question: object) -> None:
+        step, store = recorded["step"], self._log.store
         if recorded.get("agent") != self._agent.name:
             raise Diverged(f"step {step} is recorded for the agent {recorded.get('agent')}")
-        if vault.store.path_of(recorded["input_digest"]) is None:
-            return  # an erased request must not strand the run
-        asked = from_bytes(vault.get(recorded["input_digest"]))["input"]
-        forms = (each.clean({"input": given}) for each in (vault, vault.with_guesses()))
-        if vault.clean({"input": asked}) not in forms:  # wrapped as a request holds it
+        if store.payloads.path_of(recorded["input_digest"]) is None:
+            return  # the payload was erased, which must not block the run
+        asked = from_bytes(store.get(recorded["input_digest"]))["input"]
+        # Compare the values under their field's name, because that name affects redaction.
+        stores = (store, store.with_legacy_redaction())
+        if all(store.encode({"input": asked}) != s.encode({"input": question}) for s in stores):
             raise Diverged(f"step {step} is recorded for another question to {self._agent.name}")
 
     def _next_provider(self, failures: list[Fields]) -> tuple[int, int]:
-        """A wrong answer or a transient error earns another try, up to `max_attempts`."""
-        place = tries = 0
+        """The index of the provider to ask next, and how often it has been tried.
+
+        A provider is retried after an unusable answer or a transient error, up to `max_attempts`.
+        """
+        index = tries = 0
         for failure in failures:
             tries += 1
             may_retry = "output_digest" in failure or failure.get("will_retry")
-            if not may_retry or tries >= self._bench.rulebook.read().max_attempts:
-                place, tries = place + 1, 0
-        return place, tries
+            if not may_retry or tries >= self._context.policy.read().max_attempts:
+                index, tries = index + 1, 0
+        return index, tries
 
     def _request(
-        self, step: str, given: object, history: list[dict[str, Any]], failures: list[Fields]
+        self, step: str, question: object, history: list[dict[str, Any]], failures: list[Fields]
     ) -> ModelRequest:
-        bench = self._bench
-        with self._log.moment() as now:
-            rules = bench.rulebook.read()
+        context = self._context
+        with self._log.locked() as now:
+            rules = context.policy.read()
             names = [n for n in self._allowed if not rules.refusal(n, self._state, now)]
-        if failures:  # a fallback gets the same contract; each call is checked again anyway
+        if failures:  # a fallback is offered the same tools; each call is still checked
             names = failures[0]["tools"]
-        offered = [bench.tools[name].schema for name in names if name in bench.tools]
+        offered = [context.tools[name].schema for name in names if name in context.tools]
         agent = self._agent
         schema = agent.output.model_json_schema()
-        return ModelRequest(step, agent.name, agent.prompt, given, schema, offered, history)
+        return ModelRequest(step, agent.name, agent.prompt, question, schema, offered, history)
 
     def _with_contract_of(self, failed: Fields, request: ModelRequest) -> ModelRequest:
-        """A fallback is sent the schemas of the failed call, though the code may have changed."""
+        """Give a fallback the schemas of the failed call, even if the code was edited since."""
         if contract_digest(request) == failed["contract_digest"]:
             return request
-        if self._log.vault.store.path_of(failed["input_digest"]):
-            sent = from_bytes(self._log.vault.get(failed["input_digest"]))
+        if self._log.store.payloads.path_of(failed["input_digest"]):
+            sent = from_bytes(self._log.store.get(failed["input_digest"]))
             as_sent = replace(request, output_schema=sent["output_schema"], tools=sent["tools"])
-            is_whole = contract_digest(as_sent) == failed["contract_digest"]  # not if redacted
-            if is_whole and enforce_the_same(as_sent, request):
+            is_unredacted = contract_digest(as_sent) == failed["contract_digest"]
+            if is_unredacted and differ_only_in_annotations(as_sent, request):
                 return as_sent
         raise Diverged(
             f"step {request.step} must fall back to another provider under the same contract, but"
@@ -180,7 +187,7 @@ class Conversation(Generic[Answer]):
     def _ask(
         self, provider: Provider, request: ModelRequest, attempt: int, is_fallback: bool
     ) -> None:
-        """Send one request, and record it whatever comes of it."""
+        """Send one request and record it, whether it succeeds or not."""
         log, agent = self._log, self._agent
         offered = [tool["name"] for tool in request.tools]
         fields: Fields = {
@@ -192,13 +199,15 @@ class Conversation(Generic[Answer]):
             "tools": offered,
             "advertised_tools": offered + sorted({*_names_of(agent.advertised_tools)} - {*offered}),
             "fallback": is_fallback or None,
-            "input_digest": log.vault.put(log.vault.clean(request)),
+            "input_digest": log.store.put(log.store.encode(request)),
         }
         own_copy = copy.deepcopy(request)
-        with log.moment() as began:  # raises if storing the request took the run past its deadline
+        with log.locked() as began:  # raises if storing the request took the run past its deadline
             seconds = min(agent.timeout, log.seconds_left())
         try:
-            self._take_reply(within(seconds, lambda: provider.complete(own_copy)), fields)
+            self._take_reply(
+                call_with_timeout(seconds, lambda: provider.complete(own_copy)), fields
+            )
         except TransientProviderError as error:
             fields |= {"error": describe(error), **self._retry_fields(error, attempt)}
         except Exception as error:
@@ -210,26 +219,25 @@ class Conversation(Generic[Answer]):
             self._record(request.step, fields | {"duration_ms": log.milliseconds_since(began)})
 
     def _take_reply(self, reply: ModelReply, fields: Fields) -> None:
-        """Add to `fields` step by step, so that the usage of an unusable reply is recorded too."""
-        vault = self._log.vault
+        """Update `fields` in place, so that the usage is recorded even if a later check raises."""
+        store = self._log.store
         if reply.cut_off:
             fields["error"] = f"the reply was cut off ({reply.cut_off}), so none of it was used"
         fields |= _usage_of(reply)
         payload = self._stored_form(reply)
-        fields["output_digest"] = vault.put(payload)
+        fields["output_digest"] = store.put(payload)
         if reply.cut_off:
             return
         if reply.tool_calls:
             fields["calls_tools"] = True
-        else:  # with its defaults filled in, so that a resumed run sees the same ones
-            fields["output_digest"] = vault.put(
-                vault.clean(from_bytes(payload, self._agent.output))
-            )
+        else:  # store the answer with its defaults filled in, so that a resumed run sees the same
+            answer = from_bytes(payload, self._agent.output)
+            fields["output_digest"] = store.put(store.encode(answer))
 
     def _retry_fields(self, error: TransientProviderError, attempt: int) -> Fields:
         wait = error.retry_after or 0
         has_time = wait <= _LONGEST_RETRY_AFTER and wait < self._log.seconds_left()
-        if has_time and attempt < self._bench.rulebook.read().max_attempts:
+        if has_time and attempt < self._context.policy.read().max_attempts:
             return {"will_retry": True, "retry_after": wait or None}
         return {}
 
@@ -240,7 +248,8 @@ class Conversation(Generic[Answer]):
         except OutOfTime:
             # The request was sent in time, so its failure is recorded although the time is up.
             late = {"error": "the run reached its max_seconds before an answer could be used"}
-            with suppress(WriteError), log.writer.exclusive():  # the run's ending will report it
+            # If this write fails, so will that of the run's ending, which reports the error.
+            with suppress(WriteError), log.writer.exclusive():
                 log.record(
                     step, "model.failed", log.writer.clock(), **fields | late | {"will_retry": None}
                 )
@@ -249,10 +258,10 @@ class Conversation(Generic[Answer]):
     def _stored_form(self, reply: ModelReply) -> bytes:
         data = reply.to_payload()
         if isinstance(data, str):
-            data = from_model_text(data)
+            data = parse_model_answer(data)
         try:
-            return self._log.vault.clean(data)
-        except ValueError:  # such as NaN: kept as text, which then fails the answer's type
+            return self._log.store.encode(data)
+        except ValueError:  # a value such as NaN is stored as text, and then fails the type check
             if reply.tool_calls:
                 raise
-            return self._log.vault.clean(ascii(data))
+            return self._log.store.encode(ascii(data))

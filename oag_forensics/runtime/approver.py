@@ -1,7 +1,6 @@
-"""A person's side of an approval: see the very operation, then sign or reject with an own key."""
+"""Lets a person see the actions that wait, and approve or reject them with their own key."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self
 
@@ -14,38 +13,34 @@ from oag_forensics.ledger.payloads import PayloadStore
 from oag_forensics.ledger.signed import ENDINGS, Fields
 from oag_forensics.ledger.times import now
 from oag_forensics.ledger.writer import Writer
-from oag_forensics.recording.redaction import Vault
+from oag_forensics.recording.redaction import RedactingStore
 from oag_forensics.recording.values import from_bytes
-from oag_forensics.runtime.errors import Unrecorded
 from oag_forensics.runtime.log import time_of
-from oag_forensics.runtime.progress import Progress, actions_in
-from oag_forensics.runtime.rules import Rulebook
+from oag_forensics.runtime.progress import ActionHistory, actions_in
+from oag_forensics.runtime.request import Request
+from oag_forensics.runtime.rules import PolicyReader
 from oag_forensics.runtime.steps import Steps
 
 
-@dataclass(frozen=True)
-class Request:
-    """An action that waits. `values` is its input, checked against `input_digest`.
-
-    `evidence` is the run so far. `problem` says why this approver may not decide on it.
-    """
-
-    run_id: str
-    action_id: str
-    tool: str
-    destination: str | None
-    values: Any
-    input_digest: str
-    expires_at: datetime
-    approvals_lacking: int
-    evidence: list[Fields]
-    problem: str | None
-
-
 class Approver:
-    """`key` is the person's own; the keyring says whose it is. `policy` is the one in force.
+    """One person's access to the actions that wait in a ledger. Close it after use.
 
-    `seals` vouch for what a key signed before it was revoked.
+    Args:
+        ledger: The ledger's file or folder.
+        key: The person's private key.
+        keys: The keyring, which says whose key it is.
+        payloads: The payload folder.
+        policy: The policy in force. Without it, only each run's original policy is checked.
+        seals: Seals that vouch for what a key signed before it was revoked.
+        fsync: Whether each decision is flushed to disk.
+        clock: The source of the current time.
+
+    Attributes:
+        actor: The person that the keyring names for the key.
+        unreadable: The open runs that the last `pending()` could not read, each with the reason.
+
+    Raises:
+        InputError: There is no such ledger, or the keyring does not list the key as an approver's.
     """
 
     def __init__(
@@ -62,7 +57,7 @@ class Approver:
     ) -> None:
         if not file_for(ledger).is_file():
             raise InputError(f"there is no ledger at {file_for(ledger)}")
-        self.payloads, self._policy = PayloadStore(payloads), policy
+        self._store, self._policy = RedactingStore(PayloadStore(payloads)), policy
         self._writer = Writer(ledger, key, keys=keys, seals=seals, fsync=fsync, clock=clock)
         entries = self._writer.keyring.entries_for(self._writer.key.public)
         if (actor := next((entry.actor for entry in entries if entry.actor), None)) is None:
@@ -70,7 +65,6 @@ class Approver:
             raise InputError('the keyring does not list this key with role = "approver"')
         self.actor = actor
         self.unreadable: dict[str, str] = {}
-        """The open runs that the last `pending()` could not verify, and why."""
 
     def __enter__(self) -> Self:
         return self
@@ -82,7 +76,11 @@ class Approver:
         self._writer.close()
 
     def pending(self, run_id: str | None = None) -> list[Request]:
-        """What waits in one run, or in all of them."""
+        """The actions that wait in one run, or in all open runs.
+
+        Raises:
+            ForensicsError: The key may no longer sign, or the run `run_id` cannot be verified.
+        """
         self._writer.check_can_sign()
         if run_id is not None:
             return self._requests(run_id, self._writer.clock())
@@ -95,9 +93,15 @@ class Approver:
         return requests
 
     def approve(self, request: Request, reason: str | None = None) -> None:
+        """Sign an approval of exactly this tool and input.
+
+        Raises:
+            WriteError: The action no longer waits, or this person may not decide on it.
+        """
         self._decide(request, "approval.granted", reason=reason, expires_at=request.expires_at)
 
     def reject(self, request: Request, reason: str) -> None:
+        """Sign a rejection, which is final. Raises `WriteError` as `approve` does."""
         self._decide(request, "approval.rejected", reason=reason)
 
     def _decide(self, seen: Request, type: str, **fields: Any) -> None:
@@ -107,7 +111,7 @@ class Approver:
                 if (request.action_id, request.input_digest) == (seen.action_id, seen.input_digest):
                     break
             else:
-                raise WriteError("the action no longer waits: it changed, ran, ended or expired")
+                raise WriteError("the action no longer waits: it has changed, run or expired")
             if request.problem:
                 raise WriteError(request.problem)
             action = actions_in(request.evidence)[request.action_id]
@@ -115,7 +119,7 @@ class Approver:
             bound = {
                 name: asked.get(name) for name in ("step", "action_id", "tool", "input_digest")
             }
-            fields = Vault(self.payloads).clean_fields(fields)
+            fields = self._store.redact_fields(fields)
             self._writer.append(
                 seen.run_id, type, actor=self.actor, timestamp=moment, **bound, **fields
             )
@@ -128,28 +132,28 @@ class Approver:
         requests, steps = [], Steps(events, standing.void)
         for action in steps.actions():
             asked = action.first("approval.requested")
-            # Not while an attempt is under way: a rejection could then no longer stop it.
+            # An attempt that is under way is not listed, because a rejection could not stop it.
             is_open = action.end is None and not action.is_in_flight
             if asked and "step" in asked and is_open and moment <= time_of(asked, "expires_at"):
-                try:
-                    requests.append(self._request(asked, action, steps, moment))
-                except Unrecorded as stop:
-                    raise InputError(str(stop)) from None
+                requests.append(self._request(asked, action, steps, moment))
         return requests
 
-    def _request(self, asked: Fields, action: Progress, steps: Steps, moment: datetime) -> Request:
-        rules = Rulebook(steps.events[0], self.payloads, self._policy).read()
+    def _request(
+        self, asked: Fields, action: ActionHistory, steps: Steps, moment: datetime
+    ) -> Request:
+        rules = PolicyReader(steps.events[0], self._store.payloads, self._policy).read()
         lacking = rules.approvals_lacking(asked, action.events, self._writer.keyring, moment)
         return Request(
             run_id=asked["run_id"],
             action_id=asked["action_id"],
             tool=asked["tool"],
             destination=asked.get("destination"),
-            values=from_bytes(Vault(self.payloads).get(asked["input_digest"])),
+            values=from_bytes(self._store.get(asked["input_digest"])),
             input_digest=asked["input_digest"],
             expires_at=time_of(asked, "expires_at"),
             approvals_lacking=lacking,
             evidence=steps.events,
             problem=rules.approver_problem(self.actor, asked, moment)
             or steps.clock_problem(moment),
+            _payloads=self._store.payloads,
         )

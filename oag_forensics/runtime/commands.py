@@ -14,8 +14,8 @@ from oag_forensics.recording.values import from_bytes
 from oag_forensics.runtime.errors import GateFailedError
 from oag_forensics.runtime.stages import Gate
 
-_READ_OUTPUT = 100_000
-_TIME_TO_CLEAN_UP = 10
+_MAX_OUTPUT_BYTES = 100_000
+_SECONDS_TO_CLEAN_UP = 10
 
 
 def command_gate(
@@ -26,10 +26,18 @@ def command_gate(
     field: str | None = None,
     timeout: float = 300,
 ) -> Gate:
-    """A gate that passes when `command` exits with 0. No shell is involved.
+    """Make a gate that passes when a command exits with status 0.
 
-    The artifact, or its `field`, is written to a temporary file called `filename`, whose path
-    replaces `{artifact}` in the arguments. Text is written as text.
+    Args:
+        name: The gate's name in the policy.
+        command: The program and its arguments, run without a shell. `{artifact}` stands for the
+            path of a temporary file that holds the artifact.
+        filename: The name of that file.
+        field: Write only this field of the artifact. A string is written as text, not as JSON.
+        timeout: The seconds after which the command is killed and the artifact fails.
+
+    Raises:
+        InputError: `command` is a string, not a list.
     """
     if isinstance(command, str):
         raise InputError('give the command as a list, such as ["ruff", "check", "{artifact}"]')
@@ -41,7 +49,7 @@ def command_gate(
             _run([part.replace("{artifact}", str(path)) for part in command], timeout)
         return True
 
-    return Gate(name, check, timeout + _TIME_TO_CLEAN_UP)
+    return Gate(name, check, timeout + _SECONDS_TO_CLEAN_UP)
 
 
 def _content(payload: bytes, field: str | None) -> bytes:
@@ -64,8 +72,8 @@ def _run(arguments: list[str], timeout: float) -> None:
             process.wait()
             raise TimeoutError(f"{arguments[0]} did not finish within {timeout:g} s") from None
         if status != 0:
-            start = output.seek(max(0, output.tell() - _READ_OUTPUT))
+            start = output.seek(max(0, output.tell() - _MAX_OUTPUT_BYTES))
             if start:
-                output.readline()  # redaction would not know half a credential
+                output.readline()  # drop the cut line, as half a credential escapes redaction
             text = output.read().decode(errors="replace")
             raise GateFailedError(f"{arguments[0]} exited with {status}", text)

@@ -1,4 +1,9 @@
-"""What a step can raise. A workflow may catch a `RunError`; uncaught, it ends the run."""
+"""What a step can raise. A workflow may catch a `RunError`; one that is not caught ends the run.
+
+Do not reword the message of a `RunError` that the runtime raises, or a `reason` or `error` that it
+records. Replay compares these texts with the recorded ones, and a workflow may have passed one to
+a later step, which a resumed run compares too.
+"""
 
 from typing import Any
 
@@ -10,7 +15,7 @@ class RunError(ForensicsError):
 
     @property
     def reason(self) -> str:
-        """As much of the message as may enter the ledger."""
+        """The part of the message that may be written to the ledger."""
         return str(self)
 
 
@@ -19,11 +24,11 @@ class RefusedError(RunError):
 
 
 class ApprovalDeniedError(RefusedError):
-    """A person rejected the action, or its approval ran out. Uncaught, it abandons the run."""
+    """A person rejected the action, or its approval expired. If not caught, it abandons the run."""
 
 
 class ToolError(RunError):
-    """A tool failed and had no effect. A tool raises it to say so; `retry` asks for another try."""
+    """A tool raises this to say that it failed and had no effect. `retry` asks to try again."""
 
     def __init__(self, message: str, retry: bool = False) -> None:
         super().__init__(message)
@@ -43,9 +48,9 @@ class InvalidOutputError(OutcomeUnknownError):
 
 
 class TransientProviderError(Exception):
-    """A provider raises this for an error that may pass, such as a rate limit, to be asked again.
+    """A provider raises this for a temporary error, such as a rate limit, so that it is retried.
 
-    `retry_after` is the number of seconds that its server asked us to wait.
+    `retry_after` is the number of seconds that the server asked us to wait.
     """
 
     def __init__(self, message: str, retry_after: float | None = None) -> None:
@@ -70,11 +75,11 @@ class GateFailedError(RunError):
 
 
 class Stop(BaseException):
-    """Leaves the workflow. It is no `Exception`, so that the workflow's handlers let it through."""
+    """Stops the workflow. It is not an `Exception`, so `except Exception` does not catch it."""
 
 
 class Waiting(Stop):
-    """An action needs a person."""
+    """The run needs a person: to approve an action, or to repair the policy or the clock."""
 
 
 class OutOfTime(Stop):
@@ -82,9 +87,9 @@ class OutOfTime(Stop):
 
 
 class Diverged(Stop):
-    """The workflow takes another path than its record shows.
+    """The workflow does something other than what the run's events show.
 
-    At a tool call, `recorded` is the event there, and `called` has the `tool` and `input` now.
+    For a tool call, `recorded` is the recorded event, and `called` has the new `tool` and `input`.
     """
 
     def __init__(
@@ -97,5 +102,5 @@ class Diverged(Stop):
         self.recorded, self.called = recorded, called
 
 
-class Unrecorded(Stop):
-    """The evidence could not be stored or read, so nothing more may happen."""
+class CannotRecord(Stop):
+    """The ledger, a payload or the policy cannot be written or read, so the run must not go on."""

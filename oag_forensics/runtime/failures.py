@@ -1,28 +1,29 @@
-"""Why a gate, a rule or a tool did not succeed, and whether it said no or broke."""
+"""Describes why a gate, a rule or a tool failed, and tells a deliberate refusal from a crash."""
 
 import re
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import PurePath
+from pathlib import Path
 from typing import Any, Self
 
 from oag_forensics.ledger.credentials import redact
-from oag_forensics.recording.values import underlying
+from oag_forensics.recording.values import unwrapped
 from oag_forensics.runtime.errors import GateFailedError, RunError
 
 _REFUSALS = (ValueError, AssertionError, RunError)  # a pydantic ValidationError is a ValueError
-_PLAIN_BASES = RuntimeError.__mro__
-_INSTALLED = {"site-packages", "dist-packages"}
+_GENERIC_ERRORS = RuntimeError.__mro__
 _ERROR_TYPE = re.compile(r"(?:\w+\.)*(\w+)(?::|$)|(returned \w+, not True or False)")
-_KEPT_OUTPUT = 1500
+_EXCERPT_LENGTH = 1500
 
 
 @dataclass(frozen=True)
 class Failure:
-    """`reason` may enter the ledger. `output`, what a command printed, may quote a payload.
+    """Why a gate, a rule or a tool did not succeed.
 
-    `crash` is None for a refusal, and otherwise what `error_type_in` finds in the reason.
+    Attributes:
+        reason: The text for the ledger.
+        crash: None for a refusal. For a crash, what `error_type_in` finds in `reason`.
+        output: What a command printed. It may quote a payload, so it stays out of the ledger.
     """
 
     reason: str
@@ -37,22 +38,23 @@ class Failure:
 
     @classmethod
     def answered(cls, answer: object) -> Self | None:
-        """Only True passes: a forgotten `return`, or an error message, must not."""
-        if type(answer).__name__ == "bool":  # numpy's too
+        """None if the answer is True. A forgotten `return` or an error message must not pass."""
+        if type(answer).__name__ == "bool":  # by name, so that numpy's bool counts too
             return None if answer else cls("returned False")
         reason = f"returned {type(answer).__name__}, not True or False"
         return cls(reason, reason)
 
-    def excerpt(self, clean: Callable[[str], str] = redact) -> str:
-        """The output's last lines. Cleaned first, as redaction would not know half a credential."""
-        text = clean(self.output)
-        return "\n".join(text[-_KEPT_OUTPUT:].splitlines()[len(text) > _KEPT_OUTPUT :])
+    def excerpt(self, redact_text: Callable[[str], str] = redact) -> str:
+        """The last whole lines of the output, redacted."""
+        text = redact_text(self.output)  # before the cut, which could split a credential
+        return "\n".join(text[-_EXCERPT_LENGTH:].splitlines()[len(text) > _EXCERPT_LENGTH :])
 
     def __str__(self) -> str:
         return f"{self.reason}\n{self.excerpt()}".rstrip()
 
 
 def describe(error: BaseException) -> str:
+    """The exception's type and message, in the form that the ledger records."""
     text = error.reason if isinstance(error, RunError) else str(error)
     text = text.encode(errors="backslashreplace").decode()
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
@@ -65,18 +67,25 @@ def error_type_in(reason: str | None) -> str | None:
 
 
 def _is_own_refusal(kind: type, stage: Callable[..., Any]) -> bool:
-    """A class of the user's own says no, unless it extends an error such as OSError."""
-    home = _package_of(underlying(stage))
-    return kind not in _PLAIN_BASES and all(
-        base in _PLAIN_BASES or _package_of(base) == home or not _is_library(_package_of(base))
-        for base in kind.__mro__
-    )
+    """Whether this is the user's own exception class, and extends no error such as `OSError`."""
+    own_classes = [base for base in kind.__mro__ if base not in _GENERIC_ERRORS]
+    function = unwrapped(stage)
+    return bool(own_classes) and all(_is_defined_with(base, function) for base in own_classes)
 
 
-def _package_of(defined: object) -> str:
-    return str(getattr(defined, "__module__", "")).partition(".")[0]
+def _is_defined_with(kind: type, function: Callable[..., Any]) -> bool:
+    """Whether the class comes from the function's package, or from a neighbour of its file.
 
-
-def _is_library(package: str) -> bool:
-    file = getattr(sys.modules.get(package), "__file__", None) or ""
-    return package in sys.stdlib_module_names or not _INSTALLED.isdisjoint(PurePath(file).parts)
+    Any other class counts as a crash, because taking a crash for a refusal could make a replay
+    say "same".
+    """
+    package = kind.__module__.partition(".")[0]
+    module = getattr(function, "__module__", "") or ""
+    if package == module.partition(".")[0]:
+        return True
+    if "." in module or not (file := getattr(function, "__globals__", {}).get("__file__")):
+        return False
+    folder = Path(file).parent
+    if any(folder.glob("*.dist-info")):  # the neighbours are installed libraries
+        return False
+    return (folder / f"{package}.py").is_file() or (folder / package / "__init__.py").is_file()

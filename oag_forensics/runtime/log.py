@@ -1,4 +1,4 @@
-"""One run's evidence while it executes: what is recorded so far, and the way to record more."""
+"""Reads and appends the events of one run while it executes."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,13 +10,13 @@ from oag_forensics.ledger.event_types import RESULTS
 from oag_forensics.ledger.signed import Fields
 from oag_forensics.ledger.times import parse_time
 from oag_forensics.ledger.writer import Writer
-from oag_forensics.recording.redaction import Vault
+from oag_forensics.recording.redaction import RedactingStore
 from oag_forensics.runtime.errors import (
     ApprovalDeniedError,
+    CannotRecord,
     Diverged,
     OutOfTime,
     RefusedError,
-    Unrecorded,
     Waiting,
 )
 from oag_forensics.runtime.steps import Steps
@@ -24,13 +24,29 @@ from oag_forensics.runtime.steps import Steps
 
 def time_of(event: Fields, field: str = "timestamp") -> datetime:
     if (moment := parse_time(event.get(field))) is None:
-        raise InputError(f"event {event['sequence']} has no {field}; another runtime wrote it")
+        raise InputError(f"event {event['sequence']} has no {field}, which this runtime needs")
     return moment
 
 
+class RunStore(RedactingStore):
+    """Raises `CannotRecord` for a storage error, so that a workflow cannot catch it and go on."""
+
+    def put(self, payload: bytes) -> str:
+        try:
+            return super().put(payload)
+        except WriteError as error:
+            raise CannotRecord(str(error)) from error
+
+    def get(self, digest: str) -> bytes:
+        try:
+            return super().get(digest)
+        except InputError as error:
+            raise CannotRecord(str(error)) from error
+
+
 class RunLog:
-    def __init__(self, writer: Writer, vault: Vault, run_id: str) -> None:
-        self.writer, self.vault, self.run_id = writer, vault, run_id
+    def __init__(self, writer: Writer, store: RunStore, run_id: str) -> None:
+        self.writer, self.store, self.run_id = writer, store, run_id
         self._read_run()
         self.start = self.steps.events[0]
         self.deadline: datetime | None = None
@@ -41,7 +57,7 @@ class RunLog:
         self.steps, self._trust = Steps(events, standing.void), standing.trust
 
     def close(self) -> None:
-        """A specialist's thread can outlive an interrupted run. It must then do nothing more."""
+        """Refuse further writes. A thread of `ask_all` can outlive a run that was interrupted."""
         self._is_closed = True
 
     def seconds_left(self) -> float:
@@ -50,15 +66,17 @@ class RunLog:
         return (self.deadline - self.writer.clock()).total_seconds()
 
     @contextmanager
-    def moment(self, is_for_result: bool = False) -> Iterator[datetime]:
-        """Hold the ledger, caught up and at one time: what is checked here is what is written.
+    def locked(self, is_for_result: bool = False) -> Iterator[datetime]:
+        """Lock the ledger, read any new events, and yield the time to put on the next event.
 
-        A result is recorded even where a new step would have to wait, or it would be lost.
+        Nobody can add a decision between a check and a write that are both inside this block.
+        `is_for_result` skips the checks of the keyring file and the clock, because the result of
+        a call that has already happened would otherwise be lost.
         """
         try:
             with self.writer.exclusive():
                 if self._is_closed:
-                    raise Unrecorded("the run is no longer being executed here")
+                    raise CannotRecord("the run is no longer being executed here")
                 self._catch_up()
                 now = self.writer.clock()
                 if self.deadline and now > self.deadline:
@@ -68,10 +86,10 @@ class RunLog:
                     self.check_clock(now)
                 yield now
         except (WriteError, OSError) as error:
-            raise Unrecorded(str(error)) from error
+            raise CannotRecord(str(error)) from error
 
     def _catch_up(self) -> None:
-        """Others may have added decisions, and a changed keyring may have made some void."""
+        """Approvers may have added decisions, and a changed keyring may have made some void."""
         standing = self.writer.standing(self.run_id)
         standing.check_can_go_on()
         if (
@@ -85,12 +103,12 @@ class RunLog:
             raise Waiting(problem)
 
     def record(self, step: str, type: str, at: datetime | None = None, **fields: Any) -> Fields:
-        """`at` is the time of a `moment` that the caller holds."""
+        """Redact and append an event. Inside a `locked` block, pass its time as `at`."""
         if at is None:
-            with self.moment(is_for_result=type in RESULTS) as now:
+            with self.locked(is_for_result=type in RESULTS) as now:
                 return self.record(step, type, now, **fields)
-        self.check_current(step)
-        fields = {"actor": self.start["actor"], **self.vault.clean_fields(fields)}
+        self.check_is_latest_step(step)
+        fields = {"actor": self.start["actor"], **self.store.redact_fields(fields)}
         if type in ("tool.proposed", "approval.requested", "tool.started"):
             self._check_not_rejected(fields)
         event = self.writer.append(self.run_id, type, timestamp=at, step=step, **fields)
@@ -99,16 +117,16 @@ class RunLog:
 
     def _check_not_rejected(self, call: Fields) -> None:
         if rejection := self.steps.rejection_of(call):
-            is_personal = rejection["type"] == "approval.rejected"
-            raise (ApprovalDeniedError if is_personal else RefusedError)(
+            is_by_a_person = rejection["type"] == "approval.rejected"
+            raise (ApprovalDeniedError if is_by_a_person else RefusedError)(
                 f"{rejection['actor']} rejected this call in event {rejection['sequence']}:"
                 f" {rejection.get('reason') or 'no reason given'}"
             )
 
-    def check_current(self, step: str) -> None:
-        if self.steps.is_behind(step):
-            raise Diverged(f"step {step} would do something new, but the record has gone past it")
+    def check_is_latest_step(self, step: str) -> None:
+        if self.steps.has_gone_past(step):
+            raise Diverged(f"step {step} would do new work, but later steps are already recorded")
 
     def milliseconds_since(self, began: datetime) -> int:
-        """Never negative, though the clock may have been set back meanwhile."""
+        """The result is never negative, even if the clock was set back meanwhile."""
         return max(0, round((self.writer.clock() - began).total_seconds() * 1000))

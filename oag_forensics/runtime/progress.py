@@ -1,4 +1,4 @@
-"""What an action's events say about it."""
+"""How far an action has got, according to its events. An action is one call of a tool."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ REFUSALS = ("tool.rejected", "approval.rejected")
 
 
 @dataclass(frozen=True)
-class Progress:
+class ActionHistory:
     events: list[Fields]
 
     def first(self, *types: str) -> Fields | None:
@@ -22,12 +22,13 @@ class Progress:
 
     @property
     def is_in_flight(self) -> bool:
+        """Whether an attempt has started and has no result yet."""
         return self.attempts > self._count("tool.completed") + self._count("tool.failed")
 
     @property
     def end(self) -> Fields | None:
-        """The event after which nothing more is tried."""
-        if completed := self.first("tool.completed"):  # a rejection may have come too late
+        """The event that settled the action, or None if it may still be attempted."""
+        if completed := self.first("tool.completed"):  # even if a rejection came too late
             return completed
         for event in self.events:
             if event["type"] in REFUSALS:
@@ -42,19 +43,22 @@ class Progress:
 
     @property
     def is_unknown(self) -> bool:
-        """Whether it may have taken effect without our knowing."""
-        is_doubted = any(event.get("outcome_unknown") for event in self.events)
+        """Whether the action may have taken effect although no completion is recorded."""
+        is_marked_unknown = any(event.get("outcome_unknown") for event in self.events)
         is_unanswered = self.is_in_flight and self.idempotency_key is not None
-        return (is_doubted or is_unanswered) and not self.first("tool.completed")
+        return (is_marked_unknown or is_unanswered) and not self.first("tool.completed")
 
     def _count(self, type: str) -> int:
         return sum(event["type"] == type for event in self.events)
 
 
-def actions_in(events: Iterable[Fields]) -> dict[str, Progress]:
-    """By action id, the latest action last."""
+Progress = ActionHistory  # only tests/agreement/python_rules.py still imports this name
+
+
+def actions_in(events: Iterable[Fields]) -> dict[str, ActionHistory]:
+    """The actions by id, in the order in which they began."""
     grouped = defaultdict(list)
     for event in events:
         if isinstance(event.get("action_id"), str):
             grouped[event["action_id"]].append(event)
-    return {action_id: Progress(own) for action_id, own in grouped.items()}
+    return {action_id: ActionHistory(own) for action_id, own in grouped.items()}

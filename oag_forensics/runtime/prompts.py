@@ -1,11 +1,14 @@
-"""A guess at the tools that an English prompt offers. It serves reviews and is never signed."""
+"""Guesses which tools an English prompt tells the model to use.
+
+Only the contract review uses this guess. It is never written to a ledger.
+"""
 
 import re
 from collections.abc import Iterable
 
 _USE = r"(?:call|invok|us|run)(?:e|ing|ning)?\b"
 _SENTENCE_END = re.compile(r"[.!?;]\s|\n\s*\n")
-# "Never call a.b", up to where a sentence turns ("..., but use c.d"); or "a.b must not be used".
+# Matches "never call a.b", up to any ", but use c.d", and matches "a.b must not be used".
 _FORBIDDEN = re.compile(
     rf"(?:\b(?:never|not|cannot|avoid|without)|n['\u2019]t)\s+(?:ever\s+)?{_USE}"
     rf".*?(?=(?:,|\bbut|\binstead|\n[-*\s]*+)\s*{_USE}|\Z)"
@@ -19,10 +22,10 @@ _CALLED = re.compile(
 
 
 def tools_named_in(prompt: str, known: Iterable[str]) -> set[str]:
-    """The `known` tools that it names, and whatever it says to call or calls a tool."""
+    """The `known` tools that the prompt mentions, and any other name that it treats as a tool."""
     text, tools = _without_prohibitions(prompt), set(known)
     words = {word.rstrip(".") for word in re.findall(r"[\w.-]+", text)}
-    # A known name such as "search" is also an ordinary word, so it must be called.
+    # A name such as "search" is also an ordinary word, so a mere mention of it does not count.
     mentioned = {name for name in tools & words if re.search(r"[._]", name)}
     return mentioned | _found(_CALLED, text) | _found(_SAID_TO_BE_A_TOOL, text)
 

@@ -1,4 +1,4 @@
-"""The one contract that every model provider meets, and two providers that need no network."""
+"""The interface of a model provider, and two providers that need no network."""
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
@@ -15,16 +15,19 @@ from oag_forensics.runtime.errors import ModelFailedError
 
 @dataclass(frozen=True)
 class ToolCall:
+    """A model's request to call the tool of this name with this input."""
+
     tool: str
     input: Any
 
 
 @dataclass(frozen=True)
 class ModelRequest:
-    """The same for every provider, so that a fallback changes no schema and no tool.
+    """One request to a model. A fallback provider gets the same schemas and tools as the first.
 
-    `history` has an entry for each tool call so far: `tool`, `input`, and `output` or `error`.
-    `feedback` says what was wrong with the last answer.
+    Attributes:
+        history: One entry for each tool call so far, with `tool`, `input`, and `output` or `error`.
+        feedback: What was wrong with the last answer, if it was refused.
     """
 
     step: str
@@ -39,9 +42,11 @@ class ModelRequest:
 
 @dataclass(frozen=True)
 class ModelReply:
-    """Tool calls, or else the answer in `output`, as JSON data or text. The runtime checks it.
+    """A model's reply: tool calls, or else an answer, which the runtime checks against its type.
 
-    `cut_off` is why the model stopped early, such as "max_tokens". Nothing in such a reply is used.
+    Attributes:
+        output: The answer, as JSON data or JSON text.
+        cut_off: Why the model stopped early, such as "max_tokens". Such a reply is not used.
     """
 
     output: Any = None
@@ -64,9 +69,11 @@ class ModelReply:
 
 
 class Provider(Protocol):
-    """`complete` sends one request, so that each is recorded, and may be async.
+    """A source of model replies.
 
-    After a `TransientProviderError` it is called again. After any other error the next provider is.
+    `complete` may be async. It must send exactly one request, so that every request is recorded.
+    If it raises `TransientProviderError`, it is retried. After any other error the runtime goes on
+    to the next provider.
     """
 
     name: str
@@ -76,9 +83,13 @@ class Provider(Protocol):
 
 
 class ScriptedProvider:
-    """Answers from a list, in order, or from a function of the request.
+    """A provider for tests and examples, whose answers are given in advance.
 
-    An answer is a `ModelReply`, a `ToolCall`, an exception to raise, or the output itself.
+    Args:
+        script: The answers in order, or a function that answers a `ModelRequest`. An answer is a
+            `ModelReply`, a `ToolCall`, an exception to raise, or the output itself.
+        name: The provider's name in the ledger.
+        model: The model's name in the ledger.
     """
 
     def __init__(
@@ -112,7 +123,12 @@ def _in_order(script: Iterable[object]) -> Callable[[ModelRequest], object]:
 
 
 class RecordedProvider:
-    """Gives the answer that a recorded run got at the same step, to the same agent and input."""
+    """Repeats the answer that a recorded run got at the same step, for the same agent and input.
+
+    Args:
+        events: The recorded run's events.
+        payloads: The store that holds its requests and answers.
+    """
 
     name = model = "recording"
 
@@ -128,7 +144,7 @@ class RecordedProvider:
         )
         if asked is None or answer is None:
             raise ModelFailedError(f"the payloads of step {request.step} are withheld")
-        # Older ledgers also redacted what only might be a credential.
+        # Earlier versions also redacted values that only might be credentials.
         forms = (request.input, redact(request.input))
         if event.get("agent") != request.agent or from_bytes(asked)["input"] not in forms:
             raise ModelFailedError(f"step {request.step} was recorded for another agent or input")

@@ -19,17 +19,25 @@ try:
     from pydantic_ai.tools import ToolDefinition
 except ImportError as error:
     raise ImportError(
-        'real providers need their extra: pip install "oag-forensics[providers]"'
+        'PydanticAIProvider needs the providers extra: pip install "oag-forensics[providers]"'
     ) from error
 
-_ANSWER = "final_result"
-_TRANSIENT_STATUSES = (408, 409, 429)  # and 5xx: those that the clients themselves would retry
-# What servers of open models call a normal end. pydantic-ai does not translate these.
+_ANSWER_TOOL = "final_result"
+_TRANSIENT_STATUSES = (408, 409, 429)  # with 5xx, the statuses that the clients would retry
+# Servers of open models report a normal end with these, and pydantic-ai does not translate them.
 _OTHER_NORMAL_ENDS = ("eos", "eos_token", "stop_sequence")
 
 
 class PydanticAIProvider:
-    """One model, such as "anthropic:claude-sonnet-4-5". The runtime, not it, runs the tools."""
+    """A provider for one real model. Tools are run by the runtime, never by pydantic-ai.
+
+    Args:
+        model: A pydantic-ai model, or its name, such as "anthropic:claude-sonnet-4-5".
+        settings: Pydantic-ai's settings for each request. `max_retries` is always 0.
+
+    Raises:
+        InputError: The model is a `FallbackModel`, whose requests could not all be recorded.
+    """
 
     def __init__(self, model: models.Model | str, settings: ModelSettings | None = None) -> None:
         self._given, self._models = model, {os.getpid(): models.infer_model(model)}
@@ -53,11 +61,11 @@ class PydanticAIProvider:
         return self._models[os.getpid()]
 
     def complete(self, request: ModelRequest) -> ModelReply:
-        names = {_wire_name(tool["name"]): tool["name"] for tool in request.tools}
-        if len(names) < len(request.tools) or _ANSWER in names:
+        names = {_api_name(tool["name"]): tool["name"] for tool in request.tools}
+        if len(names) < len(request.tools) or _ANSWER_TOOL in names:
             raise InputError("two tool names are the same once reduced to letters, digits and _")
         answer = ToolDefinition(
-            name=_ANSWER,
+            name=_ANSWER_TOOL,
             description="Give your final answer.",
             parameters_json_schema=request.output_schema,
             kind="output",
@@ -65,7 +73,7 @@ class PydanticAIProvider:
         parameters = models.ModelRequestParameters(
             function_tools=[
                 ToolDefinition(
-                    name=_wire_name(tool["name"]),
+                    name=_api_name(tool["name"]),
                     description=tool["description"],
                     parameters_json_schema=tool["input"],
                 )
@@ -75,14 +83,14 @@ class PydanticAIProvider:
             output_mode="tool",
             allow_text_output=False,
         )
-        asking = direct.model_request(
+        sending = direct.model_request(
             self._model,
             _messages(request),
             model_settings=self._settings,
             model_request_parameters=parameters,
         )
         try:
-            return _reply(run_on_shared_loop(asking), names)
+            return _reply(run_on_shared_loop(sending), names)
         except exceptions.ModelAPIError as error:
             if _is_transient(error):
                 raise TransientProviderError(str(error), error.retry_after) from error
@@ -103,7 +111,7 @@ def _is_transient(error: exceptions.ModelAPIError) -> bool:
     )
 
 
-def _wire_name(name: str) -> str:
+def _api_name(name: str) -> str:
     """The APIs refuse dots in a tool's name."""
     return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64]
 
@@ -113,7 +121,7 @@ def _messages(request: ModelRequest) -> list[messages.ModelMessage]:
     opening = [messages.SystemPromptPart(request.prompt), messages.UserPromptPart(question)]
     history: list[messages.ModelMessage] = [messages.ModelRequest(opening)]  # type: ignore[arg-type]
     for number, entry in enumerate(request.history, 1):
-        name, call_id = _wire_name(entry["tool"]), f"call_{number}"
+        name, call_id = _api_name(entry["tool"]), f"call_{number}"
         arguments = entry["input"] if isinstance(entry["input"], dict) else {}
         result = entry["output"] if "output" in entry else {"error": entry["error"]}
         history.append(messages.ModelResponse([messages.ToolCallPart(name, arguments, call_id)]))
@@ -125,8 +133,8 @@ def _messages(request: ModelRequest) -> list[messages.ModelMessage]:
 
 
 def _reply(response: messages.ModelResponse, names: dict[str, str]) -> ModelReply:
-    calls = [call for call in response.tool_calls if call.tool_name != _ANSWER]
-    answers = (call.args for call in response.tool_calls if call.tool_name == _ANSWER)
+    calls = [call for call in response.tool_calls if call.tool_name != _ANSWER_TOOL]
+    answers = (call.args for call in response.tool_calls if call.tool_name == _ANSWER_TOOL)
     usage = response.usage
     is_measured, cut_off = usage.has_values(), _why_cut_off(response)
     return ModelReply(
@@ -144,15 +152,15 @@ def _reply(response: messages.ModelResponse, names: dict[str, str]) -> ModelRepl
 
 
 def _why_cut_off(response: messages.ModelResponse) -> str | None:
-    """In the provider's own word. A reason that we do not know is not taken for a normal end."""
-    own_word = (response.provider_details or {}).get("finish_reason")
-    reason = response.finish_reason or own_word
+    """The provider's reason for stopping early, if it did. An unknown reason counts as early."""
+    provider_reason = (response.provider_details or {}).get("finish_reason")
+    reason = response.finish_reason or provider_reason
     if reason not in (None, "stop", "tool_call", *_OTHER_NORMAL_ENDS):
-        return str(own_word or reason)
-    return None if response.state == "complete" else str(own_word or response.state)
+        return str(provider_reason or reason)
+    return None if response.state == "complete" else str(provider_reason or response.state)
 
 
 def _cost(response: messages.ModelResponse) -> Decimal | None:
-    with suppress(LookupError, ValueError):  # an unknown price is left out, never put as zero
+    with suppress(LookupError, ValueError):  # an unknown price is left out, never recorded as 0
         return response.usage.cost or response.cost().total_price
     return None

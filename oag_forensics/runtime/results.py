@@ -1,11 +1,11 @@
-"""What a tool returned: checked, stored, and kept for a resume if the ledger cannot take it."""
+"""Checks what a tool returned, and turns a finished action into a value or an error."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from oag_forensics.ledger.signed import Fields
-from oag_forensics.recording.redaction import Vault
+from oag_forensics.recording.redaction import RedactingStore
 from oag_forensics.recording.values import from_bytes
 from oag_forensics.runtime.errors import (
     ApprovalDeniedError,
@@ -15,14 +15,14 @@ from oag_forensics.runtime.errors import (
     ToolError,
 )
 from oag_forensics.runtime.failures import describe
-from oag_forensics.runtime.progress import Progress
+from oag_forensics.runtime.progress import ActionHistory
 from oag_forensics.runtime.proposals import Proposal
 from oag_forensics.runtime.stages import Tool
 
 
 @dataclass(frozen=True)
 class ToolOutput:
-    """`problem` says why the workflow cannot use it. Only a mutation has an `operation_id`."""
+    """`problem` says why the output is unusable, if it is. Only a mutation has `operation_id`."""
 
     payload: bytes | None
     operation_id: str | None
@@ -31,19 +31,19 @@ class ToolOutput:
 
 
 # Results of mutations whose `tool.completed` could not be written, keyed by the ledger's path and
-# the `previous_digest` of their `tool.started`. They stay in memory: in a file, anyone could put a
-# result for us to sign.
+# the `previous_digest` of their `tool.started`. They are kept only in memory, because anyone
+# could edit a file and so make us sign a false result.
 UNRECORDED_OUTPUTS: dict[tuple[Path, str], ToolOutput] = {}
 
 
 def checked_output(
-    vault: Vault, tool: Tool[Any], returned: object, is_mutation: bool, duration_ms: int
+    store: RedactingStore, tool: Tool[Any], returned: object, is_mutation: bool, duration_ms: int
 ) -> ToolOutput:
     payload = problem = None
     try:
-        payload = vault.clean(returned)
+        payload = store.encode(returned)
         returned = tool.read_output(payload)
-        payload = vault.clean(returned)
+        payload = store.encode(returned)
     except Exception as error:
         problem = describe(error)
     operation_id = _operation_id(returned) if is_mutation else None
@@ -52,15 +52,17 @@ def checked_output(
     return ToolOutput(payload, operation_id, problem, duration_ms)
 
 
-def result_of(end: Fields, progress: Progress, proposal: Proposal, vault: Vault) -> Any:
-    """What an action that has ended gives to the workflow, or raises in it."""
+def result_of(
+    end: Fields, history: ActionHistory, proposal: Proposal, store: RedactingStore
+) -> Any:
+    """Return the output of a finished action, or raise the error that its events show."""
     why = f"{proposal.name}: {end.get('error') or end.get('reason') or 'no reason given'}"
     if end["type"] == "tool.completed":
         if "error" in end:
             raise InvalidOutputError(why, end.get("operation_id"))
-        payload = vault.get(end["output_digest"])
+        payload = store.get(end["output_digest"])
         return proposal.tool.read_output(payload) if proposal.tool else from_bytes(payload)
-    if progress.is_unknown:
+    if history.is_unknown:
         raise OutcomeUnknownError(f"the outcome is unknown for {why}")
     if end["type"] == "approval.rejected":
         raise ApprovalDeniedError(f"{end['actor']} rejected {why}")
@@ -70,7 +72,7 @@ def result_of(end: Fields, progress: Progress, proposal: Proposal, vault: Vault)
 
 
 def _operation_id(output: object) -> str | None:
-    """From the typed output, or from whatever came in its place."""
+    """Read the id even from an output that does not fit the tool's type."""
     if isinstance(output, dict):
         found = output.get("operation_id")
     else:

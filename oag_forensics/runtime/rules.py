@@ -1,10 +1,10 @@
-"""What one run may do.
+"""Decides what one run may do.
 
-A run is held to the policy that it started under and to the one in force now. So a permission that
-is withdrawn stops it at once, and one that is added later cannot loosen it.
+A run must satisfy two policies: the original one that it started under, and the one in force now.
+A permission that is withdrawn therefore stops the run at once, and one that is added has no effect.
 
-A file that is half saved can be a valid policy, and looks like one that withdrew permissions. So
-where only the policy in force lacks something, the run waits and nothing is signed.
+A half-saved file can be a valid policy that seems to withdraw permissions. So when only the policy
+in force forbids something, the run waits and no refusal is recorded.
 """
 
 import re
@@ -20,17 +20,18 @@ from oag_forensics.ledger.payloads import PayloadStore
 from oag_forensics.ledger.people import is_same_person, person_key
 from oag_forensics.ledger.signed import Fields
 from oag_forensics.ledger.times import CLOCK_ALLOWANCE, parse_time
-from oag_forensics.policy import Policy, Workflow
-from oag_forensics.runtime.errors import Unrecorded, Waiting
+from oag_forensics.policy import Policy, WorkflowRule
+from oag_forensics.runtime.errors import CannotRecord, Waiting
 from oag_forensics.runtime.log import time_of
 
 DEFAULT_ATTEMPTS = 3
 
 
-class Rulebook:
-    """Where a run's rules come from. `current` is the file of the policy in force.
+class PolicyReader:
+    """Reads the two policies of a run.
 
-    `state` gives the state that the run has moved to, if any.
+    `current` is the file of the policy in force. `state` returns the run's state, or None before
+    its first transition.
     """
 
     def __init__(
@@ -41,33 +42,37 @@ class Rulebook:
         state: Callable[[], str | None] = lambda: None,
     ) -> None:
         self._start, self._current, self._state = start, current, state
-        self.original = _original(start, store, current)
-        self.workflow = self.original.workflows[start["workflow"]]
+        self._original = _original_policy(start, store, current)
+        self.workflow = self._original.workflows[start["workflow"]]
 
     def read(self) -> "Rules":
-        """The rules as they are now. One decision takes one reading, as the file may change."""
+        """The rules as they are now. Base each decision on one reading, as the file may change."""
         state = self._state() or self.workflow.initial
         try:
-            in_force = Policy.load(self._current) if self._current else self.original
+            in_force = Policy.load(self._current) if self._current else self._original
         except InputError as error:
-            return Rules(self._start, state, self.original, error)
-        return Rules(self._start, state, self.original, in_force)
+            return Rules(self._start, state, self._original, error)
+        return Rules(self._start, state, self._original, in_force)
 
 
 @dataclass(frozen=True)
 class Rules:
-    """`reading` is the policy in force, or why it cannot be read. That stops whatever needs it."""
+    """One reading of a run's two policies.
+
+    `current` is the policy in force, or the error from reading it. That error stops the run only
+    when a rule needs the policy.
+    """
 
     start: Fields
     state: str
     original: Policy
-    reading: Policy | InputError
+    current: Policy | InputError
 
     @property
     def in_force(self) -> Policy:
-        if isinstance(self.reading, InputError):
-            raise Unrecorded(str(self.reading)) from self.reading
-        return self.reading
+        if isinstance(self.current, InputError):
+            raise CannotRecord(str(self.current)) from self.current
+        return self.current
 
     @property
     def policies(self) -> list[Policy]:
@@ -75,11 +80,11 @@ class Rules:
 
     @property
     def max_attempts(self) -> int:
-        """This never stops the run, because it is asked before a failed attempt is recorded."""
+        """This must never stop the run, because it is read before a failed attempt is recorded."""
         original = self._workflow_in(self.original).max_attempts or DEFAULT_ATTEMPTS
         try:
             return int(min(original, self._limit("max_attempts") or original))
-        except (Waiting, Unrecorded):
+        except (Waiting, CannotRecord):
             return original
 
     @property
@@ -92,56 +97,58 @@ class Rules:
         return None if seconds is None else time_of(self.start) + timedelta(seconds=seconds)
 
     def _limit(self, name: str) -> float | None:
+        """The stricter of the two policies' values for this limit."""
         limits: list[float | None] = [getattr(self._workflow_in(p), name) for p in self.policies]
-        original, now = limits
-        if now is None or (original is not None and original <= now):
+        original, current = limits
+        if current is None or (original is not None and original <= current):
             return original
+        # A half-saved `max_seconds = 86400` could read as 8, which would end the run for good.
         if re.search(rf"\b{name}\W*=\s*[\d_.]+\Z", self.in_force.text):
-            _wait(
+            _wait_for_policy(
                 f"the file ends right after the value of {name}, so the number may be cut short;"
                 " add a newline"
             )
-        return now
+        return current
 
-    def _workflow_in(self, policy: Policy) -> Workflow:
+    def _workflow_in(self, policy: Policy) -> WorkflowRule:
         if (workflow := policy.workflows.get(self.start["workflow"])) is None:
-            _wait(f"it has no workflow {self.start['workflow']}")
+            _wait_for_policy(f"it has no workflow {self.start['workflow']}")
         return workflow
 
-    def workflows(self) -> list[Workflow]:
-        """For leaving the run's state, by a transition or by ending there."""
-        original, now = map(self._workflow_in, self.policies)
+    def workflows(self) -> list[WorkflowRule]:
+        """The workflow in both policies, for checking a transition or the end of the run."""
+        original, current = map(self._workflow_in, self.policies)
         was = original.states[self.state]
-        if (state := now.states.get(self.state)) is None:
-            _wait(f"it has no state {self.state}")
+        if (state := current.states.get(self.state)) is None:
+            _wait_for_policy(f"it has no state {self.state}")
         if was.final and not state.final:
-            _wait(f"the state {self.state} is not final")
+            _wait_for_policy(f"the state {self.state} is not final")
         if lost := [name for name in was.transitions if name not in state.transitions]:
-            _wait(f"the state {self.state} has no transition {lost[0]}")
-        return [original, now]
+            _wait_for_policy(f"the state {self.state} has no transition {lost[0]}")
+        return [original, current]
 
     def mutates(self, tool: str) -> bool:
         if tool not in self.original.tools or self.original.tools[tool].mutates:
             return True
         rule = self.in_force.tools.get(tool)
         if rule is None or "mutates" not in rule.model_fields_set:
-            _wait(f"it does not say whether {tool} mutates")
+            _wait_for_policy(f"it does not say whether {tool} mutates")
         return rule.mutates
 
     def gates_for(self, artifact_type: str) -> list[str] | None:
-        """None if the run's own policy does not know the type."""
+        """The gates that either policy requires, or None if the original lacks this type."""
         if (original := self.original.artifacts.get(artifact_type)) is None:
             return None
-        if (now := self.in_force.artifacts.get(artifact_type)) is None:
-            _wait(f"it has no artifact type {artifact_type}")
-        return list(dict.fromkeys([*original.gates, *now.gates]))
+        if (current := self.in_force.artifacts.get(artifact_type)) is None:
+            _wait_for_policy(f"it has no artifact type {artifact_type}")
+        return list(dict.fromkeys([*original.gates, *current.gates]))
 
     def refusal(self, tool: str, state: str, moment: datetime) -> str | None:
-        """Why the run's own policy forbids this call. If only the one in force does, it waits."""
+        """Why the original policy forbids the call. Raises `Waiting` if only the other does."""
         if refusal := self._refusal_by(self.original, tool, state, moment):
             return refusal
         if refusal := self._refusal_by(self.in_force, tool, state, moment):
-            _wait(refusal)
+            _wait_for_policy(refusal)
         return None
 
     def _refusal_by(self, policy: Policy, tool: str, state: str, moment: datetime) -> str | None:
@@ -175,54 +182,56 @@ class Rules:
     def approvals_lacking(
         self, request: Fields, decisions: list[Fields], keyring: Keyring, moment: datetime
     ) -> int:
-        """An approver must have been entitled when deciding, and must still be."""
-        tool, personal = request["tool"], {k.id for k in keyring.keys if k.role == "approver"}
-        grants = [
-            grant
-            for grant in decisions
-            if grant["type"] == "approval.granted"
-            and (grant.get("tool"), grant.get("input_digest")) == (tool, request["input_digest"])
-            and not any(is_same_person(grant["actor"], e["actor"]) for e in (self.start, request))
-            and _is_in_date(grant, request, moment)
+        """How many more people must approve. Each must be authorised when signing and now."""
+        tool, requesters = request["tool"], (self.start["actor"], request["actor"])
+        personal_keys = {key.id for key in keyring.keys if key.role == "approver"}
+        approvals = [
+            approval
+            for approval in decisions
+            if approval["type"] == "approval.granted"
+            and all(approval.get(name) == request[name] for name in ("tool", "input_digest"))
+            and not any(is_same_person(approval["actor"], actor) for actor in requesters)
+            and _is_valid_at(approval, request, moment)
         ]
 
         def lacking(policy: Policy) -> int:
             approvers = {
-                person_key(grant["actor"])
-                for grant in grants
-                if policy.may_approve(grant["actor"], tool, time_of(grant))
-                and policy.may_approve(grant["actor"], tool, moment)
-                and (grant.get("key_id") in personal or not policy.personal_approval_keys)
+                person_key(approval["actor"])
+                for approval in approvals
+                if policy.may_approve(approval["actor"], tool, time_of(approval))
+                and policy.may_approve(approval["actor"], tool, moment)
+                and (approval.get("key_id") in personal_keys or not policy.personal_approval_keys)
             }
             return policy.tools[tool].approvals_needed - len(approvers)
 
         return max(0, *(lacking(policy) for policy in self.policies if tool in policy.tools))
 
 
-def _wait(why: str) -> NoReturn:
+def _wait_for_policy(why: str) -> NoReturn:
     raise Waiting(
         f"the policy in force does not let the run go on: {why}. If the file is half saved or"
-        " wrong, mend it and resume the run. If the change is meant, abandon the run"
+        " wrong, repair it and resume the run. If the change is intended, abandon the run"
     )
 
 
-def _is_in_date(grant: Fields, request: Fields, moment: datetime) -> bool:
-    """Without its time, nobody can tell whether the approver was entitled."""
-    granted = parse_time(grant.get("timestamp"))
-    expiry = moment if grant.get("expires_at") is None else parse_time(grant["expires_at"])
+def _is_valid_at(approval: Fields, request: Fields, moment: datetime) -> bool:
+    """Whether an approval is dated after its request, is not in the future and has not expired."""
+    granted = parse_time(approval.get("timestamp"))
+    expiry = moment if approval.get("expires_at") is None else parse_time(approval["expires_at"])
+    # Without the approval's time, nobody can tell whether the approver was authorised.
     if granted is None or expiry is None or moment > expiry:
         return False
-    follows_request = grant["sequence"] > request["sequence"]
+    follows_request = approval["sequence"] > request["sequence"]
     is_too_early = follows_request and time_of(request) - granted > CLOCK_ALLOWANCE
     return not is_too_early and granted - moment <= CLOCK_ALLOWANCE
 
 
-def _original(start: Fields, store: PayloadStore, current: StrPath | None) -> Policy:
+def _original_policy(start: Fields, store: PayloadStore, current: StrPath | None) -> Policy:
     digest = start.get("policy_digest", "")
     if current and (policy := Policy.load(current)).digest == digest:
         return policy
     if (text := store.get(digest)) is None:
         raise InputError(
-            f"the policy that {start['run_id']} started under is not in {store.folder}"
+            f"the policy that run {start['run_id']} started under is not in {store.folder}"
         )
     return Policy.parse(text.decode(), f"the policy {digest}")

@@ -8,6 +8,7 @@ from oag_forensics.runtime.providers import ModelRequest
 _ANNOTATIONS = ("description", "title", "examples")
 # The keys under these keywords are the user's names, and a field may be called "description".
 _SCHEMAS_BY_NAME = ("properties", "patternProperties", "dependentSchemas", "$defs")
+# The values under these keywords are data, not schemas.
 _DATA = ("const", "default", "enum", "discriminator", "dependentRequired")
 
 
@@ -15,8 +16,8 @@ def contract_digest(request: ModelRequest) -> str:
     return digest_of(canonical([request.output_schema, request.tools]))
 
 
-def enforce_the_same(one: ModelRequest, other: ModelRequest) -> bool:
-    """Whether the two contracts differ in nothing but their descriptions, titles and examples."""
+def differ_only_in_annotations(one: ModelRequest, other: ModelRequest) -> bool:
+    """Whether two contracts are equal apart from their descriptions, titles and examples."""
     first, second = (
         canonical(_without_annotations([each.output_schema, each.tools])) for each in (one, other)
     )

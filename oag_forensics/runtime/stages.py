@@ -1,4 +1,4 @@
-"""Tools and gates: the functions that the runtime calls, and that replay may call again."""
+"""Tools and gates, together called stages: the functions that the runtime and replay call."""
 
 import inspect
 import re
@@ -8,16 +8,21 @@ from functools import cached_property, partial
 from typing import Any, Generic, TypeVar, get_args
 
 from oag_forensics.errors import InputError
-from oag_forensics.recording.values import annotation_of, from_bytes, is_model, sets_own_extras
+from oag_forensics.recording.values import (
+    annotation_of,
+    from_bytes,
+    is_model,
+    permits_unknown_fields,
+)
 from oag_forensics.runtime.failures import Failure
-from oag_forensics.runtime.timeouts import within
+from oag_forensics.runtime.timeouts import call_with_timeout
 
 Output = TypeVar("Output", covariant=True)
 
 
 @dataclass(frozen=True)
 class Call:
-    """On whose behalf a tool runs. A tool or rule gets it if a parameter asks for it."""
+    """The run, actor and attempt that a tool is called for. Only a mutation has a key."""
 
     run_id: str
     actor: str
@@ -27,7 +32,10 @@ class Call:
 
 
 def _invoke(function: Callable[..., Any], request: object, call: Call) -> Any:
-    """Any other parameter keeps its default: a `dry_run=False` must not be handed a Call."""
+    """Pass `call` to the parameter that asks for it, or else to a second one without a default.
+
+    Any other parameter keeps its default: a `dry_run=False` must never receive a `Call`.
+    """
     _, *others = inspect.signature(function).parameters.values()
     named = [each for each in others if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
     second = next((each for each in named if each.kind is not each.KEYWORD_ONLY), None)
@@ -46,6 +54,8 @@ def _asks_for_call(parameter: inspect.Parameter) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Tool(Generic[Output]):
+    """A function declared with `@oag.tool`."""
+
     name: str
     function: Callable[..., Output]
     mutates: bool | None
@@ -55,7 +65,7 @@ class Tool(Generic[Output]):
     timeout: float
 
     def __call__(self, *arguments: Any) -> Output:
-        """The bare function, for its own unit tests. Nothing is checked or recorded."""
+        """Call the plain function, as in a unit test. Nothing is checked or recorded."""
         return self.function(*arguments)
 
     @cached_property
@@ -67,11 +77,13 @@ class Tool(Generic[Output]):
         return annotation_of(self.function, None)
 
     def read_output(self, payload: bytes) -> Any:
-        return from_bytes(payload, self.output_type, own_extras=self._sets_own_extras)
+        return from_bytes(
+            payload, self.output_type, models_decide_extras=self._permits_unknown_fields
+        )
 
     @cached_property
-    def _sets_own_extras(self) -> bool:
-        return sets_own_extras(self.output_type)
+    def _permits_unknown_fields(self) -> bool:
+        return permits_unknown_fields(self.output_type)
 
     def check_is_typed(self) -> None:
         if not (is_model(self.input_type) and is_model(self.output_type)):
@@ -79,7 +91,7 @@ class Tool(Generic[Output]):
 
     @cached_property
     def schema(self) -> dict[str, Any]:
-        """What a model is shown."""
+        """The description of the tool that a model is given."""
         return {
             "name": self.name,
             "description": inspect.getdoc(self.function) or "",
@@ -88,9 +100,11 @@ class Tool(Generic[Output]):
         }
 
     def run(self, request: object, call: Call, seconds: float) -> Any:
-        return within(min(self.timeout, seconds), lambda: _invoke(self.function, request, call))
+        return call_with_timeout(
+            min(self.timeout, seconds), lambda: _invoke(self.function, request, call)
+        )
 
-    def broken_rule(self, request: object, call: Call, seconds: float) -> str | None:
+    def failed_rule(self, request: object, call: Call, seconds: float) -> str | None:
         for rule in self.rules:
             ask = partial(_invoke, rule, request, call)
             if failure := _failure(rule, ask, min(self.timeout, seconds)):
@@ -100,6 +114,8 @@ class Tool(Generic[Output]):
 
 @dataclass(frozen=True, eq=False)
 class Gate:
+    """A function declared with `@oag.gate`."""
+
     name: str
     function: Callable[[Any], bool]
     timeout: float
@@ -112,7 +128,7 @@ class Gate:
         return annotation_of(self.function, 0)
 
     def failure(self, payload: bytes, seconds: float = float("inf")) -> Failure | None:
-        """Why the artifact fails the gate; None if it passes."""
+        """Why the artifact fails the gate, or None if it passes."""
 
         def ask() -> bool:
             return self.function(from_bytes(payload, self.input_type))
@@ -124,7 +140,7 @@ def _failure(
     function: Callable[..., Any], ask: Callable[[], object], seconds: float
 ) -> Failure | None:
     try:
-        return Failure.answered(within(seconds, ask))
+        return Failure.answered(call_with_timeout(seconds, ask))
     except Exception as error:
         return Failure.raised(error, function)
 
@@ -138,24 +154,40 @@ def tool(
     destination: Callable[[Any], str] | str | None = None,
     timeout: float = 300,
 ) -> Callable[[Callable[..., Output]], Tool[Output]]:
-    """Declare a tool.
+    """Declare a function as a tool. It must take a pydantic model and return one.
 
-    `mutates`: left unsaid, the policy decides; with no policy, it mutates.
-    `idempotent`: the outside system honours the call's idempotency key, so an attempt whose
-    outcome is unknown may be made again.
-    `rules`: business rules, checked after the input's shape; each must return True.
-    `destination`: where the effect lands, for the approver; text, or a function of the input.
+    Args:
+        name: The tool's name in the policy.
+        mutates: Whether it changes anything outside. By default the policy decides, and without a
+            policy it is taken to mutate. A mutation's output needs an `operation_id`.
+        idempotent: Whether the outside system honours `Call.idempotency_key`. If so, an attempt
+            with an unknown outcome is retried.
+        rules: Functions of the input that must each return True before the tool runs.
+        destination: What the action affects, shown to the approver: text, or a function of the
+            input.
+        timeout: The seconds allowed for one attempt.
+
+    Raises:
+        InputError: The decorator was used without a name.
     """
     _check_name(name, "tool")
     return lambda function: Tool(name, function, mutates, idempotent, rules, destination, timeout)
 
 
 def gate(name: str, *, timeout: float = 300) -> Callable[[Callable[[Any], bool]], Gate]:
-    """Declare a gate. Anything but True, an exception or a timeout included, fails it."""
+    """Declare a function as a gate. An artifact passes only if the function returns True.
+
+    Args:
+        name: The gate's name in the policy.
+        timeout: The seconds after which the artifact fails.
+
+    Raises:
+        InputError: The decorator was used without a name.
+    """
     _check_name(name, "gate")
     return lambda function: Gate(name, function, timeout)
 
 
 def _check_name(name: object, kind: str) -> None:
     if not isinstance(name, str):
-        raise InputError(f'give the {kind} its name in the policy: @oag.{kind}("name")')
+        raise InputError(f'write @oag.{kind}("name"), with the name that the policy uses')

@@ -1,8 +1,7 @@
-"""Calling code that may never return, whether it is an ordinary function or an async one.
+"""Calls ordinary and async functions with a timeout.
 
-All coroutines of a process run on one event loop, because a client that they share has
-connections which work only on the loop that opened them. A spare loop is used
-only while that one cannot run anything.
+All coroutines of a process run on one event loop, because the connections of a shared client work
+only on the loop that opened them. A spare loop is used only while the shared one is blocked.
 """
 
 import asyncio
@@ -22,15 +21,15 @@ _SECONDS_TO_CANCEL = 1
 # By process id and depth, where 0 is the shared loop and the others are spares. A forked child
 # inherits the loops but not their threads.
 _loops: dict[tuple[int, int], asyncio.AbstractEventLoop] = {}
-# For each loop on which something timed out: set once the loop has run again.
+# Each loop on which a call timed out has an event here, which is set once the loop runs again.
 _recovered: dict[asyncio.AbstractEventLoop, threading.Event] = {}
 _depth: ContextVar[int] = ContextVar("depth", default=0)
-# Resolved when the caller of `within` has stopped waiting for the current work.
+# Resolved when the caller of `call_with_timeout` has stopped waiting for the current work.
 _given_up: ContextVar[Future[None] | None] = ContextVar("given_up", default=None)
 
 
 def in_background(work: Callable[[], Result]) -> Future[Result]:
-    """On a daemon thread: an executor's thread would keep the process alive if it hung."""
+    """Run `work` on a daemon thread. An executor's hung thread would keep the process alive."""
     future: Future[Result] = Future()
     depth = _current_depth()
 
@@ -45,18 +44,21 @@ def in_background(work: Callable[[], Result]) -> Future[Result]:
     return future
 
 
-def within(seconds: float, work: Callable[[], Result]) -> Result:
-    """A coroutine that times out is cancelled. A thread cannot be, so it may still finish later."""
+def call_with_timeout(seconds: float, work: Callable[[], Result]) -> Result:
+    """Return the result of `work`, awaited if it is a coroutine, or raise `TimeoutError`.
+
+    A coroutine that times out is cancelled. A thread cannot be, so it may still finish later.
+    """
     if seconds <= 0:
         raise TimeoutError("there was no time left to begin")
     given_up: Future[None] = Future()
 
-    def to_the_end() -> Result:
+    def call_and_await() -> Result:
         _given_up.set(given_up)
         result = work()
         return run_on_shared_loop(result) if inspect.iscoroutine(result) else result
 
-    future = in_background(to_the_end)
+    future = in_background(call_and_await)
     try:
         if not wait([future], seconds).done:
             raise TimeoutError(f"no answer within {round(seconds, 3):g} s")
@@ -70,7 +72,7 @@ def within(seconds: float, work: Callable[[], Result]) -> Result:
 
 
 def run_on_shared_loop(coroutine: Coroutine[Any, Any, Result]) -> Result:
-    """Wait for the coroutine's result. It is cancelled if an enclosing `within` times out."""
+    """Return the coroutine's result. An enclosing `call_with_timeout` can cancel it."""
     given_up, depth = _given_up.get() or Future(), _current_depth()
     while _is_stuck(loop := _loop_at(depth)):
         depth += 1
@@ -102,7 +104,7 @@ def _current_depth() -> int:
 
 
 def _is_stuck(loop: asyncio.AbstractEventLoop) -> bool:
-    """A coroutine that hangs in a blocking call must not hold up all others for good."""
+    """Whether a coroutine that timed out still blocks this loop."""
     return loop in _recovered and not _recovered[loop].is_set()
 
 

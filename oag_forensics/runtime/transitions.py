@@ -1,14 +1,17 @@
-"""When a run may leave a state. `verdicts` has each gate's latest verdict, on any artifact."""
+"""Checks whether a run may leave its state, by a transition or by completing.
+
+`verdicts` says for each gate whether it passed the last artifact that it checked.
+"""
 
 from collections.abc import Mapping
 
 from oag_forensics._util.text import did_you_mean
-from oag_forensics.policy import Workflow
+from oag_forensics.policy import WorkflowRule
 from oag_forensics.runtime.errors import RefusedError
 
 
 def target_of(
-    workflow: Workflow,
+    workflow: WorkflowRule,
     state: str,
     transition: str,
     inputs: Mapping[str, object],
@@ -25,12 +28,12 @@ def target_of(
     return target
 
 
-def check_can_complete(workflow: Workflow, state: str, verdicts: Mapping[str, bool]) -> None:
+def check_can_complete(workflow: WorkflowRule, state: str, verdicts: Mapping[str, bool]) -> None:
     if not workflow.states[state].final:
         raise RefusedError(f"the workflow returned in {state}: not a final state")
     _check_done(workflow, state, verdicts)
 
 
-def _check_done(workflow: Workflow, state: str, verdicts: Mapping[str, bool]) -> None:
+def _check_done(workflow: WorkflowRule, state: str, verdicts: Mapping[str, bool]) -> None:
     if unmet := [gate for gate in workflow.states[state].done_when if not verdicts.get(gate)]:
         raise RefusedError(f"the state {state} is not done: {', '.join(unmet)} must pass")

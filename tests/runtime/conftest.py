@@ -1,5 +1,6 @@
 import pytest
 
+import oag_forensics as oag
 from tests.runtime.world import World
 
 
@@ -11,5 +12,6 @@ def world(forge):
     is_open = bool(made.writer.open_runs())
     made.writer.close()
     if made.payloads.exists():
-        case = forge.load(payloads=made.payloads)
-        assert set(case.integrity.finding_counts) == ({"open_run"} if is_open else set())
+        inputs = oag.Inputs.gather(forge.ledger, forge.keys, payloads=made.payloads)
+        with oag.Case(inputs, oag.VerifyOptions(keeps="verdict")) as case:
+            assert set(case.integrity.finding_counts) == ({"open_run"} if is_open else set())

@@ -1,18 +1,13 @@
-import io
-from datetime import UTC, datetime
+"""An action runs only after the right people approve exactly its input."""
 
 import pytest
 
 import oag_forensics as oag
-from oag_forensics.runtime import Agent
+from oag_forensics.runtime import (
+    Agent,
+)
 from tests.forge import at, private
-from tests.runtime.world import Order
-
-TEN = Order(amount=10)
-
-
-def calling(tool, order=TEN):
-    return lambda run: run.call(tool, order)
+from tests.runtime.world import TEN, Order, calling
 
 
 @pytest.mark.parametrize(
@@ -48,7 +43,7 @@ def test_the_wrong_person_cannot_sign(world, tool, name, cause):
         {"actor": "ana", "key": oag.SigningKey(private("ana")), "expires_at": at(-1)},
     ],
 )
-def test_an_approval_written_past_the_command_does_not_count(world, forgery):
+def test_an_invalid_approval_written_directly_to_the_ledger_does_not_count(world, forgery):
     world.start(calling("pay"))
     [asked] = world.events("approval.")
     bound = {name: asked[name] for name in ("step", "action_id", "tool", "input_digest")}
@@ -80,7 +75,7 @@ def test_a_changed_input_voids_the_approval(world):
     assert (world.resume().status, [order for _, order, _ in world.reached]) == ("completed", [TEN])
 
 
-def test_once_keeps_a_changing_value_still(world):
+def test_once_returns_the_same_value_on_resuming(world):
     values = iter(range(1, 9))
     world.start(lambda run: run.call("pay", {"amount": run.once(lambda: next(values))}))
     world.approve("ana")
@@ -103,33 +98,12 @@ def test_a_rejection_is_final(world):
     assert outcome.reason == "lee rejected pay: wrong account"
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "status"),
-    [
-        ('{ actor = "gus",', '{ actor = "kim",', "waiting"),
-        ('{ actor = "ana",', '{ actor = "kim",', "waiting"),
-        ('pay = { gate = "peer_review"', 'pay = { gate = "two_person"', "waiting"),
-    ],
-)
-def test_permissions_withdrawn_while_waiting_stop_the_call(world, old, new, status):
-    world.start(calling("pay"))
-    world.approve("ana")
-    world.change_policy(old, new)
-    assert (world.resume().status, world.reached) == (status, [])
-
-
 def test_a_grant_that_ends_while_waiting_stops_the_call(world):
     world.change_policy('actor = "gus",', f'actor = "gus", not_after = {at(60)},')
     world.start(calling("pay"))
     world.approve("ana")
     world.sleep(61)
     assert ("holds no role" in world.resume().reason, world.reached) == (True, [])
-
-
-def test_a_policy_loosened_later_does_not_loosen_a_run(world):
-    world.start(calling("close"))
-    world.change_policy('{ gate = "owner", owners = ["ana"] }', '{ gate = "automatic" }')
-    assert (world.resume().status, world.reached) == ("waiting", [])
 
 
 @pytest.mark.parametrize(
@@ -141,43 +115,12 @@ def test_a_policy_loosened_later_does_not_loosen_a_run(world):
         lambda run: run.advance("draft", plan=1),
     ],
 )
-def test_changed_code_is_refused_and_does_not_cost_the_run(world, changed):
+def test_changed_code_is_refused_and_the_run_can_still_resume(world, changed):
     world.start(lambda run: [run.call("notify", TEN), run.call("pay", TEN)])
     world.approve("ana")
     with pytest.raises(oag.InputError, match="cannot be resumed"):
         world.resume(changed)
     assert (world.resume().status, world.tools_reached) == ("completed", ["notify", "pay"])
-
-
-def test_the_approve_command(world, cli, monkeypatch):
-    world.now = datetime.now(UTC)
-    world.tool_options = {"destination": lambda order: "account 17"}
-    world.start(
-        lambda run: [
-            run.call("lookup", TEN),
-            run.call("pay", Order(amount=10, note="\x1b[2J\u202e")),
-        ]
-    )
-    oag.SigningKey(private("ana")).save(key := world.forge.folder / "ana.pem")
-    command = ["approve", world.forge.ledger, "--keys", world.forge.keys, "--key", key]
-    command += ["--payloads", world.payloads]
-    assert "--run r --action 2  pay" in cli(*command).stdout
-
-    for answer in ("", "n\n"):
-        monkeypatch.setattr("sys.stdin", io.StringIO(answer))
-        assert cli(*command, "--run", "r").returncode == 2
-    assert cli(*command, "--run", "r", "--digest", "sha256:0").returncode == 2
-    assert world.resume().status == "waiting"
-
-    monkeypatch.setattr("sys.stdin", io.StringIO("y\n"))
-    shown = cli(*command, "--run", "r").stdout
-    for text in ("Operation    pay", "account 17", '"amount": 10', "tool.completed  lookup"):
-        assert text in shown
-    assert not {"\x1b", "\u202e"} & set(shown)
-    assert (world.resume().status, world.events("approval.granted")[0]["key_id"]) == (
-        "completed",
-        "ana",
-    )
 
 
 def decide_in_the_formats_own_fields(world, type, **more):
@@ -186,7 +129,7 @@ def decide_in_the_formats_own_fields(world, type, **more):
     world.writer.append("r", type, actor="ana", key=oag.SigningKey(private("ana")), **bound | more)
 
 
-def test_a_grant_from_another_tool_counts(world):
+def test_an_approval_from_another_program_counts(world):
     world.start(calling("pay"))
     decide_in_the_formats_own_fields(world, "approval.granted", action_id="2")
     decide_in_the_formats_own_fields(world, "approval.granted", timestamp=None)
@@ -196,7 +139,7 @@ def test_a_grant_from_another_tool_counts(world):
 
 
 @pytest.mark.parametrize("more", [{}, {"step": "7"}])
-def test_a_rejection_from_another_tool_stops_the_action(world, more):
+def test_a_rejection_from_another_program_stops_the_action(world, more):
     world.start(calling("pay"))
     world.approve("lee")
     decide_in_the_formats_own_fields(world, "approval.rejected", **more)
@@ -211,3 +154,11 @@ def test_a_rejection_during_the_attempt_does_not_hide_its_result(world):
     world.start(calling("pay"))
     world.approve("lee")
     assert world.resume().result.operation_id == "op-r/1"
+
+
+def test_a_changed_destination_voids_the_approval(world):
+    world.tool_options = {"destination": "sandbox"}
+    world.start(lambda run: run.call("pay", TEN))
+    world.approve("ana")
+    world.tool_options = {"destination": "production"}
+    assert (world.resume().status, world.reached) == ("abandoned", [])

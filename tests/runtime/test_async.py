@@ -10,11 +10,13 @@ from contextvars import ContextVar
 import pytest
 
 import oag_forensics as oag
-from oag_forensics.runtime import Agent, ModelReply, Runtime
-from oag_forensics.runtime.timeouts import within
-from tests.runtime.world import Order, Receipt
-
-TEN = Order(amount=10)
+from oag_forensics.runtime import (
+    Agent,
+    ModelReply,
+    Runtime,
+)
+from oag_forensics.runtime.timeouts import call_with_timeout
+from tests.runtime.world import TEN, Order, Receipt
 
 
 async def current_loop():
@@ -56,7 +58,7 @@ def test_tools_gates_and_providers_share_one_connection(world):
 
 
 def test_a_coroutine_that_times_out_is_cancelled():
-    cancelled, loop = threading.Event(), within(60, current_loop)
+    cancelled, loop = threading.Event(), call_with_timeout(60, current_loop)
 
     async def hang():
         try:
@@ -65,12 +67,12 @@ def test_a_coroutine_that_times_out_is_cancelled():
             cancelled.set()
 
     with pytest.raises(TimeoutError):
-        within(1, hang)
-    assert (cancelled.wait(60), within(60, current_loop)) == (True, loop)
+        call_with_timeout(1, hang)
+    assert (cancelled.wait(60), call_with_timeout(60, current_loop)) == (True, loop)
 
 
 def test_a_blocked_loop_starts_nothing_late_and_does_not_hold_up_later_calls():
-    release, paid, loop = threading.Event(), [], within(60, current_loop)
+    release, paid, loop = threading.Event(), [], call_with_timeout(60, current_loop)
 
     async def pay():
         paid.append(1)
@@ -78,22 +80,22 @@ def test_a_blocked_loop_starts_nothing_late_and_does_not_hold_up_later_calls():
     loop.call_soon_threadsafe(release.wait)
     try:
         with pytest.raises(TimeoutError):
-            within(1, pay)
-        assert within(60, current_loop) is not loop
+            call_with_timeout(1, pay)
+        assert call_with_timeout(60, current_loop) is not loop
     finally:
         release.set()
     asyncio.run_coroutine_threadsafe(current_loop(), loop).result(60)
-    assert (within(60, current_loop), paid) == (loop, [])
+    assert (call_with_timeout(60, current_loop), paid) == (loop, [])
 
 
 def test_a_coroutine_that_exits_does_not_stop_the_loop():
     async def leave():
         sys.exit(3)
 
-    loop = within(60, current_loop)
+    loop = call_with_timeout(60, current_loop)
     with pytest.raises(RuntimeError, match="exited"):
-        within(60, leave)
-    assert within(60, current_loop) is loop
+        call_with_timeout(60, leave)
+    assert call_with_timeout(60, current_loop) is loop
 
 
 def test_a_coroutine_may_run_a_workflow_of_its_own_and_sees_its_callers_context():
@@ -103,15 +105,17 @@ def test_a_coroutine_may_run_a_workflow_of_its_own_and_sees_its_callers_context(
         return request_id.get()
 
     async def outer():
-        return within(60, inner)
+        return call_with_timeout(60, inner)
 
     request_id.set("q-1")
-    assert within(60, outer) == "q-1"
+    assert call_with_timeout(60, outer) == "q-1"
 
 
 def test_a_forked_child_gets_a_loop_of_its_own():
-    loop = within(60, current_loop)
-    child = multiprocessing.get_context("fork").Process(target=within, args=(30, current_loop))
+    loop = call_with_timeout(60, current_loop)
+    child = multiprocessing.get_context("fork").Process(
+        target=call_with_timeout, args=(30, current_loop)
+    )
     child.start()
     child.join()
-    assert (child.exitcode, within(60, current_loop)) == (0, loop)
+    assert (child.exitcode, call_with_timeout(60, current_loop)) == (0, loop)

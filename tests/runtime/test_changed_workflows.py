@@ -3,10 +3,14 @@
 import pytest
 
 import oag_forensics as oag
-from oag_forensics.runtime import Agent, RefusedError, ToolCall
-from tests.runtime.world import Order
+from oag_forensics.runtime import (
+    Agent,
+    RefusedError,
+    ToolCall,
+)
+from tests.runtime.world import TEN, Order
 
-TEN, ELEVEN = Order(amount=10), Order(amount=11)
+ELEVEN = Order(amount=11)
 NOTIFIER = Agent("notifier", "Go.", Order, ["notify"])
 PAYER = Agent("payer", "Go.", Order, ["pay"])
 
@@ -80,14 +84,14 @@ def test_a_changed_input_never_runs_unapproved(world):
 
 
 @pytest.mark.parametrize("order", [TEN, ELEVEN])
-def test_a_kill_after_the_void_still_leads_to_a_new_request(world, monkeypatch, order):
+def test_a_crash_after_voiding_an_action_still_leads_to_a_new_request(world, monkeypatch, order):
     def die(_):
         raise KeyboardInterrupt
 
     world.start(ORIGINALS["call"])
     world.approve("ana")
     with monkeypatch.context() as patch:
-        patch.setattr("oag_forensics.runtime.proposals.Proposal.store", die)
+        patch.setattr("oag_forensics.runtime.proposals.Proposal.store_input", die)
         with pytest.raises(KeyboardInterrupt):
             world.resume(lambda run: run.call("pay", ELEVEN))
     assert (world.resume(lambda run: run.call("pay", order)).status, world.reached) == (

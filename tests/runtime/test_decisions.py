@@ -6,16 +6,14 @@ from datetime import timedelta
 import pytest
 
 import oag_forensics as oag
-from oag_forensics.runtime import RefusedError
+from oag_forensics.runtime import (
+    RefusedError,
+)
 from tests.forge import at
-from tests.runtime.world import Order
+from tests.runtime.world import TEN, Order, calling
 
-TEN, ELEVEN = Order(amount=10), Order(amount=11)
+ELEVEN = Order(amount=11)
 BINDING = ("action_id", "tool", "input_digest")
-
-
-def calling(tool):
-    return lambda run: run.call(tool, TEN)
 
 
 def decide(world, type="approval.granted", names=BINDING, actor="ana", **more):
@@ -66,7 +64,9 @@ def test_an_owner_whose_grants_have_ended_may_not_approve(world):
         (("tool",), {"input_digest": "sha256:0"}, [TEN, TEN, ELEVEN]),
     ],
 )
-def test_a_rejection_that_names_no_action(world, type, names, more, paid):
+def test_a_rejection_without_an_action_id_stops_the_calls_that_it_names(
+    world, type, names, more, paid
+):
     def steps(run):
         for order in (TEN, TEN, ELEVEN):
             with suppress(RefusedError):
@@ -80,7 +80,7 @@ def test_a_rejection_that_names_no_action(world, type, names, more, paid):
     assert [order for _, order, _ in world.reached] == paid
 
 
-def test_such_a_rejection_stops_a_tool_that_needs_no_approval(world):
+def test_a_rejection_without_an_action_id_stops_an_automatic_tool(world):
     world.start(lambda run: [run.call("pay", TEN), run.call("notify", TEN)])
     world.approve("ana")
     decide(world, "approval.rejected", (), tool="notify", reason="no mail")
@@ -89,7 +89,7 @@ def test_such_a_rejection_stops_a_tool_that_needs_no_approval(world):
     assert "ana rejected this call in event 4: no mail" in outcome.reason
 
 
-def test_an_action_that_such_a_rejection_stopped_no_longer_waits(world):
+def test_a_rejection_without_an_action_id_ends_the_wait(world):
     world.start(calling("pay"))
     decide(world, "approval.rejected", ())
     with world.approver("lee") as lee:
@@ -100,7 +100,7 @@ def test_an_action_that_such_a_rejection_stopped_no_longer_waits(world):
     ("seconds", "status"),
     [(-301, "waiting"), (-300, "completed"), (300, "completed"), (301, "waiting")],
 )
-def test_a_grant_counts_only_between_its_request_and_the_attempt(world, seconds, status):
+def test_an_approval_counts_only_if_dated_between_request_and_attempt(world, seconds, status):
     world.start(calling("pay"))
     decide(world, timestamp=at(seconds))
     assert (world.resume().status, bool(world.reached)) == (status, status == "completed")

@@ -6,7 +6,7 @@ import pytest
 
 import oag_forensics as oag
 from oag_forensics.runtime import InvalidOutputError
-from tests.runtime.auditing import audit_findings
+from tests.runtime.auditing import audit_exceptions
 from tests.runtime.world import Order, Receipt
 
 PAYLOADS = "oag_forensics.ledger.payloads.PayloadStore.put"
@@ -34,16 +34,18 @@ def test_the_ledger_gets_the_id_when_the_payload_cannot_be_stored(world, monkeyp
     assert world.events("tool.completed")[0]["operation_id"] == "bank-77"
     outcome = world.resume()
     assert (type(outcome.error), outcome.error.operation_id) == (InvalidOutputError, "bank-77")
-    assert (world.tools_reached, outcome.unknown, audit_findings(world)) == (["notify"], (), [])
+    assert (world.tools_reached, outcome.unknown, audit_exceptions(world)) == (["notify"], (), [])
 
 
 @pytest.mark.parametrize("idempotent", [True, False])
 @pytest.mark.parametrize("failing", [[LEDGER], [LEDGER, PAYLOADS]])
-def test_a_resume_records_what_the_ledger_could_not_take(world, monkeypatch, idempotent, failing):
+def test_a_resume_records_the_result_that_could_not_be_written(
+    world, monkeypatch, idempotent, failing
+):
     pay_and_fill_the_disk(world, monkeypatch, idempotent, *failing)
     assert world.resume().result == Receipt(operation_id="bank-77")
     assert [event["operation_id"] for event in world.events("tool.completed")] == ["bank-77"]
-    assert (world.tools_reached, audit_findings(world)) == (["notify"], [])
+    assert (world.tools_reached, audit_exceptions(world)) == (["notify"], [])
 
 
 def test_a_result_that_comes_too_late_is_named_in_the_ending(world):

@@ -1,12 +1,14 @@
+"""Gates, deliveries and transitions."""
+
 import sys
 
 import pytest
 
 import oag_forensics as oag
-from oag_forensics.runtime import command_gate
-from tests.runtime.world import Order
-
-TEN = Order(amount=10)
+from oag_forensics.runtime import (
+    command_gate,
+)
+from tests.runtime.world import TEN, Order
 
 
 def python_gate(code, **options):
@@ -58,13 +60,13 @@ def test_a_command_gets_the_artifact_as_a_file(world):
         (lambda run: (run.advance("draft", plan=TEN), run.advance("finish")), "positive must pass"),
     ],
 )
-def test_what_stops_a_run(world, steps, reason):
+def test_a_refused_delivery_or_transition_fails_the_run(world, steps, reason):
     outcome = world.start(steps)
     assert (outcome.status, world.events("artifact.")) == ("failed", [])
     assert reason in outcome.reason
 
 
-def test_the_whole_path_runs_each_gate_once_across_a_resume(world):
+def test_a_resumed_run_repeats_no_gate_delivery_or_transition(world):
     def steps(run):
         assert run.validate("plan", TEN)
         run.deliver("plan", TEN)
@@ -97,7 +99,7 @@ def test_a_commands_output_reaches_the_caller_but_not_the_ledger(world):
     assert b"Jane Roe" in oag.PayloadStore(world.payloads).get(verdict["output_digest"])
 
 
-def test_a_declared_secret_in_a_commands_output_is_hidden_whole(world):
+def test_a_declared_secret_in_a_commands_output_is_fully_redacted(world):
     world.options["secrets"] = [secret := "Tr0ub4dor;" + "horse-battery"]
     world.options["gates"] = [python_gate(f"raise SystemExit('password={secret}')")]
     outcome = world.start(lambda run: run.deliver("plan", TEN))

@@ -1,16 +1,12 @@
 """A real kill at each write of a mutation, and on both sides of its effect."""
 
-import json
+import multiprocessing
 import os
-import subprocess
-import sys
 from itertools import count
-from pathlib import Path
 
 import pytest
 
 from oag_forensics.ledger.journal import Journal
-from tests.conftest import ROOT
 from tests.forge import Forge
 from tests.runtime.world import Order, World
 
@@ -51,7 +47,7 @@ def die_at(folder, point, idempotent):
         append(journal, line)
 
     Journal.append = dying_append
-    world = World(Forge(Path(folder)))
+    world = World(Forge(folder))
     set_up(world, idempotent, maybe_die)
     world.start(steps)
 
@@ -60,9 +56,11 @@ def die_at(folder, point, idempotent):
 @pytest.mark.parametrize("point", range(8))
 @pytest.mark.parametrize("idempotent", [True, False])
 def test_resuming_neither_loses_nor_repeats_an_effect(world, point, idempotent):
-    code = "import json, sys, tests.runtime.test_kills as t; t.die_at(*json.loads(sys.argv[1]))"
-    arguments = json.dumps([str(world.forge.folder), point, idempotent])
-    assert subprocess.run([sys.executable, "-c", code, arguments], cwd=ROOT).returncode == KILLED
+    arguments = (world.forge.folder, point, idempotent)
+    child = multiprocessing.get_context("fork").Process(target=die_at, args=arguments, daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == KILLED
 
     payments = set_up(world, idempotent)
     outcome = world.resume(steps)

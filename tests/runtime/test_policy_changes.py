@@ -5,11 +5,11 @@ from contextlib import suppress
 import pytest
 
 import oag_forensics as oag
-from oag_forensics.runtime import Approver, Runtime, ToolError
-from tests.forge import private
-from tests.runtime.world import Order
+from oag_forensics.runtime import (
+    ToolError,
+)
+from tests.runtime.world import TEN, calling
 
-TEN = Order(amount=10)
 SECTIONS = [
     '[tools.pay]\ngate = "owner"\nowners = ["ana"]\ncallers = ["clerk"]\n'
     '[tools.lookup]\ngate = "automatic"\nmutates = false\n',
@@ -29,7 +29,7 @@ def steps(run):
 
 
 @pytest.mark.parametrize("last", range(len(SECTIONS)))
-def test_a_policy_cut_anywhere_does_not_cost_an_approved_run(world, last):
+def test_a_policy_file_cut_short_anywhere_never_ends_an_approved_run(world, last):
     whole = "".join(SECTIONS[last + 1 :] + SECTIONS[: last + 1])
     world.policy.write_text(whole)
     runtime = world.runtime
@@ -70,9 +70,42 @@ def test_a_clean_failure_is_recorded_though_the_policy_is_half_saved(world, half
     assert (outcome.status, outcome.unknown, len(world.reached)) == ("completed", (), 2)
 
 
-def test_payloads_cannot_be_a_url(world):
-    with pytest.raises(oag.InputError, match="cannot be a URL"):
-        Runtime(world.writer, policy=world.policy, payloads="memory://payloads")
-    key = oag.SigningKey(private("ana"))
-    with pytest.raises(oag.InputError, match="cannot be a URL"):
-        Approver(world.forge.ledger, key, keys=world.forge.keys, payloads="memory://payloads")
+@pytest.mark.parametrize(
+    ("old", "new", "reached"),
+    [
+        ("max_tool_calls = 4", "max_tool_calls = 0", []),
+        ("max_seconds = 200000", "max_seconds = 0", []),
+        (
+            "final = true, transitions",
+            'final = true, done_when = ["positive"], transitions',
+            ["pay"],
+        ),
+    ],
+)
+def test_a_stricter_policy_applies_to_a_run_that_is_waiting(world, old, new, reached):
+    world.start(lambda run: run.call("pay", TEN))
+    world.approve("ana")
+    world.sleep(1)
+    world.change_policy(old, new)
+    assert (world.resume().status, world.tools_reached) == ("failed", reached)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "status"),
+    [
+        ('{ actor = "gus",', '{ actor = "kim",', "waiting"),
+        ('{ actor = "ana",', '{ actor = "kim",', "waiting"),
+        ('pay = { gate = "peer_review"', 'pay = { gate = "two_person"', "waiting"),
+    ],
+)
+def test_permissions_withdrawn_while_waiting_stop_the_call(world, old, new, status):
+    world.start(calling("pay"))
+    world.approve("ana")
+    world.change_policy(old, new)
+    assert (world.resume().status, world.reached) == (status, [])
+
+
+def test_a_policy_loosened_later_does_not_loosen_a_run(world):
+    world.start(calling("close"))
+    world.change_policy('{ gate = "owner", owners = ["ana"] }', '{ gate = "automatic" }')
+    assert (world.resume().status, world.reached) == ("waiting", [])

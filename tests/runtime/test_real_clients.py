@@ -3,6 +3,7 @@
 import json
 import multiprocessing
 import threading
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -12,7 +13,7 @@ import oag_forensics as oag
 from oag_forensics.runtime import Agent, ModelRequest
 from oag_forensics.runtime.pydantic_ai import PydanticAIProvider
 from tests.forge import START
-from tests.runtime.auditing import audit_findings
+from tests.runtime.auditing import audit_exceptions
 from tests.runtime.world import Order
 
 CHAT, RESPONSES, ANTHROPIC = (
@@ -87,8 +88,10 @@ class Handler(BaseHTTPRequestHandler):
         )
         answer = self.server.script.pop(0)
         if answer in ("drop", "hang"):
-            if answer == "hang" and not self.rfile.read(1):
-                self.server.client_left.set()
+            if answer == "hang":
+                self.server.is_hanging.set_result(True)
+                if not self.rfile.read(1):
+                    self.server.client_left.set()
             self.close_connection = True
             return
         status, headers = (200, {}) if isinstance(answer, dict) else answer
@@ -106,7 +109,7 @@ class Handler(BaseHTTPRequestHandler):
 def server(monkeypatch):
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as made:
-        made.requests, made.client_left = [], threading.Event()
+        made.requests, made.is_hanging, made.client_left = [], Future(), threading.Event()
         for name in ("OPENAI", "ANTHROPIC"):
             monkeypatch.setenv(f"{name}_BASE_URL", f"http://127.0.0.1:{made.server_port}")
             monkeypatch.setenv(f"{name}_API_KEY", "none")
@@ -124,7 +127,7 @@ def ask(world, server, models, script, **options):
     return outcome
 
 
-def test_the_second_provider_stands_in_for_the_first(world, server):
+def test_the_second_provider_is_used_when_the_first_fails(world, server):
     script = [*[(529, {})] * 3, chat("lookup"), (400, {}), chat()]
     outcome = ask(world, server, [ANTHROPIC, CHAT], script)
 
@@ -141,7 +144,7 @@ def test_the_second_provider_stands_in_for_the_first(world, server):
         tool["function"]["name"]: set(tool["function"]["parameters"]["properties"])
         for tool in to_openai["tools"]
     }
-    assert audit_findings(world) == []
+    assert audit_exceptions(world) == []
 
 
 @pytest.mark.parametrize(
@@ -172,19 +175,29 @@ def test_a_reply_that_was_cut_off_is_never_acted_on(world, server, model, name, 
     ("failures", "seconds_waited"),
     [([(500, {}), "drop"], 1.5), ([(429, {"Retry-After": "7"})], 7)],
 )
-def test_a_transient_error_is_retried_on_the_record(world, server, model, failures, seconds_waited):
+def test_a_transient_error_is_retried_and_each_request_is_recorded(
+    world, server, model, failures, seconds_waited
+):
     assert ask(world, server, [model], [*failures, ANSWERS[model]()]).result == Order(amount=7)
     assert (world.now - START).total_seconds() == seconds_waited
     assert server.requests[-1] == server.requests[0]
 
 
 @pytest.mark.parametrize("failure", [(401, {}), (429, {"Retry-After": "3600"})])
-def test_an_error_that_will_not_pass_soon_is_not_retried(world, server, failure):
+def test_a_lasting_error_is_not_retried(world, server, failure):
     assert (ask(world, server, [CHAT], [failure]).status, len(server.requests)) == ("failed", 1)
 
 
-def test_a_request_that_times_out_is_cancelled(world, server):
+def test_a_request_that_times_out_is_cancelled(world, server, monkeypatch):
+    def time_out_once_the_server_hangs(futures, seconds):
+        timeouts.append(seconds)
+        wait([*futures, server.is_hanging], 60, FIRST_COMPLETED)
+        return wait(futures, 0)
+
+    timeouts = []
+    monkeypatch.setattr("oag_forensics.runtime.timeouts.wait", time_out_once_the_server_hangs)
     outcome = ask(world, server, [CHAT], [chat("lookup"), "hang"], timeout=5)
+    assert timeouts[-1] == 5
     assert ("TimeoutError" in outcome.reason, server.client_left.wait(60)) == (True, True)
     assert len(server.requests) == 2
 

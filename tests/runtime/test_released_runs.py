@@ -7,7 +7,7 @@ import pytest
 
 import oag_forensics as oag
 from tests.released.runtime import workflows
-from tests.runtime.auditing import audit_findings
+from tests.runtime.auditing import audit_exceptions
 
 RELEASED = Path(workflows.__file__).parent
 
@@ -22,14 +22,14 @@ def paused(world):
     return world
 
 
-def test_they_resume_and_repeat_nothing_and_the_audit_accuses_none(paused):
+def test_released_runs_resume_without_repeats_or_audit_exceptions(paused):
     assert "password=[REDACT…" in paused.writer.path.read_text(encoding="utf-8")
     for name in ("guessed", "advanced", "cut"):
         assert paused.resume(getattr(workflows, name), name).status == "completed"
-    assert (paused.tools_reached, audit_findings(paused)) == (["pay", "pay"], [])
+    assert (paused.tools_reached, audit_exceptions(paused)) == (["pay", "pay"], [])
 
 
-def test_their_calls_and_questions_replay(paused):
+def test_the_calls_and_questions_of_a_released_run_replay(paused):
     def flow(run, _):
         run.call("lookup", workflows.NOTED)
         run.ask(workflows.Agent("a", "Go.", workflows.Order), workflows.TREAT)

@@ -125,14 +125,14 @@ def test_with_no_seal_the_run_can_be_abandoned_and_stays_broken(world, revoked):
     assert {code for code, _, _ in found(world.forge.load())} == {"key_not_valid"}
 
 
-def test_a_changed_event_is_not_abandoned_over(world):
+def test_a_run_with_an_edited_event_cannot_be_abandoned(world):
     world.forge.write(world.writer.path.read_bytes().replace(b'"actor":"ana"', b'"actor":"lee"'))
     restart(world)
     with pytest.raises(oag.WriteError, match="signature does not match"):
         world.runtime.abandon("r", "over")
 
 
-def test_a_keyring_cut_anywhere_stops_the_step_and_costs_nothing(world):
+def test_a_keyring_cut_short_anywhere_stops_the_run_until_it_is_repaired(world):
     keys, before = world.forge.keys, world.writer.path.read_bytes()
     whole = keys.read_text()
     for length in range(0, len(whole.rstrip()), 3):

@@ -1,22 +1,20 @@
+"""Tool calls: refusals, retries, timeouts and unknown outcomes."""
+
 import threading
-from functools import partial
 
 import pytest
-from pydantic import BaseModel, ConfigDict
 
 import oag_forensics as oag
 from oag_forensics.policy import Policy
-from oag_forensics.runtime import Call, InvalidOutputError, RefusedError, Runtime, ToolError
-from tests.runtime.world import Order, Receipt
-
-TEN = Order(amount=10)
-
-
-def raising(error):
-    def behaviour(_):
-        raise error
-
-    return behaviour
+from oag_forensics.runtime import (
+    Approver,
+    InvalidOutputError,
+    RefusedError,
+    Runtime,
+    ToolError,
+)
+from tests.forge import private
+from tests.runtime.world import TEN, Order, Receipt, raising
 
 
 def test_a_tool_runs_as_the_actor_and_tenant(world):
@@ -50,7 +48,7 @@ def test_a_refused_call_is_recorded_and_never_reaches_the_tool(world, tool, orde
     assert reason in event["reason"]
 
 
-def test_the_registry_follows_actor_and_state(world):
+def test_the_available_tools_depend_on_the_actor_and_the_state(world):
     def steps(run):
         before = run.tools
         run.advance("draft", plan=TEN)
@@ -79,7 +77,9 @@ def test_calls_are_bounded(world):
         ("notify", True, raising(OSError("reset")), 3, ("1",)),
     ],
 )
-def test_only_what_is_safe_is_tried_again(world, tool, idempotent, behaviour, attempts, unknown):
+def test_a_call_is_retried_only_if_no_effect_can_be_repeated(
+    world, tool, idempotent, behaviour, attempts, unknown
+):
     world.tool_options, world.behaviour = {"idempotent": idempotent}, {tool: behaviour}
     outcome = world.start(lambda run: run.call(tool, TEN))
     assert (outcome.status, len(world.reached), outcome.unknown) == ("failed", attempts, unknown)
@@ -109,7 +109,7 @@ def test_a_hung_tool_is_cut_off_at_the_runs_limit(world, hang):
     assert (outcome.unknown, outcome.reason) == (("1",), "the run is past its max_seconds")
 
 
-def test_after_partial_success_the_first_effect_stands_once(world):
+def test_a_later_failure_does_not_repeat_an_earlier_effect(world):
     def steps(run):
         run.call("notify", TEN)
         run.call("lookup", TEN)
@@ -139,52 +139,6 @@ def test_one_run_has_one_executor(world):
     assert world.tools_reached == ["notify"]
 
 
-def test_credentials_are_stored_nowhere(world):
-    token, own = "gh" + "p_" + "a1B2" * 9, "hunter-" + "two"
-    world.options["secrets"] = [own]
-    world.behaviour = {
-        "lookup": lambda _: Receipt(operation_id="1", note=f"Bearer {token}"),
-        "notify": raising(ToolError(f"{'x' * 1985} {token} {own}")),
-    }
-
-    def steps(run):
-        run.call("lookup", Order(amount=1, note=token))
-        with pytest.raises(RefusedError, match="holds a credential"):
-            run.call("pay", Order(amount=1, note=own))
-        run.call("notify", TEN)
-
-    world.start(steps, {"password": "open sesame", token: 1})
-    stored = b"".join(p.read_bytes() for p in world.forge.folder.rglob("*") if p.is_file()).decode()
-    assert (world.reached[0][1].note, world.tools_reached) == (token, ["lookup", "notify"])
-    assert not any(secret in stored for secret in (token[:8], own, "open sesame"))
-
-
-class Bare(BaseModel):
-    pass
-
-
-def untyped(order):
-    return order
-
-
-def no_operation(order: Bare) -> Bare:
-    return order
-
-
-@pytest.mark.parametrize(
-    ("tool", "cause"),
-    [
-        (oag.tool("lookup")(untyped), "pydantic models"),
-        (oag.tool("notify")(no_operation), "needs an operation_id"),
-        (oag.tool("lookup", mutates=True)(no_operation), "the policy says that it does not"),
-        (untyped, "needs @oag.tool"),
-    ],
-)
-def test_a_tool_that_cannot_be_governed_is_refused_at_once(world, tool, cause):
-    with pytest.raises(oag.InputError, match=cause):
-        Runtime(world.writer, policy=world.policy, payloads=world.payloads, tools=[tool])
-
-
 @pytest.mark.parametrize("more", [{"fee": 3}, {"note": None}, {"note": object()}])
 def test_a_mutation_with_a_wrong_output_is_known_to_have_happened_once(world, more):
     def steps(run):
@@ -203,61 +157,6 @@ def test_a_mutation_with_a_wrong_output_is_known_to_have_happened_once(world, mo
     assert world.runtime.replay(world.flow, "r").status == "completed"
 
 
-def result_of(world, function):
-    tools = [oag.tool("notify")(function)]
-    runtime = Runtime(world.writer, policy=world.policy, payloads=world.payloads, tools=tools)
-    return runtime.start(lambda run, _: run.call("notify", TEN), 0, actor="gus", name="flow").result
-
-
-class Open(BaseModel):
-    model_config = ConfigDict(extra="allow")
-
-
-class Statement(Receipt):
-    details: list[Open]
-
-
-def test_an_output_model_may_allow_unknown_fields(world):
-    def notify(order: Order) -> Statement:
-        return Statement(operation_id="1", details=[Open(fee=3)])
-
-    assert result_of(world, notify).details[0].fee == 3
-
-
-def seen(**arguments):
-    return Receipt(operation_id="1", note=" ".join(type(a).__name__ for a in arguments.values()))
-
-
-def with_a_default(order: Order, dry_run=False) -> Receipt:
-    return seen(dry_run=dry_run)
-
-
-def with_any_name(order: Order, context) -> Receipt:
-    return seen(context=context)
-
-
-def with_an_annotation(order: Order, client, dry_run=False, who: "Call | None" = None) -> Receipt:
-    return seen(client=client, dry_run=dry_run, who=who)
-
-
-def with_the_name(order: Order, call=None) -> Receipt:
-    return seen(call=call)
-
-
-@pytest.mark.parametrize(
-    ("function", "types"),
-    [
-        (with_a_default, "bool"),
-        (with_any_name, "Call"),
-        (partial(with_any_name, context=1), "int"),
-        (partial(with_an_annotation, client=1), "int bool Call"),
-        (with_the_name, "Call"),
-    ],
-)
-def test_the_call_goes_only_to_a_parameter_that_asks_for_it(world, function, types):
-    assert result_of(world, function).note == types
-
-
 def test_a_call_reads_the_policy_before_its_rules_and_as_it_starts(world, monkeypatch):
     def steps(run):
         monkeypatch.setattr(Policy, "load", lambda path: readings.append(path) or load(path))
@@ -266,3 +165,27 @@ def test_a_call_reads_the_policy_before_its_rules_and_as_it_starts(world, monkey
 
     readings, load = [], Policy.load
     assert world.start(steps).result == 2
+
+
+@pytest.mark.parametrize(
+    ("order", "key", "idempotent", "reason"),
+    [
+        (Order(amount=1, note="[REDACTED]"), None, True, "not what was meant"),
+        (TEN, "invoice-1", False, "idempotent=True"),
+        (TEN, "password=" + "swordfish", True, "cannot be stored"),
+    ],
+)
+def test_a_mutation_with_a_redacted_input_or_an_unusable_key_is_refused(
+    world, order, key, idempotent, reason
+):
+    world.tool_options = {"idempotent": idempotent}
+    outcome = world.start(lambda run: run.call("notify", order, idempotency_key=key))
+    assert (reason in outcome.reason, world.reached) == (True, [])
+
+
+def test_payloads_cannot_be_a_url(world):
+    with pytest.raises(oag.InputError, match="cannot be a URL"):
+        Runtime(world.writer, policy=world.policy, payloads="memory://payloads")
+    key = oag.SigningKey(private("ana"))
+    with pytest.raises(oag.InputError, match="cannot be a URL"):
+        Approver(world.forge.ledger, key, keys=world.forge.keys, payloads="memory://payloads")

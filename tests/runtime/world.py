@@ -48,20 +48,37 @@ class Receipt(BaseModel):
     note: str = ""
 
 
+TEN = Order(amount=10)
+
+
+def calling(tool, order=TEN):
+    """The steps of a workflow that makes one tool call."""
+    return lambda run: run.call(tool, order)
+
+
+def raising(error):
+    def behaviour(*_):
+        raise error
+
+    return behaviour
+
+
 @oag.gate("positive")
 def positive(order: Order) -> bool:
     return order.amount > 0
 
 
 class World:
+    """A ledger, a policy, a clock that the test moves, and tools that note each call."""
+
     def __init__(self, forge):
         self.forge, self.now = forge, START
         self.policy, self.payloads = forge.folder / "policy.toml", forge.folder / "payloads"
         self.policy.write_text(POLICY)
         self.shared = {"keys": forge.keys, "fsync": False, "clock": lambda: self.now}
         self.writer = oag.Writer(forge.ledger, oag.SigningKey(private("runtime")), **self.shared)
-        self.reached = []  # (tool, order, call)
-        self.behaviour = {}  # tool to a function that runs inside it
+        self.reached = []  # (tool, order, call) for each call that reached a tool
+        self.behaviour = {}  # by tool name, a function to run inside that tool
         self.tool_options, self.options = {}, {"gates": [positive]}
 
     def sleep(self, seconds):
@@ -86,7 +103,7 @@ class World:
 
     @property
     def runtime(self):
-        """A new one each time, as after a restart."""
+        """A new runtime each time, as after a restart."""
         tools = map(self.tool, ("lookup", "notify", "pay", "close", "rotate"))
         paths = {"policy": self.policy, "payloads": self.payloads}
         return Runtime(self.writer, **paths, tools=tools, sleep=self.sleep, **self.options)
