@@ -92,11 +92,12 @@ class Steps:
     def events_of(self, step: str, *kinds: str) -> list[Fields]:
         """The step's events. Raises `Diverged` unless each type starts with one of `kinds`."""
         events = list(self._by_step.get(step, ()))
+        mismatch = "but the workflow now does something else at that step"
         for event in events:
             if not event["type"].startswith(kinds):
-                raise Diverged(f"step {step} is recorded as {event['type']}, not as {kinds[0]}*")
+                raise Diverged(f"step {step} is recorded as {event['type']}, {mismatch}")
         if not events and step in self._furthest:
-            raise Diverged(f"step {step} is recorded as an agent's turns, not as {kinds[0]}*")
+            raise Diverged(f"step {step} is recorded as an agent's turns, {mismatch}")
         return events
 
     def action(self, action_id: str) -> ActionHistory:
