@@ -1,6 +1,5 @@
-"""`metrics` and `dashboard`."""
+"""The `metrics` and `dashboard` commands."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -28,11 +27,16 @@ from oag_forensics.cli.source import (
     Source,
 )
 
-Tenants = Annotated[list[str] | None, typer.Option(metavar="NAME", help="A tenant. Repeatable.")]
-Models = Annotated[
-    list[str] | None, typer.Option(metavar="NAME", help="Runs that used this model. Repeatable.")
+Tenants = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="Only this tenant's runs. Repeatable.")
 ]
-Prices = Annotated[Path | None, typer.Option(metavar="FILE", help="Your own price table.")]
+Models = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="Only runs that used this model. Repeatable."),
+]
+Prices = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Prices for calls that recorded no cost.")
+]
 
 
 def metrics(
@@ -53,13 +57,11 @@ def metrics(
     prices: Prices = None,
     by: Annotated[
         Literal["day", "week", "month", "quarter", "year"] | None,
-        typer.Option(help="Show over time."),
+        typer.Option(help="Split each table by this period."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Cost per accepted outcome, failures, waits and the other tables."""
-    from oag_forensics.metrics.display import metrics_data
-
+    """Print tables of cost, failures and waiting times."""
     inputs = oag.Inputs.gather(source, keys, seals, policy, payloads, extract, profile)
     with oag.Case(inputs, oag.VerifyOptions(reuse=True, cluster=cluster)) as case:
         result = case.metrics(
@@ -72,7 +74,7 @@ def metrics(
             by=by,
         )
         if as_json:
-            show_json(metrics_data(result._measures, case.integrity, case._ledger.tables.mask, by))
+            show_json(result.as_data())
         else:
             show(repr(result))
     raise exit_for(case.verdict)
@@ -97,15 +99,13 @@ def dashboard(
     prices: Prices = None,
 ) -> None:
     """Write the manager's page: one HTML file that works offline."""
-    from oag_forensics.rendering.output import checked_output
+    from oag_forensics.rendering.output import checked_output  # noqa: PLC0415 (slow to import)
 
-    # Altair imports jsonschema, which would spend half a second on this optional IRI grammar.
-    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     inputs = oag.Inputs.gather(source, keys, seals, policy, payloads, extract, profile)
-    checked_output(inputs, output, ".html")
+    checked_output(inputs, output, ".html")  # refuse a wrong name before the slow work
     with oag.Case(inputs, oag.VerifyOptions(reuse=True, cluster=cluster)) as case:
         case.metrics(
             since=since, until=until, workflow=workflow, tenant=tenant, model=model, prices=prices
         ).export(output)
-    tell(f"Wrote {output}, from a ledger that is {case.verdict}.")
+    tell(f"Wrote {output}. The ledger is {case.verdict}.")
     raise exit_for(case.verdict)

@@ -1,308 +1,392 @@
-"""One card of the dashboard: a chart, a table, or the sentence that takes its place."""
+"""The cards of the dashboard. A card shows a chart, a table, or a sentence on why it is empty."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
 
-from oag_forensics._util.text import counted, did_you_mean, printable, shortened
+from oag_forensics._util.text import counted, did_you_mean
 from oag_forensics.errors import InputError
-from oag_forensics.metrics import charts
-from oag_forensics.metrics.comparison import ALONE, CHEAPEST, DEARER, UNCLEAR
-from oag_forensics.metrics.definitions import COMPARISONS, TABLES
-from oag_forensics.metrics.display import detail_of, in_words, unit_of
-from oag_forensics.metrics.insights import period_name
-from oag_forensics.metrics.measuring import OTHER, UNNAMED, Bucket, Measures, period_key
-from oag_forensics.store.database import Row
-from oag_forensics.store.masking import Mask
-
-MOST_BARS, MOST_LINES = 8, 3
-_TIME_UNITS = (
-    (2 * 86400, 86400, "days"),
-    (7200, 3600, "hours"),
-    (120, 60, "minutes"),
-    (0, 1, "seconds"),
+from oag_forensics.metrics.charts import ChartSpec, bar_chart, line_chart, stacked_bar_chart
+from oag_forensics.metrics.comparison import (
+    CHEAPEST,
+    DEARER,
+    NO_CLEAR_DIFFERENCE,
+    NOTHING_TO_COMPARE,
 )
-_LABELS = {
+from oag_forensics.metrics.definitions import COMPARISONS, TABLES
+from oag_forensics.metrics.formatting import (
+    COUNT,
+    DOLLARS,
+    SECONDS,
+    format_period,
+    format_value,
+    supporting_details,
+    unit_of,
+    unpriced_calls,
+)
+from oag_forensics.metrics.queries import (
+    NOT_RECORDED,
+    OTHER,
+    GroupKeys,
+    MetricQueries,
+    TimeBucket,
+    period_key,
+    top_labels_sql,
+)
+from oag_forensics.rendering.html import render
+from oag_forensics.store.database import Row
+from oag_forensics.store.pages import PAGE_SIZE, Page
+
+_MAX_BARS, _MAX_LINES = 8, 3
+# A table's bars and lines are labelled by its first key, unless it is listed here.
+_LABEL_SQL = {
     "validations": "concat_ws(' on ', gate, artifact_type)",
     "models": "concat_ws(' ', provider, model)",
 }
+_AXIS_TITLES = {
+    "cost_per_accepted": "Dollars per accepted outcome",
+    "tokens_per_accepted": "Tokens per accepted outcome",
+    "wait_median_s": "Median wait",
+}
 
 
-class Caption(NamedTuple):
-    """One row in words, for its tooltip and for its line in the table of figures."""
+@dataclass(frozen=True)
+class CountedRun:
+    """A run that one row of a card counts. `model` is the first model that the run used."""
 
-    name: str
-    figure: str
-    details: list[str]
+    run_id: str
+    workflow: str | None
+    tenant: str | None
+    started_at: datetime | None
+    outcome: str
+    model: str | None
+    accepted: int
+    cost_usd: Decimal | None
+    unpriced_calls: int | None
+
+
+@dataclass(frozen=True)
+class _CardSource:
+    """The unmasked rows behind a card, and how they were grouped."""
+
+    queries: MetricQueries
+    table: str
+    keys: GroupKeys
+    rows: list[Row]
 
 
 @dataclass
 class Card:
-    """`points` are what the chart draws. Each came from the row at its `place` in `rows`."""
+    """One chart or table of the dashboard. Credentials in it are masked.
+
+    Attributes:
+        title: What the card shows.
+        note: What its figures leave out, if anything.
+        empty_message: Why it has nothing to show. This is None when it has something.
+        columns: The headings of its table.
+        cells: The rows of its table, as text. A chart has one row for each bar or point.
+        spec: The Vega-Lite specification of its chart without the data, or None.
+        points: The data of its chart.
+    """
 
     title: str
+    _source: _CardSource = field(repr=False)
     note: str = ""
-    absent: str | None = None
-    spec: dict[str, Any] | None = None
-    points: list[Row] = field(default_factory=list)
-    columns: Sequence[str] = ()
+    empty_message: str | None = None
+    columns: Sequence[str] = ("", "Value", "Based on")
     cells: list[list[str]] = field(default_factory=list)
-    table: str = ""
-    keys: Mapping[str, str] = field(default_factory=dict)
-    rows: list[Row] = field(default_factory=list)
+    spec: ChartSpec | None = field(default=None, repr=False)
+    points: list[Row] = field(default_factory=list, repr=False)
 
     @property
-    def chart(self) -> dict[str, Any] | None:
+    def chart(self) -> ChartSpec | None:
+        """The Vega-Lite specification with its data, or None if the card has no chart."""
         return self.spec and self.spec | {"datasets": {"rows": self.points}}
 
+    def list_runs(
+        self, row: int, *, limit: int | None = PAGE_SIZE, offset: int = 0
+    ) -> Page[CountedRun]:
+        """The runs that one bar, point or table row counts, oldest first.
 
-class Cards:
-    """Makes cards from one set of measures."""
+        Args:
+            row: The position of that row in `cells`.
+            limit: The most runs to return, or None for all.
+            offset: The number of runs to skip.
 
-    def __init__(self, measures: Measures, mask: Mask) -> None:
-        self._measures, self._mask = measures, mask
-        self._answers: dict[tuple[object, ...], Any] = {}
+        Raises:
+            InputError: The card has no such row, or `limit` or `offset` is negative.
+        """
+        if row not in range(len(self.cells)):
+            raise InputError(f"this card has {counted(len(self.cells), 'row')}, and no row {row!r}")
+        source, queries = self._source, self._source.queries
+        is_in_row = " and ".join(f"({sql}) is not distinct from ?" for sql in source.keys.values())
+        query = f"""
+            select run_id, workflow, tenant, started_at, outcome, first_model as model,
+                   run_accepted as accepted, run_cost as cost_usd, run_unpriced as unpriced_calls
+            from {queries.schema}.runs
+            where run in (select run from {queries.source_sql(source.table)} where {is_in_row})
+            order by started_at, run_id
+        """
+        key_values = [source.rows[row][key] for key in source.keys]
+        return queries.tables.page(CountedRun, query, key_values, limit=limit, offset=offset)
 
-    def rows(self, table: str, keys: Mapping[str, str]) -> list[Row]:
-        rows: list[Row] = self._once(self._measures.rows, table, keys)
-        return rows
+    def as_html(self) -> str:
+        """The card as a fragment of HTML. It shows a table until a script draws the chart."""
+        return render("dashboard_fragment.html", dashboard=None, card=self)
 
-    def of(self, table: str, measure: str, bucket: Bucket | None) -> Card:
-        """Any column of any table."""
-        if table not in TABLES or table in COMPARISONS:
-            raise InputError(f"there is no chart of {table!r}{did_you_mean(table, TABLES)}")
-        if measure not in (known := measures_of(self._measures, table)):
-            raise InputError(f"{table} has no figure {measure!r}{did_you_mean(measure, known)}")
-        axis = measure.removesuffix("_s").replace("_", " ").capitalize()
-        words = (
-            f"{axis}, by {next(iter(TABLES[table].keys))}",
-            table,
-            measure,
-            axis,
-            "Nothing is recorded.",
-        )
-        return self.lines(*words, "count(*)", bucket) if bucket else self.bars(*words)
+    _repr_html_ = as_html
+
+
+class CardBuilder:
+    """Builds each kind of card.
+
+    In every method, `if_empty` is the sentence to show when there is nothing to draw. `rank_by` is
+    an SQL aggregate that picks the labels to show, and the other labels are merged into "other".
+    """
+
+    def __init__(self, queries: MetricQueries) -> None:
+        self._queries = queries
+
+    def any_column(self, table: str, column: str, bucket: TimeBucket | None) -> Card:
+        """Bars of a column that the user names, or lines over time if a bucket is given."""
+        charted_tables = [name for name in TABLES if name not in COMPARISONS]
+        if table not in charted_tables:
+            raise InputError(f"cannot chart a table {table!r}{did_you_mean(table, charted_tables)}")
+        if column not in (known := numeric_columns(self._queries, table)):
+            hint = did_you_mean(column, known)
+            raise InputError(f"the table {table} has no numeric column {column!r}{hint}")
+        title = f"{_axis_title(column)}, by {next(iter(TABLES[table].keys))}"
+        if_empty = "There is nothing to chart: every value is zero or was not recorded."
+        if bucket:
+            return self.lines(title, table, column, if_empty, "count(*)", bucket)
+        return self.bars(title, table, column, if_empty)
 
     def bars(
         self,
         title: str,
         table: str,
-        measure: str,
-        axis: str,
-        absent: str,
-        weight: str = "count(*)",
-        fewest_runs: int = 1,
+        column: str,
+        if_empty: str,
+        rank_by: str = "count(*)",
+        min_runs: int = 1,
     ) -> Card:
-        label = self._label(table, MOST_BARS, weight, fewest_runs)
-        card = self._grouped(title, table, {"label": label}, measure)
-        if unit_of(measure).number_format == ",d":  # a count of none needs no bar
-            card.rows = [row for row in card.rows if row[measure] != 0]
-        card.rows.sort(key=lambda row: (row["label"] == OTHER, -float(row[measure] or 0)))
-        if fewest_runs > 1 and any(row["label"] == OTHER for row in card.rows):
-            card.note = f"What was written in fewer than {fewest_runs} runs counts as “{OTHER}”."
-        return self._as_bars(card, measure, axis, absent)
+        """One bar for each label that occurs in at least `min_runs` runs."""
+        keys = {"label": self._label_sql(table, _MAX_BARS, rank_by, min_runs)}
+        all_rows = self._queries.rows(table, keys)
+        rows = [row for row in all_rows if row[column] != 0 or unit_of(column) != COUNT]
+        rows.sort(key=lambda row: (row["label"] == OTHER, -float(row[column] or 0)))
+        card = self._new_card(title, table, keys, rows, _omissions(all_rows, column))
+        if min_runs > 1 and any(row["label"] == OTHER for row in rows):
+            card.note = f"Text that appears in fewer than {min_runs} runs counts as “{OTHER}”."
+        divisor, axis_title = _axis_scale(rows, column)
+        for row in rows:
+            point = self._add_row(
+                card, row, column, supporting_details(table, row, column), divisor
+            )
+            card.points.append(point | {"is_muted": row["label"] == OTHER})
+        return _with_chart(card, bar_chart(axis_title, unit_of(column)), if_empty)
 
-    def stacks(
+    def stacked_bars(
         self,
         title: str,
         table: str,
+        column: str,
+        if_empty: str,
         parts: Mapping[str, Callable[[Row], Any]],
-        measure: str,
-        axis: str,
-        absent: str,
     ) -> Card:
-        card = self._grouped(
-            title, table, {"label": self._label(table, MOST_BARS, "count(*)")}, measure
-        )
-        card.rows = [row for row in card.rows if any(part(row) for part in parts.values())]
-        card.rows.sort(
-            key=lambda row: (row["label"] == OTHER, -sum(part(row) or 0 for part in parts.values()))
-        )
-        unit = unit_of("cost" if table == "cost" else "runs")
-        for row in card.rows:
-            amounts = {name: part(row) for name, part in parts.items() if part(row)}
-            details = [f"{name}: {unit.show(amount)}" for name, amount in amounts.items()]
-            details += detail_of(row, "cost_usd" if table == "cost" else measure)
-            point = self._add_row(card, self._caption(row, measure, details), row, measure)
-            card.points += [
-                point
-                | {"part": name, "value": float(amount), "order": order, "is_first": order == 0}
-                for order, (name, amount) in enumerate(amounts.items())
-            ]
-        return self._finished(card, charts.stacks(axis, unit.number_format, tuple(parts)), absent)
+        """Bars of dollars or of runs that are split into `parts`, with `column` beside each."""
+
+        def amounts(row: Row) -> dict[str, Any]:
+            return {name: amount_in(row) for name, amount_in in parts.items() if amount_in(row)}
+
+        keys = {"label": self._label_sql(table, _MAX_BARS, "count(*)")}
+        all_rows = self._queries.rows(table, keys)
+        rows = [row for row in all_rows if amounts(row)]
+        rows.sort(key=lambda row: (row["label"] == OTHER, -sum(amounts(row).values())))
+        card = self._new_card(title, table, keys, rows, _omissions(all_rows, column))
+        unit, axis_title = (DOLLARS, "Dollars spent") if table == "cost" else (COUNT, "Runs")
+        for row in rows:
+            details = [f"{name}: {unit.format(amount)}" for name, amount in amounts(row).items()]
+            details += supporting_details(table, row, "cost_usd" if table == "cost" else column)
+            point = self._add_row(card, row, column, details)
+            for order, (name, amount) in enumerate(amounts(row).items()):
+                card.points.append(point | {"part": name, "value": float(amount), "order": order})
+        return _with_chart(card, stacked_bar_chart(axis_title, unit, list(parts)), if_empty)
 
     def lines(
         self,
         title: str,
         table: str,
-        measure: str,
-        axis: str,
-        absent: str,
-        weight: str | None = None,
-        bucket: Bucket | None = None,
+        column: str,
+        if_empty: str,
+        rank_by: str | None = None,
+        bucket: TimeBucket | None = None,
     ) -> Card:
-        """One line for all, or with `weight` one each for the heaviest few."""
-        bucket = bucket or self._measures.bucket
-        label = self._label(table, MOST_LINES, weight) if weight else "'all'"
-        card = self._grouped(title, table, {"label": label} | period_key(bucket), measure)
-        if card.rows and not (dated := [row for row in card.rows if row["period"]]):
-            absent = "The runs have no timestamps, so nothing can be shown over time."
-        card.rows = dated if card.rows else []
-        card.rows.sort(key=lambda row: row["label"] == OTHER)
-        divisor, axis = _scaled(card.rows, measure, axis)
-        for row in card.rows:
-            when = period_name(row["period"], bucket)
-            name = f"{self._text(row['label'])} {when}" if weight else when[0].upper() + when[1:]
-            caption = self._caption(row, measure, detail_of(row, measure))._replace(name=name)
-            point = self._add_row(card, caption, row, measure, divisor)
+        """One line over time for the total or, with `rank_by`, one for each of the top labels."""
+        bucket = bucket or self._queries.default_bucket
+        label = self._label_sql(table, _MAX_LINES, rank_by) if rank_by else "'all'"
+        keys = {"label": label} | period_key(bucket)
+        all_rows = self._queries.rows(table, keys)
+        rows = [row for row in all_rows if row["period"]]
+        rows.sort(key=lambda row: row["label"] == OTHER)
+        if all_rows and not rows:
+            if_empty = "The runs have no timestamps, so nothing can be shown over time."
+        card = self._new_card(title, table, keys, rows, _omissions(all_rows, column))
+        divisor, axis_title = _axis_scale(rows, column)
+        for row in rows:
+            when = format_period(row["period"], bucket)
+            name = when[0].upper() + when[1:]
+            if rank_by:
+                name = f"{self._queries.masked_text(row['label'])} {when}"
+            details = supporting_details(table, row, column)
+            point = self._add_row(card, row, column, details, divisor, name)
             card.points.append(point | {"period": row["period"].isoformat()})
-        spec = charts.lines(axis, unit_of(measure).number_format, bucket, weight is not None)
-        return self._finished(card, spec, absent)
+        spec = line_chart(axis_title, unit_of(column), bucket, has_legend=rank_by is not None)
+        return _with_chart(card, spec, if_empty)
 
-    def comparison(self, title: str, table: str, absent: str) -> Card:
-        subject, keys = COMPARISONS[table], TABLES[table].keys
-        rows = [row for row in self.rows(table, keys) if row["verdict"] != ALONE]
-        most_used = {id(row) for row in sorted(rows, key=lambda row: -row["runs"])[: 2 * MOST_BARS]}
-        card = self._card(title, table, keys, [row for row in rows if id(row) in most_used], "cost")
-        if len(rows) > len(card.rows):
-            card.note += f" The {len(card.rows)} most used of {len(rows):,} are shown."
-        for row in card.rows:
-            row["label"] = f"{row['workflow'] or UNNAMED}: {row[subject]}"
-        measure, axis = "cost_per_accepted", "Dollars per accepted outcome"
-        for row in card.rows:
-            details = [row["verdict"], *_acceptance(row), *detail_of(row, measure)]
-            point = self._add_row(card, self._caption(row, measure, details), row, measure)
-            is_muted = row["verdict"] not in (CHEAPEST, DEARER, UNCLEAR)
-            text = row["verdict"] if is_muted else f"{point['text']}, {row['verdict']}"
-            card.points.append(point | {"is_muted": is_muted, "text": text})
-        return self._finished(card, charts.bars(axis, unit_of(measure).number_format), absent)
+    def comparison(self, title: str, table: str, if_empty: str) -> Card:
+        """The cost per accepted outcome of each model or prompt version, with its verdict."""
+        column, subject = "cost_per_accepted", COMPARISONS[table]
+        compared = [
+            row | {"label": f"{row['workflow'] or NOT_RECORDED}: {row[subject]}"}
+            for row in self._queries.rows(table)
+            if row["verdict"] != NOTHING_TO_COMPARE
+        ]
+        most_used = sorted(compared, key=lambda row: -row["runs"])[: 2 * _MAX_BARS]
+        rows = [row for row in compared if row in most_used]
+        card = self._new_card(title, table, TABLES[table].keys, rows, _omissions(rows, column))
+        if len(compared) > len(rows):
+            card.note += f" Only the {len(rows)} most used of {len(compared):,} are shown."
+        for row in rows:
+            verdict = "costs more" if row["verdict"] == DEARER else row["verdict"]
+            details = [verdict, *_acceptance_details(row), *supporting_details(table, row, column)]
+            point = self._add_row(card, row, column, details)
+            has_evidence = row["verdict"] in (CHEAPEST, DEARER, NO_CLEAR_DIFFERENCE)
+            text = f"{point['text']}, {verdict}" if has_evidence else verdict
+            card.points.append(point | {"is_muted": not has_evidence, "text": text})
+        return _with_chart(card, bar_chart(_axis_title(column), DOLLARS), if_empty)
 
-    def listing(
+    def top_rows(
         self,
         title: str,
         table: str,
-        columns: Mapping[str, str],
-        order: str,
-        least: int,
-        absent: str,
+        column: str,
+        if_empty: str,
+        headings: Mapping[str, str],
+        minimum: int = 0,
     ) -> Card:
-        query = f"from ({self._measures.query(table)}) where coalesce({order}, {least}) >= {least}"
-        rows = self._measures.database.rows(
-            f"select *, count(*) over () as listed {query}"
-            f" order by {order} desc nulls last, 1 limit {MOST_BARS}"
+        """A table of the rows where `column` is highest, and is not below `minimum`."""
+        rows = self._queries.fetch(
+            f"select *, count(*) over () as total from ({self._queries.sql(table)})"
+            f" where {column} is null or {column} >= {minimum}"
+            f" order by {column} desc nulls last, 1 limit {_MAX_BARS}"
         )
-        card = Card(
-            title, table=table, keys=TABLES[table].keys, rows=rows, columns=list(columns.values())
-        )
-        card.cells = [
-            [shortened(in_words(row, name), 160) for name in columns]
-            for row in map(self._mask.row, rows)
-        ]
-        card.absent = None if rows else absent
-        if rows and rows[0]["listed"] > len(rows):
-            card.note = f"The first {len(rows)} of {rows[0]['listed']:,}."
+        card = self._new_card(title, table, TABLES[table].keys, rows, note="")
+        card.columns = list(headings.values())
+        card.cells = [[self._cell(row, name) for name in headings] for row in rows]
+        if not rows:
+            card.empty_message = if_empty
+        elif rows[0]["total"] > len(rows):
+            card.note = f"Only the top {len(rows)} of {rows[0]['total']:,} are shown."
         return card
 
-    def _once(self, ask: Callable[..., Any], *arguments: Any) -> Any:
-        question = (ask.__name__, repr(arguments))
-        if question not in self._answers:
-            self._answers[question] = ask(*arguments)
-        return self._answers[question]
+    def _cell(self, row: Row, column: str) -> str:
+        is_ledger_text = isinstance(row[column], str)
+        text = format_value(row, column)
+        return self._queries.masked_text(text, 160) if is_ledger_text else text
 
-    def _label(self, table: str, most: int, weight: str, fewest_runs: int = 1) -> str:
-        key = _LABELS.get(table, next(iter(TABLES[table].keys.values())))
-        label: str = self._once(
-            self._measures.top, table, f"nullif({key}, '')", most, weight, fewest_runs
-        )
-        return label
+    def _label_sql(self, table: str, count: int, rank_by: str, min_runs: int = 1) -> str:
+        label = _LABEL_SQL.get(table, next(iter(TABLES[table].keys.values())))
+        return top_labels_sql(self._queries, table, label, count, rank_by, min_runs)
 
-    def _text(self, text: str, width: int = 80) -> str:
-        return printable(shortened(self._mask(text), width))
-
-    def _grouped(self, title: str, table: str, keys: Mapping[str, str], measure: str) -> Card:
-        return self._card(title, table, keys, self.rows(table, keys), measure)
-
-    def _card(
-        self, title: str, table: str, keys: Mapping[str, str], rows: list[Row], measure: str
+    def _new_card(
+        self, title: str, table: str, keys: GroupKeys, rows: list[Row], note: str
     ) -> Card:
-        is_money = "cost" in measure or measure == "undelivered_share"
-        unpriced = is_money and sum(row["unpriced_calls"] for row in rows)
-        ungraded = measure == "undelivered_share" and sum(row["ungraded_runs"] for row in rows)
-        notes = (
-            unpriced and f"Leaves out {counted(unpriced, 'unpriced call')}.",
-            ungraded
-            and f"The share leaves out {counted(ungraded, 'imported run')} with no outcome.",
-        )
-        note = " ".join(each for each in notes if each)
-        return Card(title, note, table=table, keys=keys, rows=[dict(row) for row in rows])
-
-    def _caption(self, row: Row, measure: str, details: list[str]) -> Caption:
-        figure = _why_none(row) if row[measure] is None else in_words(row, measure)
-        return Caption(self._text(row["label"]), figure, details)
+        return Card(title, _CardSource(self._queries, table, keys, rows), note)
 
     def _add_row(
-        self, card: Card, caption: Caption, row: Row, measure: str, divisor: float = 1
+        self,
+        card: Card,
+        row: Row,
+        column: str,
+        details: list[str],
+        divisor: float = 1,
+        name: str | None = None,
     ) -> Row:
-        """Add the next row to the card's table of figures, and return its point."""
-        card.cells.append([caption.name, caption.figure, "; ".join(caption.details)])
-        ends = {"value": measure, "low": f"{measure}_low", "high": f"{measure}_high"}
+        """Add a row to the card's table, and return the matching data point for its chart."""
+
+        def on_axis(key: str) -> float | None:
+            return None if row.get(key) is None else round(float(row[key]) / divisor, 9)
+
+        label = self._queries.masked_text(row["label"])
+        text = _why_no_value(row) if row[column] is None else format_value(row, column)
+        card.cells.append([name or label, text, "; ".join(details)])
         return {
-            **{
-                end: None if row.get(key) is None else round(float(row[key]) / divisor, 9)
-                for end, key in ends.items()
-            },
-            "place": len(card.cells) - 1,
-            "label": self._text(row["label"]),
-            "text": caption.figure,
-            "tooltip": "\n".join([f"{caption.name}: {caption.figure}", *caption.details]),
-            "is_first": True,
+            "row": len(card.cells) - 1,
+            "label": label,
+            "text": text,
+            "tooltip": "\n".join([f"{name or label}: {text}", *details]),
+            "value": on_axis(column),
+            "low": on_axis(f"{column}_low"),
+            "high": on_axis(f"{column}_high"),
         }
 
-    def _as_bars(self, card: Card, measure: str, axis: str, absent: str) -> Card:
-        divisor, axis = _scaled(card.rows, measure, axis)
-        for row in card.rows:
-            caption = self._caption(row, measure, detail_of(row, measure))
-            point = self._add_row(card, caption, row, measure, divisor)
-            card.points.append(point | {"is_muted": row["label"] == OTHER})
-        return self._finished(card, charts.bars(axis, unit_of(measure).number_format), absent)
 
-    def _finished(self, card: Card, spec: dict[str, Any], absent: str) -> Card:
-        """A chart of nothing, or of only zeros, gives way to a sentence."""
-        if any(point["value"] for point in card.points):
-            card.spec, card.columns = spec, ("", "Figure", "Basis")
-        else:
-            card.absent, card.points, card.cells = absent, [], []
-        return card
-
-
-def _why_none(row: Row) -> str:
-    if row.get("accepted") != 0:
-        return "not recorded"
-    return "outcome not known" if row.get("ungraded_runs") else "nothing accepted"
-
-
-def _acceptance(row: Row) -> list[str]:
+def numeric_columns(queries: MetricQueries, table: str) -> list[str]:
     return [
-        f"{in_words(row, 'acceptance')} of {counted(row['runs'], 'run')} accepted",
-        f"{in_words(row, 'first_pass_acceptance')} at the first try",
-        *([f"{row['mixed_runs']:,} also used another"] if row["mixed_runs"] else []),
+        row["column_name"]
+        for row in queries.fetch(f"describe {queries.sql(table, {})}")
+        if row["column_type"].startswith(("BIGINT", "HUGEINT", "DOUBLE", "DECIMAL"))
+        and not row["column_name"].endswith(("_low", "_high"))
     ]
 
 
-def measures_of(measures: Measures, table: str) -> list[str]:
-    """The table's columns that can be charted."""
-    columns = measures.database.rows(f"describe {measures.query(table, {})}")
-    numbers = (
-        c["column_name"] for c in columns if c["column_type"].startswith(("BIGINT", "HUGEINT", "D"))
-    )
-    return [name for name in numbers if not name.endswith(("_low", "_high"))]
+def _with_chart(card: Card, spec: ChartSpec, if_empty: str) -> Card:
+    if any(point["value"] for point in card.points):
+        card.spec = spec
+    else:
+        card.empty_message, card.points, card.cells = if_empty, [], []
+    return card
 
 
-def _scaled(rows: list[Row], measure: str, axis: str) -> tuple[float, str]:
-    """An axis of time is in the unit that suits its longest value."""
-    if not measure.endswith("_s"):
-        return 1, axis
-    longest = max((abs(row[measure] or 0) for row in rows), default=0)
-    return next(
-        (size, f"{axis}, in {name}") for least, size, name in _TIME_UNITS if longest >= least
-    )
+def _omissions(rows: list[Row], column: str) -> str:
+    """Sentences on the calls and runs that a cost figure could not count."""
+    notes, is_share = [], column == "undelivered_share"
+    if ("cost" in column or is_share) and (count := sum(row["unpriced_calls"] for row in rows)):
+        notes.append(f"Leaves out {unpriced_calls(count)}.")
+    if is_share and (count := sum(row["ungraded_runs"] for row in rows)):
+        notes.append(f"The share leaves out {counted(count, 'imported run')} with no outcome.")
+    return " ".join(notes)
+
+
+def _why_no_value(row: Row) -> str:
+    if row.get("accepted") != 0:
+        return NOT_RECORDED
+    return "outcome not known" if row.get("ungraded_runs") else "nothing accepted"
+
+
+def _acceptance_details(row: Row) -> list[str]:
+    details = [
+        f"{format_value(row, 'acceptance')} of {counted(row['runs'], 'run')} were accepted",
+        f"{format_value(row, 'first_pass_acceptance')} were accepted on the first try",
+    ]
+    if row["mixed_runs"]:
+        details.append(f"{counted(row['mixed_runs'], 'run')} also used another model or prompt")
+    return details
+
+
+def _axis_title(column: str) -> str:
+    return _AXIS_TITLES.get(column, column.removesuffix("_s").replace("_", " ").capitalize())
+
+
+def _axis_scale(rows: list[Row], column: str) -> tuple[float, str]:
+    """What to divide the values by, and the axis title. Durations get a unit that suits them."""
+    if unit_of(column) != SECONDS:
+        return 1, _axis_title(column)
+    longest = max((abs(row[column] or 0) for row in rows), default=0)
+    for name, seconds in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if longest >= 2 * seconds:
+            return seconds, f"{_axis_title(column)}, in {name}"
+    return 1, f"{_axis_title(column)}, in seconds"

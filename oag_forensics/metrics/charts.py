@@ -1,132 +1,129 @@
-"""The three shapes of chart. Each reads the dataset `rows`, so a shape is built only once.
+"""Vega-Lite specifications for the three kinds of chart.
 
-A row has `label`, `value`, `text` (the value in words) and `tooltip`. Ledger text is only data.
+They are plain dictionaries, because importing Altair takes longer than making the whole page. Each
+reads the dataset `rows`, so text from the ledger is only ever data. A data point has a `label`, a
+`value`, the value as `text`, a `tooltip`, and `row`, which is its position in the card.
 """
 
 from functools import cache
 from typing import Any
 
-import altair as alt
+from oag_forensics.metrics.formatting import COUNT, Unit
+from oag_forensics.rendering.html import render
 
-BLUE, GREY, ORANGE = "#0072B2", "#A9B2BD", "#D55E00"
-SERIES = [BLUE, ORANGE, "#009E73", "#CC79A7", "#56616F"]  # Okabe and Ito's, with shapes as well
-INK, QUIET = "#1d2530", "#56616f"
-_ROWS = alt.NamedData(name="rows")
-_TOOLTIP = alt.Tooltip("tooltip:N")
-_ROW_HEIGHT, _BAR, _LABEL_OFFSET = 42, 13, -15
+ChartSpec = dict[str, Any]
+
+# The colours are from the Okabe-Ito palette, which colour-blind readers can tell apart.
+_BLUE, _ORANGE, _GREEN, _PINK = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
+_BLACK, _DARK_GREY, _GREY = "#1d2530", "#56616f", "#A9B2BD"
 
 
-def _finished(chart: Any) -> dict[str, Any]:
-    axis = {
-        "labelColor": QUIET,
-        "titleColor": QUIET,
-        "titleFontWeight": "normal",
-        "labelFontSize": 11,
+def bar_chart(axis_title: str, unit: Unit) -> ChartSpec:
+    """A point that `is_muted` is grey. One with `low` and `high` gets a line for its interval."""
+    colour = {"condition": {"test": "datum.is_muted", "value": _GREY}, "value": _BLUE}
+    bars = {
+        "mark": {"type": "bar", "size": 13, "cornerRadiusEnd": 2},
+        "encoding": {"x": _value_axis(axis_title, unit), "color": colour},
     }
-    spec: dict[str, Any] = (
-        chart.properties(
-            width="container", autosize=alt.AutoSizeParams(type="fit-x", contains="padding")
-        )
-        .configure(font="system-ui, 'Segoe UI', 'Liberation Sans', sans-serif", background="white")
-        .configure_view(stroke=None)
-        .configure_axis(
-            gridColor="#e8ebef", domainColor=GREY, tickColor=GREY, labelOverlap=True, **axis
-        )
-        .configure_legend(
-            orient="top", title=None, labelFontSize=12, labelLimit=150, columnPadding=12
-        )
-        .to_dict(validate=False)
-    )
-    return spec
+    intervals = {
+        "mark": {"type": "rule", "color": _BLACK, "strokeWidth": 1.5},
+        "encoding": {"x": _field("low", "quantitative"), "x2": {"field": "high"}},
+    }
+    return _labelled_bars([bars, intervals])
 
 
-def _labelled_rows(marks: list[Any]) -> Any:
-    """Names stand above their bars, so that none is clipped on a phone."""
-    names = alt.Chart().transform_filter("datum.is_first")
-    style: dict[str, Any] = {"dy": _LABEL_OFFSET, "fontSize": 12, "color": INK}
-    room = alt.ExprRef(expr="width - 7 * length(datum.text) - 8")
-    layers = [
-        *marks,
-        names.mark_text(align="left", limit=room, **style).encode(x=alt.value(0), text="label:N"),
-        names.mark_text(align="right", fontWeight="bold", **style).encode(
-            x=alt.value("width"), text="text:N"
-        ),
-    ]
-    return (
-        alt.layer(*layers, data=_ROWS)
-        .encode(y=alt.Y("place:O", axis=None), tooltip=_TOOLTIP)
-        .properties(height=alt.Step(_ROW_HEIGHT))
-    )
+def stacked_bar_chart(axis_title: str, unit: Unit, parts: list[str]) -> ChartSpec:
+    """Each point is one `part` of a bar, and `order` is its position in that bar."""
+    scale = {"domain": parts, "range": [_BLUE, _ORANGE, _DARK_GREY, _GREY][: len(parts)]}
+    encoding = {
+        "x": _value_axis(axis_title, unit),
+        "color": _field("part", scale=scale),
+        "order": _field("order", "quantitative"),
+    }
+    mark = {"type": "bar", "size": 13, "stroke": "white", "strokeWidth": 0.5}
+    return _labelled_bars([{"mark": mark, "encoding": encoding}])
 
 
-def _value_axis(title: str, number_format: str) -> alt.Axis:
-    whole: dict[str, Any] = {}
-    if number_format == ",d":  # Vega still puts ticks at halves on a short axis
-        whole = {"tickMinStep": 1, "labelExpr": "datum.value % 1 ? '' : datum.label"}
-    return alt.Axis(
-        title=title, format=number_format, tickCount=4, grid=False, labelFlush=True, **whole
-    )
-
-
-@cache
-def bars(title: str, number_format: str) -> dict[str, Any]:
-    """With a line for the interval, where a row has `low` and `high`."""
-    colour = alt.when("datum.is_muted").then(alt.value(GREY)).otherwise(alt.value(BLUE))
-    value = alt.X("value:Q", axis=_value_axis(title, number_format))
-    bar = alt.Chart().mark_bar(size=_BAR, cornerRadiusEnd=2).encode(x=value, color=colour)
-    interval = alt.Chart().mark_rule(color=INK, strokeWidth=1.5).encode(x="low:Q", x2="high:Q")
-    return _finished(_labelled_rows([bar, interval]))
-
-
-@cache
-def stacks(title: str, number_format: str, parts: tuple[str, ...]) -> dict[str, Any]:
-    scale = alt.Scale(domain=list(parts), range=[BLUE, ORANGE, "#56616F", GREY][: len(parts)])
-    bar = alt.Chart().mark_bar(size=_BAR, stroke="white", strokeWidth=0.5)
-    value = alt.X("value:Q", axis=_value_axis(title, number_format))
-    return _finished(
-        _labelled_rows(
-            [bar.encode(x=value, color=alt.Color("part:N", scale=scale), order="order:Q")]
-        )
-    )
-
-
-@cache
-def lines(title: str, number_format: str, bucket: str, has_legend: bool) -> dict[str, Any]:
-    dates = {"day": "%-d %b", "week": "%-d %b", "year": "%Y"}.get(bucket, "%b %Y")
-    ticks: dict[str, Any] = {
-        "labelSeparation": 8,
+def line_chart(axis_title: str, unit: Unit, bucket: str, has_legend: bool) -> ChartSpec:
+    """One line for each `label`, over the points' `period`."""
+    time_axis = {
+        "title": f"{bucket.capitalize()} in which the run started",
+        "format": {"day": "%-d %b", "week": "%-d %b", "year": "%Y"}.get(bucket, "%b %Y"),
         "grid": False,
-        "format": dates,
         "labelAngle": 0,
+        "labelSeparation": 8,
+        "tickCount": 5,
+        "tickMinStep": 86_400_000,  # one day, in milliseconds
     }
-    legend = alt.Legend(columns=alt.ExprRef(expr="width < 340 ? 1 : 2")) if has_legend else None
-    chart = alt.Chart(_ROWS).encode(
-        x=alt.X(
-            "period:T",
-            scale=alt.Scale(type="utc", padding=8),
-            axis=alt.Axis(
-                title=f"Runs by {bucket} of start", tickCount=5, tickMinStep=86_400_000, **ticks
-            ),
-        ),
-        y=alt.Y(
-            "value:Q", axis=alt.Axis(title=title, format=number_format, tickCount=4, domain=False)
-        ),
-    )
-    colour = alt.Color("label:N", sort=None).scale(range=SERIES)
-    points = chart.mark_point(filled=True, size=45, opacity=1).encode(
-        color=colour.legend(legend),
-        shape=alt.Shape("label:N", legend=legend, sort=None),
-        tooltip=_TOOLTIP,
-    )
-    line = chart.mark_line(strokeWidth=1.75).encode(color=colour.legend(None))
-    layers = alt.layer(line, points).resolve_scale(color="independent", shape="independent")
-    return _finished(layers.properties(height=190))
+    value_axis = {"title": axis_title, "format": unit.axis_format, "tickCount": 4, "domain": False}
+    axes = {
+        "x": _field("period", "temporal", axis=time_axis, scale={"type": "utc", "padding": 8}),
+        "y": _field("value", "quantitative", axis=value_axis),
+    }
+    legend = {"columns": {"expr": "width < 340 ? 1 : 2"}} if has_legend else None
+    series = _field("label", sort=None, legend=legend)
+    colour = series | {"scale": {"range": [_BLUE, _ORANGE, _GREEN, _PINK, _DARK_GREY]}}
+    lines = {
+        "mark": {"type": "line", "strokeWidth": 1.75},
+        "encoding": axes | {"color": colour | {"legend": None}},
+    }
+    points = {
+        "mark": {"type": "point", "filled": True, "size": 45, "opacity": 1},
+        "encoding": axes | {"color": colour, "shape": series, "tooltip": _field("tooltip")},
+    }
+    resolve = {"scale": {"color": "independent", "shape": "independent"}}
+    return _themed(layer=[lines, points], resolve=resolve, height=190)
 
 
 @cache
-def vega_bundle() -> str:
-    """Vega, Vega-Lite and vega-embed as one script, so that no chart needs the network."""
-    import vl_convert
+def chart_script() -> str:
+    """JavaScript that defines `drawCharts`. It includes Vega, so no chart needs the network."""
+    import vl_convert  # noqa: PLC0415 (slow to import)
 
-    bundle: str = vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;")
-    return bundle
+    return f"{vl_convert.javascript_bundle('window.vegaEmbed = vegaEmbed;')}\n{render('draw.js')}"
+
+
+def _field(name: str, kind: str = "nominal", **options: Any) -> ChartSpec:
+    return {"field": name, "type": kind, **options}
+
+
+def _value_axis(title: str, unit: Unit) -> ChartSpec:
+    axis = {"title": title, "format": unit.axis_format, "tickCount": 4}
+    if unit == COUNT:  # despite tickMinStep, Vega puts ticks at halves on a short axis
+        axis |= {"tickMinStep": 1, "labelExpr": "datum.value % 1 ? '' : datum.label"}
+    return _field("value", "quantitative", axis=axis | {"grid": False, "labelFlush": True})
+
+
+def _labelled_bars(layers: list[Any]) -> ChartSpec:
+    """Put each name and value above its bar, so that neither is clipped on a phone."""
+
+    def text_layer(field: str, x: int | str, **style: Any) -> ChartSpec:
+        return {
+            "mark": {"type": "text", "dy": -15, "fontSize": 12, "color": _BLACK, **style},
+            "encoding": {"x": {"value": x}, "text": _field(field)},
+            "transform": [{"filter": "!datum.order"}],  # label a stacked bar only once
+        }
+
+    width_beside_value = {"expr": "width - 7 * length(datum.text) - 8"}
+    names = text_layer("label", 0, align="left", limit=width_beside_value)
+    values = text_layer("text", "width", align="right", fontWeight="bold")
+    encoding = {"y": _field("row", "ordinal", axis=None), "tooltip": _field("tooltip")}
+    return _themed(layer=[*layers, names, values], encoding=encoding, height={"step": 42})
+
+
+def _themed(**spec: Any) -> ChartSpec:
+    axis = {"gridColor": "#e8ebef", "domainColor": _GREY, "tickColor": _GREY}
+    labels = {"labelColor": _DARK_GREY, "labelFontSize": 11, "labelOverlap": True}
+    legend = {"labelFontSize": 12, "labelLimit": 150, "columnPadding": 12}
+    return spec | {
+        "data": {"name": "rows"},
+        "width": "container",
+        "autosize": {"type": "fit-x", "contains": "padding"},
+        "config": {
+            "font": "system-ui, 'Segoe UI', 'Liberation Sans', sans-serif",
+            "background": "white",
+            "view": {"stroke": None},
+            "axis": {**axis, **labels, "titleColor": _DARK_GREY, "titleFontWeight": "normal"},
+            "legend": {**legend, "orient": "top", "title": None},
+        },
+    }

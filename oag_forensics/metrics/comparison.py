@@ -1,63 +1,71 @@
-"""Whether one model, or one prompt version, really is cheaper than another."""
+"""Decides whether one model, or one prompt version, is really cheaper than another."""
 
 import math
 from collections import defaultdict
 
 from oag_forensics.store.database import Row
 
-FEWEST_RUNS, FEWEST_ACCEPTED = 30, 5
-MOST_UNDERPRICED = 0.1
 ATTRIBUTION = (
-    "A run counts, with all its cost, for the model and prompt version of its first call, even if"
-    " others took over. Open runs are left out."
+    "A run's whole cost counts towards the model and prompt version that it used first, even if it"
+    " later switched to another. Runs that have not finished are left out."
 )
-TOO_FEW, UNPRICED, ALONE = (
-    "too few runs to tell",
-    "too many unpriced calls to tell",
-    "nothing to compare with",
-)
-CHEAPEST, DEARER, UNCLEAR = "cheapest", "dearer", "no clear difference"
-_Z = 1.959964
+CHEAPEST, DEARER, NO_CLEAR_DIFFERENCE = "cheapest", "dearer", "no clear difference"
+TOO_FEW_RUNS = "too few runs to tell"
+TOO_MANY_UNPRICED = "too many unpriced calls to tell"
+NOTHING_TO_COMPARE = "nothing to compare with"
+
+_MIN_RUNS, _MIN_ACCEPTED_RUNS = 30, 5
+_MAX_UNDERPRICED_SHARE = 0.1  # the share of runs that may have an unpriced call
+_Z_95 = 1.959964
 
 
-def judged(rows: list[Row]) -> list[Row]:
-    """Add the 95% interval of the cost per accepted outcome, and a verdict within each workflow."""
+def with_verdicts(rows: list[Row]) -> list[Row]:
+    """Copies of the rows, with a 95% interval for the cost and a verdict within each workflow."""
+    rows = [dict(row) for row in rows]
     groups = defaultdict(list)
     for row in rows:
         groups[row.get("period"), row["workflow"]].append(row)
-        has_interval = _obstacle(row) is None
-        for end, side in (("low", -1), ("high", 1)):
-            spread = math.exp(min(side * _Z * row["log_error"], 50)) if has_interval else None
-            row[f"cost_per_accepted_{end}"] = spread and row["cost_per_accepted"] * spread
+        low = high = None
+        if not _missing_evidence(row):
+            cost, factor = row["cost_per_accepted"], _margin_factor(row["log_error"])
+            low, high = cost / factor, cost * factor
+        row["cost_per_accepted_low"], row["cost_per_accepted_high"] = low, high
     for group in groups.values():
-        _give_verdicts(group)
+        _set_verdicts(group)
     return [{name: value for name, value in row.items() if name != "log_error"} for row in rows]
 
 
-def _obstacle(row: Row) -> str | None:
-    if row["runs"] < FEWEST_RUNS or row["accepted_runs"] < FEWEST_ACCEPTED:
-        return TOO_FEW
-    if row["cost_usd"] is None or row["underpriced_runs"] > MOST_UNDERPRICED * row["runs"]:
-        return UNPRICED
+def _missing_evidence(row: Row) -> str | None:
+    if row["runs"] < _MIN_RUNS or row["accepted_runs"] < _MIN_ACCEPTED_RUNS:
+        return TOO_FEW_RUNS
+    if row["cost_usd"] is None or row["underpriced_runs"] > _MAX_UNDERPRICED_SHARE * row["runs"]:
+        return TOO_MANY_UNPRICED
     return None
 
 
-def _give_verdicts(group: list[Row]) -> None:
-    fit = sorted((row for row in group if not _obstacle(row)), key=lambda r: r["cost_per_accepted"])
+def _set_verdicts(group: list[Row]) -> None:
+    if len(group) == 1:
+        group[0]["verdict"] = NOTHING_TO_COMPARE
+        return
     for row in group:
-        obstacle = _obstacle(row) or (
-            len(fit) == 1 and next(filter(None, map(_obstacle, group)), None)
-        )
-        row["verdict"] = ALONE if len(group) == 1 else obstacle or UNCLEAR
-    if len(fit) > 1:
-        best, *others = fit
-        dearer = [row for row in others if _is_clearly_dearer(row, best)]
-        for row in dearer:
-            row["verdict"] = DEARER
-        if len(dearer) == len(others):
-            best["verdict"] = CHEAPEST
+        row["verdict"] = _missing_evidence(row) or NO_CLEAR_DIFFERENCE
+    comparable = [row for row in group if not _missing_evidence(row)]
+    if len(comparable) == 1:  # it cannot be judged either, for the same reason as its rivals
+        comparable[0]["verdict"] = next(filter(None, map(_missing_evidence, group)))
+    elif comparable:
+        cheapest, *others = sorted(comparable, key=lambda row: row["cost_per_accepted"])
+        for row in others:
+            if _clearly_costs_more(row, cheapest):
+                row["verdict"] = DEARER
+        if all(row["verdict"] == DEARER for row in others):
+            cheapest["verdict"] = CHEAPEST
 
 
-def _is_clearly_dearer(row: Row, best: Row) -> bool:
-    margin = math.exp(min(_Z * math.hypot(row["log_error"], best["log_error"]), 50))
-    return bool(row["cost_per_accepted"] > best["cost_per_accepted"] * margin * (1 + 1e-9))
+def _clearly_costs_more(row: Row, cheapest: Row) -> bool:
+    factor = _margin_factor(math.hypot(row["log_error"], cheapest["log_error"]))
+    # The last term keeps a rounding error from separating two equal costs.
+    return bool(row["cost_per_accepted"] > cheapest["cost_per_accepted"] * factor * (1 + 1e-9))
+
+
+def _margin_factor(log_error: float) -> float:
+    return math.exp(min(_Z_95 * log_error, 50))  # capped so that it cannot overflow

@@ -1,262 +1,222 @@
-"""The dashboard's content under one filter. The notebook and the manager's page both show it."""
+"""What the dashboard shows, section by section, in the notebook and on the manager's page."""
 
+import logging
 from dataclasses import dataclass
+from decimal import Decimal
 from operator import itemgetter
-from typing import Any
 
-from oag_forensics._util.text import printable, shortened
-from oag_forensics.metrics.cards import Card, Cards
+from oag_forensics.metrics.cards import Card, CardBuilder
 from oag_forensics.metrics.comparison import ATTRIBUTION
-from oag_forensics.metrics.display import left_out
-from oag_forensics.metrics.insights import change_in, dates_of, headlines, sentences, whole_period
-from oag_forensics.metrics.measuring import Bucket, Measures, keys_of
-from oag_forensics.rendering.formatting import days
+from oag_forensics.metrics.formatting import describe_left_out
+from oag_forensics.metrics.headlines import build_headlines, describe_period, periods_to_compare
+from oag_forensics.metrics.insights import find_insights
+from oag_forensics.metrics.queries import MetricQueries
+from oag_forensics.rendering.html import render
 from oag_forensics.store.database import Row
-from oag_forensics.store.filters import Period
-from oag_forensics.store.masking import Mask
 
-_NO_COST = "No cost is recorded and none could be estimated, or nothing was accepted."
-_NO_WAITS = "No approval with a timed request is recorded."
-_INTERVAL = "A black line is the 95% interval."
-_FAILURES = "count(*) filter (failed)"
-_OUTCOMES = ("completed", "failed", "abandoned", "open")
+_log = logging.getLogger(__name__)
+
+_INTERVAL = "A black line shows the range in which the true value probably lies (95% confidence)."
+_BY_FAILURES, _BY_TOTAL_WAIT = "count(*) filter (failed)", "sum(wait_s)"
 
 
 @dataclass(frozen=True)
-class Topic:
+class DashboardSection:
+    """A question that a manager asks, a few words on how to read the answer, and the cards."""
+
     title: str
-    about: str
+    introduction: str
     cards: list[Card]
 
 
 class Dashboard:
-    def __init__(self, measures: Measures, mask: Mask, is_for_sending: bool = False) -> None:
-        self.measures, self.make = measures, Cards(measures, mask)
-        period, change = whole_period(measures), change_in(measures)
+    """The content of the dashboard. `Metrics.dashboard` makes it. Credentials in it are masked.
 
-        def table(name: str, by: Bucket | None = None) -> list[Row]:
-            return self.make.rows(name, keys_of(name, by))
+    Attributes:
+        period: The dates that the figures cover, as text.
+        left_out: Sentences on the runs that the figures leave out.
+        headlines: The figures at the top.
+        compared_with: A sentence that names the period which the headlines are compared with.
+        insights: The sentences under "What stands out".
+        sections: The questions, each with its cards.
+        cards: The cards of all the sections, in order.
+    """
 
-        self.period = _period_line(measures, period)
-        self.left_out = left_out(measures)
-        self.headlines = headlines(measures, change)
+    def __init__(self, queries: MetricQueries, *, is_for_export: bool = False) -> None:
+        self._queries = queries
+        periods, builder = periods_to_compare(queries), CardBuilder(queries)
+        self.period = describe_period(queries)
+        self.left_out = describe_left_out(queries)
+        self.headlines = build_headlines(queries, periods)
         self.compared_with = (
-            change.description if change else "There is no earlier period to compare."
+            periods.description if periods else "There is no earlier period to compare with."
         )
-        self.sentences = [
-            printable(shortened(mask(s), 500)) for s in sentences(measures, change, table)
+        self.insights = find_insights(queries, periods)
+        self.sections = [
+            _cost_section(builder, queries.total("cost")),
+            _comparison_section(builder),
+            _completion_section(builder),
+            _waiting_section(builder, is_for_export),
+            _failure_section(builder),
         ]
-        self.topics = [
-            _cost(self.make),
-            _choices(self.make),
-            _work(self.make),
-            _waits(self.make, is_for_sending),
-            _failures(self.make),
-        ]
+        self.cards = [card for section in self.sections for card in section.cards]
+        _log.debug("Built a dashboard with %d insights", len(self.insights))
 
-    @property
-    def cards(self) -> list[Card]:
-        return [card for topic in self.topics for card in topic.cards]
+    def trend(self, table: str, column: str) -> Card:
+        """A card that shows any column over time.
 
-    @property
-    def charts(self) -> list[dict[str, Any] | None]:
-        return [card.chart for card in self.cards]
+        Args:
+            table: The name of a table, such as `"tools"`.
+            column: A numeric column of that table. `Metrics.chart_columns` lists them.
 
+        Raises:
+            InputError: There is no such table or column.
+        """
+        return CardBuilder(self._queries).any_column(table, column, self._queries.default_bucket)
 
-def _period_line(measures: Measures, period: Period | None) -> str:
-    if period is None:
-        return "No run with a date is in this selection"
-    assert measures.span
-    chosen, covered = dates_of(period), days(*measures.span)
-    return chosen if chosen == covered else f"{chosen}; its runs date from {covered}"
+    def as_html(self) -> str:
+        """The dashboard as a fragment of HTML. It shows tables until a script draws the charts."""
+        return render("dashboard_fragment.html", dashboard=self)
+
+    _repr_html_ = as_html
 
 
-def _cost(make: Cards) -> Topic:
-    split = {
-        "delivered": lambda row: (
-            row["cost_usd"]
-            and row["cost_usd"] - row["undelivered_cost_usd"] - row["ungraded_cost_usd"]
-        ),
-        "delivered nothing": lambda row: row["undelivered_cost_usd"],
+def _delivered_cost(row: Row) -> Decimal | None:
+    cost: Decimal | None = row["cost_usd"]
+    return cost and cost - row["undelivered_cost_usd"] - row["ungraded_cost_usd"]
+
+
+def _cost_section(builder: CardBuilder, total: Row) -> DashboardSection:
+    no_cost = "No cost is recorded and none could be estimated, or nothing was accepted."
+    no_tokens = "No tokens are recorded, or nothing was accepted."
+    spending = {
+        "delivered": _delivered_cost,
+        "delivered nothing": itemgetter("undelivered_cost_usd"),
     }
-    if any(row["ungraded_cost_usd"] for row in make.rows("cost", {})):
-        split["outcome not known"] = lambda row: row["ungraded_cost_usd"]
-    axis = "Dollars per accepted outcome"
-    return Topic(
+    if total["ungraded_cost_usd"]:
+        spending["outcome not known"] = itemgetter("ungraded_cost_usd")
+    return DashboardSection(
         "What does a usable result cost?",
-        "All that was spent, on failed runs too, divided by the results that passed every gate."
-        " An unpriced call has no known price or token count, as is common for one that failed.",
+        "This is everything that was spent, including on runs that failed, divided by the number"
+        " of accepted outcomes. Some model calls have no known price, often because they failed."
+        " Those calls are left out, and each chart says how many.",
         [
-            make.bars("Cost per accepted outcome", "cost", "cost_per_accepted", axis, _NO_COST),
-            make.lines(
-                "Cost per accepted outcome over time",
-                "cost",
-                "cost_per_accepted",
-                "Dollars",
-                _NO_COST,
+            builder.bars("Cost per accepted outcome", "cost", "cost_per_accepted", no_cost),
+            builder.lines(
+                "Cost per accepted outcome over time", "cost", "cost_per_accepted", no_cost
             ),
-            make.stacks(
+            builder.stacked_bars(
                 "Spending, and the share that delivered nothing",
                 "cost",
-                split,
                 "undelivered_share",
-                "Dollars spent",
                 "No cost is recorded.",
+                spending,
             ),
-            make.bars(
-                "Tokens per accepted outcome",
-                "cost",
-                "tokens_per_accepted",
-                "Tokens",
-                "No tokens are recorded, or nothing was accepted.",
-            ),
+            builder.bars("Tokens per accepted outcome", "cost", "tokens_per_accepted", no_tokens),
         ],
     )
 
 
-def _choices(make: Cards) -> Topic:
-    return Topic(
+def _comparison_section(builder: CardBuilder) -> DashboardSection:
+    no_rivals = "No workflow has costs and results for two"
+    return DashboardSection(
         "Is the cheaper model really cheaper?",
-        f"Within one workflow. {_INTERVAL} {ATTRIBUTION}",
+        f"Models and prompts are compared only within the same workflow. {_INTERVAL} {ATTRIBUTION}",
         [
-            make.comparison(
-                "By model", "model_comparison", "No workflow has costs and results for two models."
-            ),
-            make.comparison(
-                "By prompt version",
-                "prompt_comparison",
-                "No workflow has costs and results for two prompt versions.",
-            ),
+            builder.comparison("By model", "model_comparison", f"{no_rivals} models."),
+            builder.comparison("By prompt version", "prompt_comparison", f"{no_rivals} prompts."),
         ],
     )
 
 
-def _work(make: Cards) -> Topic:
-    outcomes = {name: itemgetter(name) for name in _OUTCOMES}
-    return Topic(
+def _completion_section(builder: CardBuilder) -> DashboardSection:
+    outcomes = {name: itemgetter(name) for name in ("completed", "failed", "abandoned", "open")}
+    no_completion = "No run completed."
+    return DashboardSection(
         "Does the work get done?",
-        _INTERVAL,
+        "An open run has not finished yet. A replay is a second execution of a recorded run."
+        f" {_INTERVAL}",
         [
-            make.stacks(
-                "How runs ended, and the share completed",
+            builder.stacked_bars(
+                "How runs ended, and the share that completed",
                 "runs",
-                outcomes,
                 "completion_rate",
-                "Runs",
                 "There are no runs.",
+                outcomes,
             ),
-            make.lines(
-                "Runs completed over time",
-                "runs",
-                "completion_rate",
-                "Share of runs",
-                "No run completed.",
-            ),
-            make.bars(
-                "Artifacts that failed a gate",
+            builder.lines("Runs completed over time", "runs", "completion_rate", no_completion),
+            builder.bars(
+                "How often results failed each check",
                 "validations",
                 "failure_rate",
-                "Share of checks",
                 "No failed check is recorded.",
-                _FAILURES,
+                _BY_FAILURES,
             ),
-            make.bars(
-                "Runs that were replayed",
-                "replays",
-                "replay_rate",
-                "Share of runs",
-                "No run was replayed.",
+            builder.bars(
+                "Runs that were replayed", "replays", "replay_rate", "No run was replayed."
             ),
         ],
     )
 
 
-def _waits(make: Cards, is_for_sending: bool) -> Topic:
-    pending = {"tool": "Action", "requested_at": "Requested", "age_s": "Age at the ledger's end"}
-    return Topic(
+def _waiting_section(builder: CardBuilder, is_for_export: bool) -> DashboardSection:
+    def waits(title: str, table: str) -> Card:
+        if_empty = "No wait for an approval is recorded."
+        return builder.bars(title, table, "wait_median_s", if_empty, _BY_TOTAL_WAIT)
+
+    headings = {"tool": "Action", "requested_at": "Requested", "age_s": "Wait when the ledger ends"}
+    return DashboardSection(
         "Where does work wait?",
-        "From the request to the decision.",
+        "Some actions need a person's approval. A wait is the time from the request to the"
+        " decision. Half of the decisions took less than the typical wait, and half took more.",
         [
-            make.bars(
-                "Typical wait, by approver",
-                "approvers",
-                "wait_median_s",
-                "Median wait",
-                _NO_WAITS,
-                "sum(wait_s)",
-            ),
-            make.bars(
-                "Typical wait, by action",
-                "approvals",
-                "wait_median_s",
-                "Median wait",
-                _NO_WAITS,
-                "sum(wait_s)",
-            ),
-            make.bars(
+            waits("Typical wait, by approver", "approvers"),
+            waits("Typical wait, by action", "approvals"),
+            builder.bars(
                 "Why requests were rejected",
                 "rejection_reasons",
                 "rejections",
-                "Rejections",
                 "No rejection is recorded.",
-                # Free text that was written for one run may name a person.
-                fewest_runs=2 if is_for_sending else 1,
+                # A reason that was written for one run may name a person, so it is not sent out.
+                min_runs=2 if is_for_export else 1,
             ),
-            make.listing(
-                "Requests still waiting", "pending", pending, "age_s", 0, "No request is waiting."
+            builder.top_rows(
+                "Requests still waiting", "pending", "age_s", "No request is waiting.", headings
             ),
         ],
     )
 
 
-def _failures(make: Cards) -> Topic:
+def _failure_section(builder: CardBuilder) -> DashboardSection:
+    def failures_over_time(title: str, table: str, if_empty: str) -> Card:
+        return builder.lines(title, table, "failure_rate", if_empty, _BY_FAILURES)
+
+    def rate_by_tool(title: str, column: str, if_empty: str) -> Card:
+        return builder.bars(title, "tools", column, if_empty, _BY_FAILURES)
+
     no_tool, no_model = "No failed tool call is recorded.", "No failed model call is recorded."
-    incidents = {"signature": "Failure", "runs": "Runs", "last_seen": "Last seen"}
-    return Topic(
+    return DashboardSection(
         "What fails?",
-        f"{_INTERVAL} In a failure's text, # stands for an id, a number or a time.",
+        f"A tool is an outside system that the agents use. {_INTERVAL} In the text of a failure,"
+        " # stands for an id, a number or a time.",
         [
-            make.lines(
-                "Tool failures over time",
-                "tools",
-                "failure_rate",
-                "Share of attempts",
-                no_tool,
-                _FAILURES,
-            ),
-            make.lines(
-                "Model failures over time",
-                "models",
-                "failure_rate",
-                "Share of calls",
-                no_model,
-                _FAILURES,
-            ),
-            make.bars(
-                "Tool failures", "tools", "failure_rate", "Share of attempts", no_tool, _FAILURES
-            ),
-            make.bars(
-                "Tool attempts that were retries",
-                "tools",
-                "retry_rate",
-                "Share of attempts",
-                "No retry is recorded.",
-                _FAILURES,
-            ),
-            make.bars(
-                "Calls that stood in for a failed one",
+            failures_over_time("Tool failures over time", "tools", no_tool),
+            failures_over_time("Model failures over time", "models", no_model),
+            rate_by_tool("Tool failures", "failure_rate", no_tool),
+            rate_by_tool("Tool attempts that were retries", "retry_rate", "No retry is recorded."),
+            builder.bars(
+                "Calls to a backup model after a failure",
                 "models",
                 "fallbacks",
-                "Calls",
-                "No fallback is recorded.",
+                "No call to a backup model is recorded.",
             ),
-            make.listing(
+            builder.top_rows(
                 "Failures that repeat",
                 "incidents",
-                incidents,
                 "runs",
-                2,
                 "No failure occurs in more than one run.",
+                {"signature": "Failure", "runs": "Runs", "last_seen": "Last seen"},
+                minimum=2,
             ),
         ],
     )

@@ -1,302 +1,153 @@
-"""Headline figures against an earlier period, and sentences on what stands out."""
+"""The sentences under "What stands out" on the dashboard."""
 
+import math
 import statistics
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from datetime import date
+from typing import NamedTuple
 
-from oag_forensics._util.text import counted
-from oag_forensics.metrics.comparison import CHEAPEST, DEARER, FEWEST_RUNS
+from oag_forensics.metrics.comparison import CHEAPEST, DEARER
 from oag_forensics.metrics.definitions import COMPARISONS
-from oag_forensics.metrics.measuring import Bucket, Measures
-from oag_forensics.rendering.formatting import day, days, dollars, duration, percent
+from oag_forensics.metrics.formatting import format_period, unpriced_calls
+from oag_forensics.metrics.headlines import PeriodPair
+from oag_forensics.metrics.queries import MetricQueries, TimeBucket, group_keys
+from oag_forensics.rendering.formatting import dollars, duration, percent
 from oag_forensics.store.database import Row
-from oag_forensics.store.filters import Period
 
-_MOST_OF_A_KIND = 2
-_STANDS_OUT = 3  # times the usual figure
-_NEARLY = 0.75
-_MOST_DAYS = {"day": 1, "week": 7, "month": 31, "quarter": 92, "year": 366}
-_NOTABLE_CHANGE = 0.1
+_MAX_OF_EACH_KIND = 2
+_UNUSUAL_FACTOR = 3  # a figure stands out when it is this many times the usual one
+_MAX_DAYS_IN_BUCKET = {"day": 1, "week": 7, "month": 31, "quarter": 92, "year": 366}
 
 
-@dataclass(frozen=True)
-class Figure:
-    title: str
-    table: str
-    measure: str
-    show: Callable[[Any], str]
-    absent: str
+class _Insight(NamedTuple):
+    importance: float  # compared only between insights of the same kind
+    text: str
 
 
-FIGURES = (
-    Figure(
-        "Cost per accepted outcome",
-        "cost",
-        "cost_per_accepted",
-        dollars,
-        "No cost, or no accepted outcome, is recorded.",
-    ),
-    Figure("Total spent", "cost", "cost_usd", dollars, "No cost is recorded."),
-    Figure(
-        "Spent on runs that delivered nothing",
-        "cost",
-        "undelivered_share",
-        percent,
-        "No cost is recorded.",
-    ),
-    Figure("Runs completed", "runs", "completion_rate", percent, "There are no runs."),
-    Figure(
-        "Typical wait for approval",
-        "approvals",
-        "wait_median_s",
-        duration,
-        "No timed approval is recorded.",
-    ),
-)
-
-
-@dataclass(frozen=True)
-class Change:
-    """Two stretches of time to compare."""
-
-    earlier: Measures
-    later: Measures
-    is_of_halves: bool
-
-    @property
-    def earlier_name(self) -> str:
-        return "the first half" if self.is_of_halves else "the previous period"
-
-    @property
-    def description(self) -> str:
-        earlier, later = (dates_of(each.filter.period) for each in (self.earlier, self.later))
-        if self.is_of_halves:
-            return (
-                f"With no full period before, the second half ({later}) is set against the first."
-            )
-        return f"The previous period is {earlier}."
-
-
-def whole_period(measures: Measures) -> Period | None:
-    """The chosen period, with an open end closed at the first or last day that has a run."""
-    if measures.span is None:
-        return None
-    first, last = (datetime.combine(moment.date(), time(), UTC) for moment in measures.span)
-    chosen = measures.filter.period
-    return Period(chosen.start or first, chosen.end or last + timedelta(days=last.year < 9999))
-
-
-def dates_of(period: Period) -> str:
-    assert period.start
-    assert period.end
-    return days(period.start, max(period.start, period.end - timedelta(microseconds=1)))
-
-
-def change_in(measures: Measures) -> Change | None:
-    if (period := whole_period(measures)) is None or period.start is None or period.end is None:
-        return None
-    length = period.end - period.start
-    if measures.filter.period.start and period.start - datetime.min.replace(tzinfo=UTC) > length:
-        previous = measures.narrowed(period=Period(period.start - length, period.start))
-        # A ledger that begins well into that period would make everything look like a rise.
-        ever = measures.narrowed(period=Period()).span
-        if previous.span and ever and ever[0] <= period.start - length * 0.9:
-            return Change(previous, measures.narrowed(period=period), is_of_halves=False)
-    if length < 2 * timedelta(days=1):
-        return None
-    middle = period.start + length / 2
-    first, second = (
-        measures.narrowed(period=half)
-        for half in (Period(period.start, middle), Period(middle, period.end))
-    )
-    return Change(first, second, is_of_halves=True) if first.span and second.span else None
-
-
-def headlines(measures: Measures, change: Change | None) -> list[Row]:
-    stretches = [measures, *([change.earlier, change.later] if change else [])]
-    totals = [{t: each.total(t) for t in {f.table for f in FIGURES}} for each in stretches]
-    cards = []
-    for figure in FIGURES:
-        value, *compared = (total[figure.table][figure.measure] for total in totals)
-        cards.append(
-            {
-                "title": figure.title,
-                "value": None if value is None else figure.show(value),
-                "absent": _why_absent(figure, totals[0][figure.table]),
-                "basis": _basis(figure, totals[0][figure.table]),
-                "change": change and None not in compared and _compared(figure, change, *compared),
-                "caveat": figure.table == "cost" and _cost_caveat(totals[0]["cost"]),
-            }
-        )
-    return cards
-
-
-def _why_absent(figure: Figure, total: Row) -> str:
-    if figure.measure == "undelivered_share" and total["cost_usd"] is not None:
-        return "Nothing is recorded as spent on a run with a known outcome."
-    return figure.absent
-
-
-def _cost_caveat(total: Row) -> str:
-    unpriced, ungraded = total["unpriced_calls"], total["ungraded_runs"]
-    caveats = (
-        unpriced and f"Leaves out {counted(unpriced, 'unpriced call')}.",
-        ungraded and f"No outcome is known for {counted(ungraded, 'imported run')}.",
-    )
-    return " ".join(filter(None, caveats))
-
-
-def _basis(figure: Figure, total: Row) -> str:
-    match figure.measure:
-        case "cost_per_accepted":
-            return counted(total["accepted"] or 0, "accepted outcome")
-        case "cost_usd" if total["estimated_calls"]:
-            return f"{counted(total['estimated_calls'], 'call')} priced from a list"
-        case "undelivered_share" if total["cost_usd"] is not None:
-            graded = total["cost_usd"] - total["ungraded_cost_usd"]
-            return f"{dollars(total['undelivered_cost_usd'])} of {dollars(graded)}"
-        case "completion_rate":
-            return f"{total['completed']:,} of {counted(total['runs'], 'run')}"
-        case "wait_median_s":
-            return f"median of {counted(total['timed_decisions'], 'decision')}"
-    return ""
-
-
-def _compared(figure: Figure, change: Change, earlier: Any, later: Any) -> str:
-    before, after = figure.show(earlier), figure.show(later)
-    arrow = "=" if before == after else "▲" if later > earlier else "▼"
-    if change.is_of_halves:
-        return f"{arrow} from {before} in the first half to {after} in the second"
-    return f"{arrow} from {before} in the previous period"
-
-
-def sentences(
-    measures: Measures, change: Change | None, tables: Callable[..., list[Row]]
-) -> list[str]:
-    """`tables` is `measures.table`, or a cache of it."""
+def find_insights(queries: MetricQueries, periods: PeriodPair | None) -> list[str]:
     kinds = [
-        *(_cheaper(tables(name), subject) for name, subject in COMPARISONS.items()),
-        _bad_spells(tables("tools", measures.bucket), measures.bucket, "tool", "attempts"),
-        _bad_spells(tables("models", measures.bucket), measures.bucket, "provider", "calls"),
-        _slow_approvers(tables("approvers")),
-        _moved(change) if change else (),
+        *(_costlier_choices(queries.rows(name), subject) for name, subject in COMPARISONS.items()),
+        _failure_spikes(queries, "tools", "tool", "attempts"),
+        _failure_spikes(queries, "models", "provider", "calls"),
+        _slowest_approver(queries.rows("approvers")),
+        _largest_cost_change(periods) if periods else (),
     ]
-    strongest = (sorted(kind, reverse=True)[:_MOST_OF_A_KIND] for kind in kinds)
-    return [sentence for kind in strongest for _, sentence in kind]
+    return [
+        queries.masked_text(insight.text, 500)
+        for kind in kinds
+        for insight in sorted(kind, reverse=True)[:_MAX_OF_EACH_KIND]
+    ]
 
 
-def period_name(start: date, bucket: Bucket) -> str:
-    first = day(datetime.combine(start, time()))
-    return {
-        "day": f"on {first}",
-        "week": f"in the week of {first}",
-        "year": f"in {start.year}",
-    }.get(bucket, f"in the {bucket} from {first}")
-
-
-_Scored = Iterator[tuple[float, str]]
-
-
-def _cheaper(rows: list[Row], subject: str) -> _Scored:
-    kind = "prompt " if subject == "prompt_version" else ""
-    for best in (row for row in rows if row["verdict"] == CHEAPEST):
-        for row in rows:
-            if row["verdict"] == DEARER and row["workflow"] == best["workflow"]:
-                is_deceptive = (
-                    row["tokens"]
-                    and best["tokens"]
-                    and row["cost_usd"] / row["tokens"] * 11
-                    < best["cost_usd"] / best["tokens"] * 10
-                )
-                yield (
-                    float(row["cost_usd"]),
-                    f"In {row['workflow']}, {kind}{row[subject]}"
-                    f"{' is cheaper per token but' if is_deceptive else ''} costs"
-                    f" {dollars(row['cost_per_accepted'])} per accepted outcome, against"
-                    f" {dollars(best['cost_per_accepted'])} for {kind}{best[subject]}."
-                    f" {percent(row['first_pass_acceptance'])} of its runs pass at the first try,"
-                    f" against {percent(best['first_pass_acceptance'])}.",
-                )
-
-
-def _bad_spells(rows: list[Row], bucket: Bucket, subject: str, unit: str) -> _Scored:
-    """The one spell in which a tool or provider failed far more often than in all the others."""
-    periods: dict[str, dict[date, list[int]]] = defaultdict(lambda: defaultdict(lambda: [0, 0]))
+def _costlier_choices(rows: list[Row], subject: str) -> Iterator[_Insight]:
+    """Each model or prompt version that clearly costs more than the cheapest in its workflow."""
+    prefix = "prompt " if subject == "prompt_version" else ""
+    cheapest_in = {row["workflow"]: row for row in rows if row["verdict"] == CHEAPEST}
     for row in rows:
+        if row["verdict"] == DEARER and (best := cheapest_in.get(row["workflow"])):
+            name, best_name = prefix + row[subject], prefix + best[subject]
+            contrast = "is cheaper per token but " if _is_cheaper_per_token(row, best) else ""
+            yield _Insight(
+                float(row["cost_usd"]),
+                f"In {row['workflow']}, {name} {contrast}costs more per accepted outcome than"
+                f" {best_name}: {dollars(row['cost_per_accepted'])} compared with"
+                f" {dollars(best['cost_per_accepted'])}. It succeeds on the first try in"
+                f" {percent(row['first_pass_acceptance'])} of runs, and {best_name} in"
+                f" {percent(best['first_pass_acceptance'])}.",
+            )
+
+
+def _is_cheaper_per_token(row: Row, other: Row) -> bool:
+    if not (row["tokens"] and other["tokens"]):
+        return False
+    price, other_price = (float(each["cost_usd"] / each["tokens"]) for each in (row, other))
+    return other_price > 1.1 * price
+
+
+def _failure_spikes(
+    queries: MetricQueries, table: str, subject: str, tries_column: str
+) -> Iterator[_Insight]:
+    """For each tool or provider, the time when it failed far more often than usual, if any."""
+    bucket = queries.default_bucket
+    failures: dict[str, Counter[date]] = defaultdict(Counter)
+    tries: dict[str, Counter[date]] = defaultdict(Counter)
+    for row in queries.rows(table, group_keys(table, bucket)):
         if row[subject] is not None and row["period"] is not None:
-            counts = periods[row[subject]][row["period"]]
-            counts[:] = counts[0] + row["failures"], counts[1] + row[unit]
-    for name, counts_in in periods.items():
-        spell = _worst_spell(counts_in, bucket)
-        failures, tries = (sum(counts_in[start][n] for start in spell) for n in (0, 1))
-        other_failures, other_tries = (
-            sum(c[n] for c in counts_in.values()) - own for n, own in enumerate((failures, tries))
-        )
-        if other_tries < FEWEST_RUNS or failures < 5:
+            failures[row[subject]][row["period"]] += row["failures"]
+            tries[row[subject]][row["period"]] += row[tries_column]
+    for name in tries:
+        spike = _worst_periods(failures[name], tries[name], bucket)
+        spike_failures = sum(failures[name][period] for period in spike)
+        spike_tries = sum(tries[name][period] for period in spike)
+        other_tries = tries[name].total() - spike_tries
+        if other_tries < 30 or spike_failures < 5:  # too few to tell what is usual or unusual
             continue
-        usual = other_failures / other_tries
-        if failures / tries > max(_STANDS_OUT * usual, usual + 4 * (usual / tries) ** 0.5):
-            yield (
-                failures,
-                f"The {subject} {name} failed {failures:,} of {tries:,} {unit}"
-                f" ({percent(failures / tries)}) {_spell_name(spell, bucket)}, against"
-                f" {percent(usual)} at other times.",
+        rate = spike_failures / spike_tries
+        usual_rate = (failures[name].total() - spike_failures) / other_tries
+        standard_error = math.sqrt(usual_rate / spike_tries)
+        if rate > max(_UNUSUAL_FACTOR * usual_rate, usual_rate + 4 * standard_error):
+            first, last = format_period(spike[0], bucket), format_period(spike[-1], bucket)
+            when = first if first == last else f"starting {first} and ending {last}"
+            yield _Insight(
+                spike_failures,
+                f"The {subject} {name} failed {spike_failures:,} of {spike_tries:,} {tries_column}"
+                f" ({percent(rate)}) {when}. At other times it failed {percent(usual_rate)}.",
             )
 
 
-def _worst_spell(counts_in: dict[date, list[int]], bucket: Bucket) -> list[date]:
-    """The period with the most failures, and those around it that were nearly as bad."""
-    worst = max(counts_in, key=lambda start: counts_in[start][0])
-
-    def rate(start: date) -> float:
-        failures, tries = counts_in[start]
-        return failures / tries
-
-    spells: list[list[date]] = []
-    for start in sorted(each for each in counts_in if rate(each) >= _NEARLY * rate(worst)):
-        if spells and (start - spells[-1][-1]).days <= _MOST_DAYS[bucket]:
-            spells[-1].append(start)
+def _worst_periods(
+    failures: Mapping[date, int], tries: Mapping[date, int], bucket: TimeBucket
+) -> list[date]:
+    """The period with the most failures, and the adjoining periods that were nearly as bad."""
+    worst = max(tries, key=lambda period: failures[period])
+    rates = {period: failures[period] / tries[period] for period in tries}
+    streaks: list[list[date]] = []
+    for period in sorted(period for period in rates if rates[period] >= 0.75 * rates[worst]):
+        if streaks and (period - streaks[-1][-1]).days <= _MAX_DAYS_IN_BUCKET[bucket]:
+            streaks[-1].append(period)
         else:
-            spells.append([start])
-    return next(spell for spell in spells if worst in spell)
+            streaks.append([period])
+    return next(streak for streak in streaks if worst in streak)
 
 
-def _spell_name(spell: list[date], bucket: Bucket) -> str:
-    first, last = (period_name(start, bucket) for start in (spell[0], spell[-1]))
-    return first if first == last else f"starting {first} and ending {last}"
-
-
-def _slow_approvers(rows: list[Row]) -> _Scored:
-    timed = [row for row in rows if row["timed_decisions"] >= 5]
-    if len(timed) > 1:
-        slowest, *others = sorted(timed, key=lambda row: -row["wait_median_s"])
-        usual = statistics.median(row["wait_median_s"] for row in others)
-        if slowest["wait_median_s"] > _STANDS_OUT * usual > 0:
-            yield (
+def _slowest_approver(rows: list[Row]) -> Iterator[_Insight]:
+    approvers = [row for row in rows if row["timed_decisions"] >= 5]
+    if len(approvers) > 1:
+        slowest, *others = sorted(approvers, key=lambda row: -row["wait_median_s"])
+        usual_wait = statistics.median(row["wait_median_s"] for row in others)
+        if slowest["wait_median_s"] > _UNUSUAL_FACTOR * usual_wait > 0:
+            yield _Insight(
                 1,
-                f"Work waits longest for {slowest['actor']}: typically"
-                f" {duration(slowest['wait_median_s'])}, against {duration(usual)} for the others.",
+                f"Approvals wait longest for {slowest['actor']}, who typically takes"
+                f" {duration(slowest['wait_median_s'])}. Other approvers typically take"
+                f" {duration(usual_wait)}.",
             )
 
 
-def _moved(change: Change) -> _Scored:
-    earlier = {row["workflow"]: row for row in change.earlier.table("cost")}
-    moves = []
-    for now in change.later.table("cost"):
-        before = earlier.get(now["workflow"])
-        if before and all(r["cost_per_accepted"] and r["accepted"] >= 10 for r in (before, now)):
-            moves.append((now["cost_per_accepted"] / before["cost_per_accepted"] - 1, before, now))
-    if moves:
-        share, before, now = max(moves, key=lambda move: abs(move[0]))
-        unpriced = before["unpriced_calls"] + now["unpriced_calls"]
-        if abs(share) >= _NOTABLE_CHANGE:
-            yield (
-                1,
-                f"Cost per accepted outcome moved most in {now['workflow']}:"
-                f" {'up' if share > 0 else 'down'} {abs(share):.0%} on {change.earlier_name}, from"
-                f" {dollars(before['cost_per_accepted'])} to {dollars(now['cost_per_accepted'])}"
-                + (f" (without {counted(unpriced, 'unpriced call')})." if unpriced else "."),
-            )
+def _largest_cost_change(periods: PeriodPair) -> Iterator[_Insight]:
+    earlier, later = (
+        {
+            row["workflow"]: row
+            for row in queries.rows("cost")
+            if row["cost_per_accepted"] and row["accepted"] >= 10
+        }
+        for queries in (periods.earlier, periods.later)
+    )
+    changes = {
+        workflow: row["cost_per_accepted"] / earlier[workflow]["cost_per_accepted"] - 1
+        for workflow, row in later.items()
+        if workflow in earlier
+    }
+    workflow, change = max(changes.items(), key=lambda item: abs(item[1]), default=(None, 0))
+    if abs(change) >= 0.1:
+        before, after = earlier[workflow], later[workflow]
+        baseline = "the first half of the period" if periods.is_halves else "the previous period"
+        text = (
+            f"Cost per accepted outcome changed most in {workflow}. It"
+            f" {'rose' if change > 0 else 'fell'} {abs(change):.0%} compared with {baseline}, from"
+            f" {dollars(before['cost_per_accepted'])} to {dollars(after['cost_per_accepted'])}."
+        )
+        if unpriced := before["unpriced_calls"] + after["unpriced_calls"]:
+            text += f" This leaves out {unpriced_calls(unpriced)}."
+        yield _Insight(1, text)

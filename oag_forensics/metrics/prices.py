@@ -1,5 +1,6 @@
-"""Pricing the calls that recorded no cost: by the user's own table, or else by genai-prices."""
+"""Estimates the cost of calls that recorded none, from the user's prices or from genai-prices."""
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -13,9 +14,12 @@ from pydantic import Field
 from oag_forensics._util.files import Moment, Settings, StrPath, parse_toml, read_text
 from oag_forensics.store.database import Database, Row
 
-Rate = Annotated[Decimal, Field(ge=0, le=10**6)]
-_LATEST = datetime(9999, 1, 1, tzinfo=UTC)
-_UNPRICED = """
+_log = logging.getLogger(__name__)
+
+DollarsPerMillion = Annotated[Decimal, Field(ge=0, le=10**6)]
+_FAR_FUTURE = datetime(9999, 1, 1, tzinfo=UTC)  # an undated call gets the latest price
+# Failed calls and embeddings have no output tokens. For any other call, the count is needed.
+_CALLS_TO_ESTIMATE = """
 select record, provider, model, coalesce(timestamp, started_at) as moment, input_tokens,
        least(coalesce(cached_input_tokens, 0), input_tokens) as cached,
        coalesce(output_tokens, 0) as output_tokens
@@ -26,25 +30,28 @@ where is_model and cost_usd is null and model is not null and input_tokens is no
 
 
 class Price(Settings):
-    """Dollars for a million tokens."""
+    """One entry of the user's price table, in dollars per million tokens."""
 
     model: str
     provider: str | None = None
-    input: Rate
-    cached_input: Rate | None = None
-    output: Rate
+    input: DollarsPerMillion
+    cached_input: DollarsPerMillion | None = None
+    output: DollarsPerMillion
     not_before: Moment | None = None
     not_after: Moment | None = None
 
     def covers(self, provider: str | None, moment: datetime) -> bool:
-        is_theirs = self.provider is None or self.provider.casefold() == (provider or "").casefold()
-        return is_theirs and (self.not_before or moment) <= moment <= (self.not_after or moment)
+        if self.provider is not None and self.provider.casefold() != (provider or "").casefold():
+            return False
+        return (self.not_before or moment) <= moment <= (self.not_after or moment)
 
-    def of(self, call: Row) -> Decimal:
+    def cost_of(self, call: Row) -> Decimal:
         cached_rate = self.input if self.cached_input is None else self.cached_input
-        fresh: int = call["input_tokens"] - call["cached"]
+        uncached: int = call["input_tokens"] - call["cached"]
         total: Decimal = (
-            fresh * self.input + call["cached"] * cached_rate + call["output_tokens"] * self.output
+            uncached * self.input
+            + call["cached"] * cached_rate
+            + call["output_tokens"] * self.output
         )
         return total / 10**6
 
@@ -60,53 +67,56 @@ def read_prices(path: StrPath | None) -> tuple[Price, ...]:
     return parse_toml(text, _PriceFile, f"the price table {path}").prices
 
 
-def create_estimates(database: Database, table: str, own: tuple[Price, ...]) -> None:
+def create_estimates(database: Database, table: str, own_prices: tuple[Price, ...]) -> None:
+    """Create `table`, with the `record` and the cost `estimate` of each call that has a price."""
+
     @cache
-    def own_for(model: str) -> list[Price]:
-        """The most particular first: those that name a provider, and then the newest."""
-        prices = [price for price in own if price.model.casefold() == model.casefold()]
+    def prices_for(model: str) -> list[Price]:
+        """In order of preference: prices that name a provider first, and newer before older."""
+        prices = [price for price in own_prices if price.model.casefold() == model.casefold()]
         oldest = datetime.min.replace(tzinfo=UTC)
         return sorted(
             prices, key=lambda p: (p.provider is not None, p.not_before or oldest), reverse=True
         )
 
     rows = []
-    for call in database.stream(_UNPRICED):
-        moment = call["moment"] or _LATEST
+    for call in database.stream(_CALLS_TO_ESTIMATE):
+        moment = call["moment"] or _FAR_FUTURE
         price = next(
-            (p for p in own_for(call["model"]) if p.covers(call["provider"], moment)), None
+            (p for p in prices_for(call["model"]) if p.covers(call["provider"], moment)), None
         )
-        cost = price.of(call) if price else _list_price(call, moment)
+        cost = price.cost_of(call) if price else _cost_at_list_price(call, moment)
         if cost is not None:
             rows.append({"record": call["record"], "estimate": f"{cost:.12f}"})
     database.create(table, {"record": "bigint", "estimate": "decimal(28, 12)"}, rows)
+    _log.debug("Estimated the cost of %d model calls", len(rows))
 
 
-def _list_price(call: Row, moment: datetime) -> Decimal | None:
-    if (price_at := _listed(call["provider"], call["model"])) is None:
+def _cost_at_list_price(call: Row, moment: datetime) -> Decimal | None:
+    if (prices_at := _list_prices(call["provider"], call["model"])) is None:
         return None
-    from genai_prices import Usage
+    from genai_prices import Usage  # noqa: PLC0415 (slow to import)
 
     usage = Usage(
-        input_tokens=call["input_tokens"],  # genai-prices also counts the cached ones in this
+        input_tokens=call["input_tokens"],  # like the ledger, this includes the cached tokens
         cache_read_tokens=call["cached"],
         output_tokens=call["output_tokens"],
     )
     with suppress(ValueError, LookupError):
-        # An entry with no rates would come to nothing, and unknown is not free.
-        cost: Decimal = price_at(moment).calc_price(usage)["total_price"]
+        # An entry that lists no rates gives a total of 0, which means unknown and not free.
+        cost: Decimal = prices_at(moment).calc_price(usage)["total_price"]
         return cost if cost or not (call["input_tokens"] or call["output_tokens"]) else None
     return None
 
 
 @cache
-def _listed(provider: str | None, model: str) -> Callable[[datetime], Any] | None:
-    """genai-prices ships its data, and fetches none unless it is asked to."""
-    from genai_prices import Usage, calc_price
+def _list_prices(provider: str | None, model: str) -> Callable[[datetime], Any] | None:
+    """A function from a date to the model's prices. This uses bundled data, not the network."""
+    from genai_prices import Usage, calc_price  # noqa: PLC0415 (slow to import)
 
-    for provider_id in dict.fromkeys((provider, None)):  # a gateway's name is no provider of theirs
+    # The recorded provider may be a gateway that genai-prices does not know, so try without it too.
+    for provider_id in dict.fromkeys((provider, None)):
         with suppress(LookupError, ValueError):
-            return calc_price(
-                Usage(input_tokens=1), model, provider_id=provider_id
-            ).model.get_prices
+            match = calc_price(Usage(input_tokens=1), model, provider_id=provider_id)
+            return match.model.get_prices
     return None

@@ -1,12 +1,13 @@
-// Draws each `.chart` under `root` from `specs`. Returns a function that lets them go again.
+// Draws each `.chart` element under `root` from `specs`, and returns a function that frees them.
+// A click on a bar or a point calls `onPick` with the text "CARD ROW", which holds two positions.
 function drawCharts(root, specs, onPick) {
-  // `ast` has Vega interpret its expressions, so the page needs no eval.
-  const options = { actions: false, renderer: "svg", ast: true, logLevel: 1 };
-  const drawn = [...root.querySelectorAll(".chart")].map(async (place) => {
-    const result = await vegaEmbed(place, specs[place.dataset.card], options);
-    place.nextElementSibling.open = false;
+  // `ast` makes Vega interpret its expressions, because the page's security policy forbids eval.
+  const options = { mode: "vega-lite", actions: false, renderer: "svg", ast: true, logLevel: 1 };
+  const drawn = [...root.querySelectorAll(".chart")].map(async (element) => {
+    const result = await vegaEmbed(element, specs[element.dataset.card], options);
+    element.nextElementSibling.open = false;
     result.view.addEventListener("click", (_, item) => {
-      if (onPick && item?.datum && "place" in item.datum) onPick(`${place.dataset.card} ${item.datum.place}`);
+      if (onPick && item?.datum && "row" in item.datum) onPick(`${element.dataset.card} ${item.datum.row}`);
     });
     return result;
   });
