@@ -1,4 +1,6 @@
-"""Metrics on a loaded ledger."""
+"""Times the metrics tables, the dashboard panel and the manager's page on a loaded ledger."""
+
+from functools import partial
 
 from oag_forensics.metrics.definitions import TABLES
 from oag_forensics.notebook import DashboardPanel
@@ -14,19 +16,11 @@ def measure(subject):
             f"{seconds / subject.verify_seconds:.1%} of `verify`",
         )
         panel = DashboardPanel(subject.desk(case))
-        changes = [
-            (panel._tenant, ("acme",)),
-            (panel._workflow, ("payment_patch",)),
-            (panel._tenant, ()),
-        ]
-        slowest = max(
-            timed(lambda change=change: setattr(change[0], "value", change[1]))
-            for change in changes
-        )
+        filters = {widget.description: widget for widget in panel.children[0].children}
+        tenant, workflow = filters["Tenant"], filters["Workflow"]
+        changes = [(tenant, ("acme",)), (workflow, ("payment_patch",)), (tenant, ())]
+        slowest = max(timed(partial(setattr, widget, "value", value)) for widget, value in changes)
         report("dashboard notebook, slowest filter change", f"{slowest:.2f} s")
-        seconds = timed(lambda: case.metrics().export(subject.folder / "page.html"))
-        report(
-            "dashboard page",
-            f"{seconds:.1f} s",
-            f"{(subject.folder / 'page.html').stat().st_size / 1e6:.1f} MB",
-        )
+        page = subject.folder / "page.html"
+        seconds = timed(lambda: case.metrics().export(page))
+        report("dashboard page", f"{seconds:.1f} s", f"{page.stat().st_size / 1e6:.1f} MB")

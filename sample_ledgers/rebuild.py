@@ -1,4 +1,4 @@
-"""Write the synthetic samples again, byte for byte: `python sample_ledgers/rebuild.py`."""
+"""Regenerate the synthetic samples, byte for byte: `python sample_ledgers/rebuild.py`."""
 
 from pathlib import Path
 

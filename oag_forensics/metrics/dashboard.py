@@ -98,8 +98,8 @@ def _cost_section(builder: CardBuilder, total: Row) -> DashboardSection:
     return DashboardSection(
         "What does a usable result cost?",
         "This is everything that was spent, including on runs that failed, divided by the number"
-        " of accepted outcomes. Some model calls have no known price, often because they failed."
-        " Those calls are left out, and each chart says how many.",
+        " of accepted outcomes. A model call that failed often has no known price. Any such calls"
+        " are left out, and a note under the chart counts them.",
         [
             builder.bars("Cost per accepted outcome", "cost", "cost_per_accepted", no_cost),
             builder.lines(

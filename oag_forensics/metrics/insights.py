@@ -92,7 +92,8 @@ def _failure_spikes(
             yield _Insight(
                 spike_failures,
                 f"The {subject} {name} failed {spike_failures:,} of {spike_tries:,} {tries_column}"
-                f" ({percent(rate)}) {when}. At other times it failed {percent(usual_rate)}.",
+                f" ({percent(rate)}) {when}. At other times its failure rate was"
+                f" {percent(usual_rate)}.",
             )
 
 

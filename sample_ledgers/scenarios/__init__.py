@@ -1,1 +1,1 @@
-"""The stories behind the synthetic samples. Every name, amount and model is invented."""
+"""The scripts that generate the synthetic samples. Every name, amount and model is invented."""

@@ -1,7 +1,8 @@
-"""A crusher trips. Four specialists analyse it, a planner offers options, and a person decides.
+"""A crusher at a mine stops. Four agents analyse it, a planner offers options, a person approves.
 
-The loose contract looks fine in rehearsal, where a scripted provider writes the right values. A
-model then fills it with values that pass validation and are of no use. The tight contract holds.
+The planner's loose output contract looks fine in a rehearsal, where a scripted provider returns
+good values. A model then returns values that pass validation but cannot be used. With the tight
+contract, the output is usable.
 """
 
 import threading
@@ -13,7 +14,7 @@ from pydantic import BaseModel
 import oag_forensics as oag
 from mine_shift.contracts import LoosePlan, TightPlan
 from oag_forensics.runtime import Agent, Call, ModelReply, Runtime, ScriptedProvider
-from scenarios.stagecraft import day, open_stage, publish, short_hash
+from scenarios.common import date_in_2026, open_workspace, short_hash, write_sample
 
 
 class Shift(BaseModel):
@@ -49,10 +50,11 @@ SPECIALISTS = {
     "processing": ("plant.stockpile", "The stockpile can feed the mill for four hours."),
 }
 PROMPT = "Offer three recovery options and recommend one."
-LOOSE_PROMPT = f"{PROMPT} Call the `production.forecast` tool for the tonnage."  # no such tool
+# This prompt names a tool that does not exist.
+LOOSE_PROMPT = f"{PROMPT} Call the `production.forecast` tool for the tonnage."
 
 
-def reader(name):
+def read_tool(name):
     @oag.tool(name, mutates=False)
     def read(shift: Shift) -> Signals:
         return Signals(lines=SIGNALS)
@@ -80,7 +82,7 @@ def shift_recovery(run, shift: Shift, planner):
     run.advance("recover")
 
 
-def plan_of(recommended, *options):
+def make_plan(recommended, *options):
     fields = ("id", "key", "summary", "tonnage_impact", "approver_role")
     return {
         "options": [dict(zip(fields, option, strict=True)) for option in options],
@@ -88,13 +90,13 @@ def plan_of(recommended, *options):
     }
 
 
-USABLE = plan_of(
+USABLE = make_plan(
     "opt-1",
     ("opt-1", "reroute_haulage", "Send the trucks to crusher 2.", -900, "shift_supervisor"),
     ("opt-2", "draw_stockpile", "Feed the mill from the stockpile.", -1400, "shift_supervisor"),
     ("opt-3", "hold_and_repair", "Stand down and change the bearing.", -5200, "mine_manager"),
 )
-UNUSABLE = plan_of(
+UNUSABLE = make_plan(
     "option_1",
     ("opt-1", "divert_trucks", "Divert haulage along the east ramp.", 950, "pit_superintendent"),
     ("opt-2", "draw_stockpile", "Reclaim ore from the stockpile.", 1500, "shift_supervisor"),
@@ -102,17 +104,18 @@ UNUSABLE = plan_of(
 )
 
 
-def provider(stage, run_id, name, model, plan):
+def scripted_provider(workspace, run_id, name, model, plan):
     all_asked = threading.Barrier(len(SPECIALISTS))
 
     def answer(request):
         if request.agent in SPECIALISTS:
-            # They do run in parallel, but answer in a fixed order so that the bytes repeat.
+            # The specialists run in parallel. They answer in a fixed order, so that every rebuild
+            # gives the same bytes.
             all_asked.wait()
-            place = list(SPECIALISTS).index(request.agent)
-            while sum("agent" in event for event in stage.writer.history(run_id)) < place:
+            turn = list(SPECIALISTS).index(request.agent)
+            while sum("agent" in event for event in workspace.writer.history(run_id)) < turn:
                 time.sleep(0.005)
-        stage.clock.sleep(6 if request.agent in ("fleet", "planner") else 1.5)
+        workspace.clock.sleep(6 if request.agent in ("fleet", "planner") else 1.5)
         output = plan if request.agent == "planner" else {"finding": SPECIALISTS[request.agent][1]}
         if name == "scripted":
             return output
@@ -134,30 +137,36 @@ def build(folder):
         advertised_tools=["production.forecast"],
     )
     tight = Agent("planner", PROMPT, TightPlan, prompt_version="tight")
-    takes = [
+    runs = [
         ("run_rehearsal", loose, "scripted", "scripted", USABLE),
         ("run_loose", loose, "northwind", "atlas-2", UNUSABLE),
         ("run_tight", tight, "southwind", "harbor-3", USABLE),
     ]
-    readers = [reader(name) for name in ("signals.read", *(s[0] for s in SPECIALISTS.values()))]
-    with open_stage() as stage:
-        for number, (run_id, planner, *model) in enumerate(takes):
-            stage.clock.now = day(9, 21 + number).replace(hour=2, minute=30)
+    read_tools = [
+        read_tool(name) for name in ("signals.read", *(s[0] for s in SPECIALISTS.values()))
+    ]
+    with open_workspace() as workspace:
+        for number, (run_id, planner, *model) in enumerate(runs):
+            workspace.clock.now = date_in_2026(9, 21 + number).replace(hour=2, minute=30)
             runtime = Runtime(
-                stage.writer,
+                workspace.writer,
                 policy=folder / "policy.toml",
-                payloads=stage.payloads,
-                tools=[*readers, apply_plan],
+                payloads=workspace.payloads,
+                tools=[*read_tools, apply_plan],
                 gates=[schema_gate(planner.output)],
-                providers=[provider(stage, run_id, *model)],
+                providers=[scripted_provider(workspace, run_id, *model)],
             )
             workflow = partial(shift_recovery, planner=planner)
-            who = {"actor": "gus@example", "tenant": "north-pit", "name": "shift_recovery"}
-            runtime.start(workflow, Shift(shift=f"night {number + 1}"), run_id=run_id, **who)
-            supervisor = stage.approvers["ana@example"]
-            stage.clock.sleep(420)
+            start_fields = {"actor": "gus@example", "tenant": "north-pit", "name": "shift_recovery"}
+            runtime.start(
+                workflow, Shift(shift=f"night {number + 1}"), run_id=run_id, **start_fields
+            )
+            supervisor = workspace.approvers["ana@example"]
+            workspace.clock.sleep(420)
             for request in supervisor.pending(run_id):
                 supervisor.approve(request)
             runtime.resume(workflow, run_id)
-        about = "One incident at a mine, planned under a loose and under a tight contract."
-        publish(folder, about, stage.writer.path.read_bytes(), payloads=stage.payloads)
+        description = "One incident at a mine, planned under a loose and under a tight contract."
+        write_sample(
+            folder, description, workspace.writer.path.read_bytes(), payloads=workspace.payloads
+        )

@@ -1,4 +1,4 @@
-"""Four workflows, as a team would write them. `quarter.py` supplies the world they run in."""
+"""Four workflows, as a team would write them. `quarter.py` supplies their tools and models."""
 
 from pydantic import BaseModel
 
@@ -23,22 +23,22 @@ class Receipt(BaseModel):
     operation_id: str
 
 
-def gate_against(name, flaw, complaint):
+def gate_rejecting(name, flaw, message):
     @oag.gate(name)
     def check(draft: Draft) -> bool:
         if flaw in draft.text:
-            raise ValueError(f"{complaint} in {draft.reference}")
+            raise ValueError(f"{message} in {draft.reference}")
         return True
 
     return check
 
 
 GATES = [
-    gate_against("lint", "import *", "wildcard import"),
-    gate_against("tests", "float(amount)", "test_refund_rounding failed"),
-    gate_against("schema_compatibility", "drop field", "a consumer's field is dropped"),
-    gate_against("rollback_present", "no rollback", "a cut-over step has no rollback"),
-    gate_against("totals_match", "total: 0", "line items do not add up to the total"),
+    gate_rejecting("lint", "import *", "wildcard import"),
+    gate_rejecting("tests", "float(amount)", "test_refund_rounding failed"),
+    gate_rejecting("schema_compatibility", "drop field", "a consumer's field is dropped"),
+    gate_rejecting("rollback_present", "no rollback", "a cut-over step has no rollback"),
+    gate_rejecting("totals_match", "total: 0", "line items do not add up to the total"),
 ]
 
 
@@ -52,49 +52,49 @@ def draft_until_valid(run, agent, artifact_type, source):
     raise GateFailedError(f"no {artifact_type} passed its gates in 3 drafts")
 
 
-def change(run, ticket, *, reads, agent, artifact_type, applies):
-    """Read, draft until the gates pass, apply with approval, deliver."""
-    sources = [run.call(tool, ticket) for tool in reads]
+def make_change(run, ticket, *, read_tools, agent, artifact_type, write_tool):
+    """Read the sources, draft until the gates pass, apply the draft once approved, and deliver."""
+    sources = [run.call(tool, ticket) for tool in read_tools]
     draft = draft_until_valid(run, agent, artifact_type, sources)
     run.advance("propose", draft=draft)
-    run.call(applies, draft)
+    run.call(write_tool, draft)
     run.deliver(artifact_type, draft)
     run.advance("finish")
 
 
 def payment_patch(run, ticket: Ticket):
     agent = Agent("engineer", "Patch the payment integration.", Draft, prompt_version="v4")
-    change(
+    make_change(
         run,
         ticket,
-        reads=["docs.search", "repository.read"],
+        read_tools=["docs.search", "repository.read"],
         agent=agent,
         artifact_type="patch",
-        applies="repository.apply_patch",
+        write_tool="repository.apply_patch",
     )
 
 
 def pipeline_change(run, ticket: Ticket):
     agent = Agent("engineer", "Change the event pipeline.", Draft, prompt_version="v2")
-    change(
+    make_change(
         run,
         ticket,
-        reads=["docs.search"],
+        read_tools=["docs.search"],
         agent=agent,
         artifact_type="pipeline_config",
-        applies="pipeline.deploy",
+        write_tool="pipeline.deploy",
     )
 
 
 def as400_migration(run, ticket: Ticket):
     agent = Agent("architect", "Plan this AS/400 program's migration.", Draft, prompt_version="v1")
-    change(
+    make_change(
         run,
         ticket,
-        reads=["docs.search"],
+        read_tools=["docs.search"],
         agent=agent,
         artifact_type="migration_plan",
-        applies="wiki.publish",
+        write_tool="wiki.publish",
     )
 
 

@@ -3,28 +3,28 @@
 import json
 
 from scenarios import quarter
-from scenarios.stagecraft import day, open_stage, publish, seal_of
+from scenarios.common import date_in_2026, open_workspace, seal_ledger, write_sample
 
 
 def build(folder):
-    with open_stage() as stage:
-        quarter.play(stage, runs=10)
-        seal = seal_of(stage.writer.path, day(7, 8))
-        lines = stage.writer.path.read_bytes().splitlines(keepends=True)
+    with open_workspace() as workspace:
+        quarter.record_runs(workspace, runs=10)
+        seal = seal_ledger(workspace.writer.path, date_in_2026(7, 8))
+        lines = workspace.writer.path.read_bytes().splitlines(keepends=True)
     runs = {}
     for line in lines:
         runs.setdefault(json.loads(line)["run_id"], []).append(line)
     runs = list(runs.values())
 
-    # A failed gate is made to read as passed.
+    # Edit a failed gate so that it reads as passed.
     edited = next(run for run in runs[:5] if b"validation.failed" in b"".join(run))
-    place = next(place for place, line in enumerate(edited) if b"validation.failed" in line)
-    edited[place] = edited[place].replace(b"validation.failed", b"validation.passed")
-    # One run is removed, and another loses its last events.
+    index = next(index for index, line in enumerate(edited) if b"validation.failed" in line)
+    edited[index] = edited[index].replace(b"validation.failed", b"validation.passed")
+    # Remove one run, and the last events of another.
     runs[5].clear()
     del runs[8][-4:]
 
-    about = "A sealed slice of `quarter` with an edited event, a removed run and a cut tail."
+    description = "A sealed slice of `quarter` with an edited event, a removed run and a cut tail."
     ledger = b"".join(line for run in runs for line in run)
-    publish(folder, about, ledger, seal=seal)
+    write_sample(folder, description, ledger, seal=seal)
     (folder / "policy.toml").write_bytes(quarter.POLICY.read_bytes())

@@ -1,4 +1,4 @@
-"""What every scenario needs: a clock that is told the time, demo keys, and a case file."""
+"""What every scenario needs: a simulated clock, demo keys, and a way to write the sample."""
 
 import hashlib
 import shutil
@@ -15,10 +15,10 @@ from oag_forensics.ledger.seals import make_seal
 from oag_forensics.runtime import Approver
 
 PEOPLE = [f"{name}@example" for name in ("ana", "gus", "lee", "mia", "sam")]
-LABEL = "# Synthetic sample: every name, amount and model is invented.\n"
+SYNTHETIC_LABEL = "# Synthetic sample: every name, amount and model is invented.\n"
 
 
-def day(month, number):
+def date_in_2026(month, number):
     return datetime(2026, month, number, tzinfo=UTC)
 
 
@@ -45,8 +45,10 @@ KEYRING = oag.Keyring(
 
 
 class Clock:
+    """Simulated time, which moves only when a scenario sets it or sleeps."""
+
     def __init__(self):
-        self.now = day(7, 1)
+        self.now = date_in_2026(7, 1)
 
     def __call__(self):
         return self.now
@@ -55,31 +57,31 @@ class Clock:
         self.now += timedelta(milliseconds=round(seconds * 1000))
 
 
-class Stage:
-    """A ledger being written in a scratch folder."""
+class Workspace:
+    """A temporary ledger with its writer, approvers, payload folder and clock."""
 
     def __init__(self, scratch):
         self.clock, self.payloads = Clock(), scratch / "payloads"
-        self._shared = {"keys": KEYRING, "fsync": False, "clock": self.clock}
+        options = {"keys": KEYRING, "fsync": False, "clock": self.clock}
         self.writer = oag.Writer(
-            scratch, demo_key("runtime"), writer_id="worker-1", first_run_number=1, **self._shared
+            scratch, demo_key("runtime"), writer_id="worker-1", first_run_number=1, **options
         )
         self.approvers = {
-            name: Approver(scratch, demo_key(name), payloads=self.payloads, **self._shared)
+            name: Approver(scratch, demo_key(name), payloads=self.payloads, **options)
             for name in PEOPLE
         }
 
 
 @contextmanager
-def open_stage():
+def open_workspace():
     with tempfile.TemporaryDirectory() as scratch:
-        stage = Stage(Path(scratch))
-        yield stage
-        for each in (stage.writer, *stage.approvers.values()):
+        workspace = Workspace(Path(scratch))
+        yield workspace
+        for each in (workspace.writer, *workspace.approvers.values()):
             each.close()
 
 
-def seal_of(ledger, at):
+def seal_ledger(ledger, at):
     with oag.load(ledger, fresh=True, progress=False) as case:
         heads = case.sql("""
             select run_id, max(sequence) as sequence, arg_max(digest, sequence) as digest
@@ -88,17 +90,17 @@ def seal_of(ledger, at):
     return make_seal(heads.to_dict("records"), at, demo_key("audit"), KEYRING)
 
 
-def publish(
-    folder, about, ledger, *, name="events.jsonl", seal=None, payloads=None, policy="policy.toml"
-):
+def write_sample(folder, description, ledger, *, name="events.jsonl", seal=None, payloads=None):
+    """Write a sample's ledger, keyring and case file, and its seal and payloads if it has them."""
     for generated in ("ledger", "payloads"):
         shutil.rmtree(folder / generated, ignore_errors=True)
     (folder / "ledger").mkdir(parents=True)
     (folder / "ledger" / name).write_bytes(ledger)
     keys = "\n".join(key.to_toml() for key in KEYRING.keys)
     warning = "# Demo keys from a public seed. Keep a real keyring away from its ledger.\n\n"
-    (folder / "keys.toml").write_text(LABEL + warning + keys, newline="\n")
-    case = f'{LABEL}# {about}\nledger = "ledger"\nkeys = "keys.toml"\npolicy = "{policy}"\n'
+    (folder / "keys.toml").write_text(SYNTHETIC_LABEL + warning + keys, newline="\n")
+    case = f"{SYNTHETIC_LABEL}# {description}\n"
+    case += 'ledger = "ledger"\nkeys = "keys.toml"\npolicy = "policy.toml"\n'
     if seal:
         (folder / "audit.seal").write_bytes(seal)
         case += 'seals = ["audit.seal"]\n'
