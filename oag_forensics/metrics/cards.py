@@ -249,7 +249,7 @@ class CardBuilder:
     def comparison(self, title: str, table: str, if_empty: str) -> Card:
         """The cost per accepted outcome of each model or prompt version, with its verdict."""
         column, subject = "cost_per_accepted", COMPARISONS[table]
-        compared = [
+        compared: list[Row] = [
             row | {"label": f"{row['workflow'] or NOT_RECORDED}: {row[subject]}"}
             for row in self._queries.rows(table)
             if row["verdict"] != NOTHING_TO_COMPARE

@@ -1,6 +1,7 @@
 """What the dashboard shows, section by section, in the notebook and on the manager's page."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 from operator import itemgetter
@@ -89,7 +90,7 @@ def _delivered_cost(row: Row) -> Decimal | None:
 def _cost_section(builder: CardBuilder, total: Row) -> DashboardSection:
     no_cost = "No cost is recorded and none could be estimated, or nothing was accepted."
     no_tokens = "No tokens are recorded, or nothing was accepted."
-    spending = {
+    spending: dict[str, Callable[[Row], Decimal | None]] = {
         "delivered": _delivered_cost,
         "delivered nothing": itemgetter("undelivered_cost_usd"),
     }

@@ -25,7 +25,7 @@ FAULTS = {
 
 
 class Refund:
-    """One refund run. It is written event by event, because our runtime would refuse its faults."""
+    """One refund run, written event by event to imitate another team's runtime."""
 
     def __init__(self, workspace, policy, invoice, bank):
         self.workspace, self.policy, self.invoice, self.bank = workspace, policy, invoice, bank
