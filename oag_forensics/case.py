@@ -34,8 +34,7 @@ if TYPE_CHECKING:
     from oag_forensics.investigate.results import Backtest, Review
     from oag_forensics.investigate.run import RecordedRun
     from oag_forensics.investigate.stages import StageSource
-    from oag_forensics.metrics.measuring import Bucket
-    from oag_forensics.metrics.metrics import Metrics
+    from oag_forensics.metrics import Metrics, TimeBucket
 
 
 def load(
@@ -246,7 +245,7 @@ class Case:
         tenant: Names = None,
         model: Names = None,
         prices: StrPath | None = None,
-        by: "Bucket | None" = None,
+        by: "TimeBucket | None" = None,
     ) -> "Metrics":
         """Measure cost, failures and waiting time over the trusted runs.
 
@@ -262,16 +261,10 @@ class Case:
         Raises:
             InputError: An argument is not valid, or names something that the ledger lacks.
         """
-        from oag_forensics.metrics.measuring import Filter, Measures
-        from oag_forensics.metrics.metrics import Metrics
-        from oag_forensics.metrics.prices import read_prices
+        from oag_forensics.metrics import Metrics, RunFilter
 
-        chosen = Filter(
-            Period.of(since, until), as_names(workflow), as_names(tenant), as_names(model)
-        )
-        return Metrics(
-            self._ledger, Measures.of(self._ledger.tables, read_prices(prices), chosen), by
-        )
+        run_filter = RunFilter.of(since, until, workflow, tenant, model)
+        return Metrics.of(self._ledger, run_filter, prices, by)
 
     def run(self, run_id: str) -> "RecordedRun":
         """One run, to look into. A wrong id gets a near one suggested."""

@@ -1,6 +1,7 @@
 """Describes why a gate, a rule or a tool failed, and tells a deliberate refusal from a crash."""
 
 import re
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -68,24 +69,20 @@ def error_type_in(reason: str | None) -> str | None:
 
 def _is_own_refusal(kind: type, stage: Callable[..., Any]) -> bool:
     """Whether this is the user's own exception class, and extends no error such as `OSError`."""
-    own_classes = [base for base in kind.__mro__ if base not in _GENERIC_ERRORS]
-    function = unwrapped(stage)
-    return bool(own_classes) and all(_is_defined_with(base, function) for base in own_classes)
+    own_package = _package_of(unwrapped(stage))
+    packages = {_package_of(base) for base in kind.__mro__ if base not in _GENERIC_ERRORS}
+    return bool(packages) and not any(map(_is_library, packages - {own_package}))
 
 
-def _is_defined_with(kind: type, function: Callable[..., Any]) -> bool:
-    """Whether the class comes from the function's package, or from a neighbour of its file.
+def _package_of(defined: object) -> str:
+    return str(getattr(defined, "__module__", "")).partition(".")[0]
 
-    Any other class counts as a crash, because taking a crash for a refusal could make a replay
-    say "same".
-    """
-    package = kind.__module__.partition(".")[0]
-    module = getattr(function, "__module__", "") or ""
-    if package == module.partition(".")[0]:
+
+def _is_library(package: str) -> bool:
+    """Whether the package is part of Python, or was put in place by an installer such as pip."""
+    if package in sys.stdlib_module_names:
         return True
-    if "." in module or not (file := getattr(function, "__globals__", {}).get("__file__")):
-        return False
-    folder = Path(file).parent
-    if any(folder.glob("*.dist-info")):  # the neighbours are installed libraries
-        return False
-    return (folder / f"{package}.py").is_file() or (folder / package / "__init__.py").is_file()
+    module = sys.modules.get(package)
+    places = getattr(module, "__path__", None) or filter(None, [getattr(module, "__file__", None)])
+    # An installer leaves a .dist-info folder beside what it installs, wherever that is.
+    return any(any(Path(place).parent.glob("*.dist-info")) for place in places)

@@ -19,7 +19,8 @@ def check(_):
     [
         ("project/beside.py", "project/README", None),
         ("project/package/__init__.py", "project/README", None),
-        ("vendor/elsewhere.py", "project/README", "Refusal"),
+        ("shared/elsewhere.py", "project/README", None),
+        ("vendor/library/__init__.py", "vendor/library-1.0.dist-info/METADATA", "Refusal"),
         ("project/installed.py", "project/installed-1.0.dist-info/METADATA", "Refusal"),
     ],
 )
@@ -37,5 +38,6 @@ def test_only_a_class_from_the_users_own_code_is_a_refusal(
         (tmp_path / name).write_text(text)
     monkeypatch.syspath_prepend(tmp_path / folder)
     check = runpy.run_path(str(tmp_path / "project" / "stages.py"))["check"]
+    failure = oag.gate("g")(check).failure(b"{}")
     del sys.modules[module]
-    assert oag.gate("g")(check).failure(b"{}").crash == crash
+    assert failure.crash == crash
