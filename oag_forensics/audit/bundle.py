@@ -1,18 +1,26 @@
-"""A zip of chosen runs, for someone who will verify them under their own keyring."""
+"""The evidence bundle: a zip of chosen runs, which the receiver verifies with their own keyring."""
 
+import logging
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 
 from oag_forensics._util.files import StrPath
+from oag_forensics.audit.plan import AuditPlan
 from oag_forensics.audit.results import AuditResults
 from oag_forensics.audit.workpaper import workpaper_html
 from oag_forensics.errors import InputError
 from oag_forensics.ledger.bundles import EVENTS, PAYLOADS
 from oag_forensics.ledger.credentials import HINT_PATTERN
 from oag_forensics.ledger.payloads import DIGEST_PATTERN, PayloadStore
-from oag_forensics.recording.redaction import holds_credential
+from oag_forensics.policy import Policy
 from oag_forensics.recording.values import from_bytes
 from oag_forensics.rendering.output import checked_output, writing
+from oag_forensics.store.filters import Names
+from oag_forensics.store.masking import Mask
+from oag_forensics.verify.verified import VerifiedLedger
+
+logger = logging.getLogger(__name__)
 
 _README = """\
 An extract of an agent's signed ledger. To check it under a keyring that you trust:
@@ -35,6 +43,24 @@ workpaper.html is the sender's own report, and is not signed.
 _ADVICE = "signed lines and payloads cannot be masked, so use --include-secrets to send it anyway"
 
 
+def create_bundle(
+    ledger: VerifiedLedger,
+    runs: Names,
+    to: StrPath,
+    *,
+    include_payloads: bool = False,
+    include_secrets: bool = False,
+) -> None:
+    """Audit the runs, and zip their lines with the workpaper. `Case.bundle` has the details."""
+    plan = AuditPlan.of(ledger.inputs, runs=runs)
+    if not plan.runs:
+        raise InputError("name at least one run to bundle")
+    if include_payloads and ledger.payloads is None:
+        raise InputError("there are no payloads to include: no payload folder was given")
+    payloads = ledger.payloads if include_payloads else None
+    write_bundle(AuditResults(ledger.without_cache(), plan), to, payloads, include_secrets)
+
+
 def write_bundle(
     audit: AuditResults, to: StrPath, payloads: PayloadStore | None, include_secrets: bool
 ) -> None:
@@ -42,42 +68,48 @@ def write_bundle(
     with writing(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as bundle:
         bundle.writestr("README.txt", _README)
         with bundle.open(EVENTS, "w", force_zip64=True) as events:
-            for line in _lines(audit, include_secrets):
-                events.write(line)
+            events.writelines(_lines(audit, include_secrets))
         for digest, data in _payloads(audit, payloads) if payloads else ():
-            if not include_secrets and _holds_secret(audit, data):
+            if not include_secrets and _has_credential(data, audit.mask):
                 raise InputError(f"the payload {digest} seems to hold a credential; {_ADVICE}")
             bundle.writestr(PAYLOADS + digest.removeprefix("sha256:"), data)
         bundle.writestr("workpaper.html", workpaper_html(audit))
+    logger.debug("Bundled %d runs in %s", len(audit.plan.runs), path)
 
 
-def _holds_secret(audit: AuditResults, data: bytes) -> bool:
+def _has_credential(data: bytes, mask: Mask) -> bool:
     value = from_bytes(data)
-    value = value.decode(errors="replace") if isinstance(value, bytes) else value
-    return holds_credential(data) or audit.mask.knows_a_secret_in(value)
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+        # A run's policy is a payload too, and a key such as `reset_password =` is harmless in it.
+        with suppress(InputError):
+            line = Policy.parse(value, "a payload").line_with_credential()
+            return line is not None or mask.knows_a_secret_in(value)
+    return bool(mask(value) != value)
 
 
 def _lines(audit: AuditResults, include_secrets: bool) -> Iterator[bytes]:
-    """Every record that names a chosen run, rejected ones too, so that its faults go with it."""
-    # A JSON escape could spell a hint another way, so a line with one is searched too.
-    records = rf"""
+    """Every line of the chosen runs. Rejected lines go too, so the receiver sees the faults."""
+    # The pattern would miss a credential that is written with a JSON escape, so a line with an
+    # escape is searched too.
+    query = rf"""
         select run_id, raw, $1 or regexp_matches(decode(raw), $2 || '|\\[u/]') as is_suspect
         from parts semi join {audit.schema}.runs using (run_id) order by id
     """
-    for row in audit.database.stream(records, [audit.mask.knows_secrets, HINT_PATTERN]):
-        if row["is_suspect"] and not include_secrets and _holds_secret(audit, row["raw"]):
+    for row in audit.database.stream(query, [audit.mask.knows_secrets, HINT_PATTERN]):
+        if row["is_suspect"] and not include_secrets and _has_credential(row["raw"], audit.mask):
             raise InputError(
                 f"the run {audit.mask(row['run_id'])} seems to hold a credential; {_ADVICE}"
             )
-        # An element of an indented array spans lines. JSON has line ends only as spacing.
+        # An event from an indented JSON array spans lines. In JSON a line break is only spacing.
         yield b" ".join(row["raw"].splitlines()) + b"\n"
 
 
 def _payloads(audit: AuditResults, store: PayloadStore) -> Iterator[tuple[str, bytes]]:
-    named = f"""
+    query = f"""
         select distinct unnest(regexp_extract_all(body, '{DIGEST_PATTERN}')) as digest
         from events semi join {audit.schema}.runs using (run_id) order by digest
     """
-    for row in audit.database.rows(named):
+    for row in audit.database.rows(query):
         if (data := store.get(row["digest"])) is not None:
             yield row["digest"], data

@@ -3,39 +3,22 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 
-import orjson
-
 from oag_forensics._util.text import counted, printable
-from oag_forensics.audit.results import QUICK_SECONDS, AuditResults
-from oag_forensics.audit.statement import headline, lead, not_tested
+from oag_forensics.audit.results import QUICK_APPROVAL_SECONDS, AuditResults
+from oag_forensics.audit.summary import headline, not_tested, verdict_hint
 from oag_forensics.rendering.html import render
-from oag_forensics.rendering.terminal import (
-    as_text,
-    section,
-)
+from oag_forensics.rendering.terminal import as_text, section
 from oag_forensics.store.database import Row
-from oag_forensics.verify.chain import fields_of
 from oag_forensics.verify.display import ALL_FINDINGS
 from oag_forensics.verify.finding_text import finding_lines, first_findings, place_of
 
-LISTS = ("findings", "untested", "blocked", "quick_approvals", "sample")
+_LISTS = ("findings", "untested", "blocked", "quick_approvals", "sample")
 _UNTESTED_SHOWN = 3
 _FIRST_UNTESTED = """
 from {schema}.untested
 where rowid in (select unnest(min(rowid, {most})) from {schema}.untested group by code)
 order by rowid
 """
-_MOST_SIDE_BY_SIDE = 4
-_ALWAYS_DIFFER = ("run_id", "sequence", "type", "previous_digest", "step")
-_SHOULD_AGREE = (
-    "tool",
-    "input_digest",
-    "idempotency_key",
-    "operation_id",
-    "tenant",
-    "contract_digest",
-    "artifact_digest",
-)
 
 
 def control_rows(audit: AuditResults) -> list[Row]:
@@ -48,12 +31,12 @@ def control_rows(audit: AuditResults) -> list[Row]:
             "exceptions": each.exceptions,
             "note": each.gap,
             "waived": each.waiver,
-            **{
-                name: getattr(each.control, name)
-                for name in ("family", "objective", "population", "sql")
-            },
+            "family": each.control.family,
+            "objective": audit.control_text(each.control, each.control.objective),
+            "population": audit.control_text(each.control, each.control.population),
+            "sql": audit.control_text(each.control, each.control.sql),
         }
-        for each in audit.tested
+        for each in audit.controls
     ]
 
 
@@ -62,7 +45,7 @@ def audit_data(audit: AuditResults) -> dict[str, object]:
     return {
         "verdict": audit.integrity.verdict,
         "verdict_in_scope": audit.verdict_in_scope,
-        "hint": lead(audit),
+        "hint": verdict_hint(audit),
         "conclusion": audit.conclusion,
         "headline": headline(audit),
         "scope": audit.scope,
@@ -71,28 +54,28 @@ def audit_data(audit: AuditResults) -> dict[str, object]:
         "runs_naming_other_policy": audit.runs_naming_other_policy,
         "approvals": audit.approvals,
         "approvals_signed_by_runtime": audit.approvals_signed_by_runtime,
-        "waivers": {each.control.code: each.waiver for each in audit.tested if each.waiver},
+        "waivers": {each.control.code: each.waiver for each in audit.controls if each.waiver},
         "not_tested": list(not_tested(audit)),
         "controls": control_rows(audit),
         "reconciliation": audit.reconciliation and audit.mask.row(asdict(audit.reconciliation)),
         "files_read_by_controls": [
             audit.mask.row({"control": each.control.code, **asdict(file)})
-            for each in audit.tested
+            for each in audit.controls
             for file in each.files
         ],
         "command": audit.command,
-        **{name: audit.rows(name) for name in LISTS},
+        **{name: audit.masked_rows(name) for name in _LISTS},
         "integrity_findings": map(audit.mask.row, integrity_findings),
     }
 
 
 def audit_text(audit: AuditResults) -> str:
     # The headline names every waiver, so it is not shortened as the other lines are.
-    opening = "\n".join(map(printable, filter(None, (lead(audit), headline(audit)))))
-    return f"{audit.conclusion.upper()}  {opening}\n{as_text(_lines(audit))}"
+    opening = "\n".join(map(printable, filter(None, (verdict_hint(audit), headline(audit)))))
+    return f"{audit.conclusion.upper()}  {opening}\n{as_text(_report_lines(audit))}"
 
 
-def _lines(audit: AuditResults) -> Iterator[str]:
+def _report_lines(audit: AuditResults) -> Iterator[str]:
     yield f"Scope: {audit.scope}."
     for title, table in (("Integrity", "integrity"), ("Exceptions", "findings")):
         first = first_findings(audit.database, f"{audit.schema}.{table}")
@@ -102,23 +85,25 @@ def _lines(audit: AuditResults) -> Iterator[str]:
         (
             f"  {each.control.code:25} {each.result:15}"
             f"{each.tested:10,}{each.untestable:12,}{each.exceptions:12,}"
-            for each in audit.tested
+            for each in audit.controls
         ),
     )
-    yield from section("Evidence that is lacking", _gap_lines(audit))
+    yield from section("Missing evidence", _gap_lines(audit))
     yield from section("Not tested", (f"  - {sentence}" for sentence in not_tested(audit)))
     yield ""
+    blocked = counted(audit.row_count("blocked"), "blocked attempt")
+    quick = counted(audit.row_count("quick_approvals"), "approval")
+    sample = counted(audit.row_count("sample"), "action")
     yield (
-        f"The workpaper (-o) also lists {counted(audit.size_of('blocked'), 'blocked attempt')},"
-        f" {counted(audit.size_of('quick_approvals'), 'approval')} given within {QUICK_SECONDS} s,"
-        f" and a sample of {audit.size_of('sample'):,}."
+        f"The workpaper (-o) also lists {blocked}, {quick} given within"
+        f" {QUICK_APPROVAL_SECONDS} seconds, and a sample of {sample}."
     )
 
 
 def _gap_lines(audit: AuditResults) -> Iterator[str]:
     query = _FIRST_UNTESTED.format(schema=audit.schema, most=_UNTESTED_SHOWN)
     first = list(map(audit.mask.row, audit.database.rows(query)))
-    for each in audit.tested:
+    for each in audit.controls:
         if each.gap:
             yield f"  {each.control.code}: {each.gap}"
         if each.waiver:
@@ -133,34 +118,13 @@ def _gap_lines(audit: AuditResults) -> Iterator[str]:
             yield f"      … and {more:,} more; the workpaper and --json list them all"
 
 
-def audit_html(audit: AuditResults, chosen: str | None = None) -> str:
+def audit_html(audit: AuditResults, chosen: str | None) -> str:
     return render(
         "audit.html",
         audit=audit,
         headline=headline(audit),
-        lead=lead(audit),
+        hint=verdict_hint(audit),
         not_tested=list(not_tested(audit)),
         controls=control_rows(audit),
         chosen=chosen,
-    )
-
-
-def evidence_html(audit: AuditResults, run_id: str, sequences: list[int], message: str) -> str:
-    """Events side by side, such as an approval beside the action that ran."""
-    shown = sequences[: _MOST_SIDE_BY_SIDE - 1] + sequences[_MOST_SIDE_BY_SIDE - 1 :][-1:]
-    rows = audit.database.rows(
-        "select sequence, type, body from events"
-        " where run_id = ? and list_contains(?, sequence) order by sequence",
-        [run_id, shown],
-    )
-    events = [fields_of(orjson.dumps(audit.mask(orjson.loads(row["body"])))) for row in rows]
-    names = dict.fromkeys(name for event in events for name in event if name not in _ALWAYS_DIFFER)
-    differing = {name for name in _SHOULD_AGREE if len({e[name] for e in events if name in e}) > 1}
-    return render(
-        "evidence.html",
-        headings=[(row["sequence"], audit.mask(row["type"])) for row in rows],
-        events=events,
-        names=list(names)[:200],
-        differing=differing,
-        message=message,
     )

@@ -1,4 +1,4 @@
-"""`audit` and `bundle`."""
+"""The commands `audit` and `bundle`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -18,8 +18,6 @@ from oag_forensics.cli.source import (
     Source,
 )
 
-Runs = Annotated[list[str] | None, typer.Option("--run", metavar="ID", help="A run. Repeatable.")]
-
 
 def audit(
     source: Source,
@@ -32,19 +30,24 @@ def audit(
     extract: Extract = False,
     cluster: Cluster = None,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="The workpaper: .xlsx or .html.")
+        Path | None,
+        typer.Option("--output", "-o", help="Write the workpaper to this .xlsx or .html file."),
     ] = None,
     since: Since = None,
     until: Until = None,
     workflow: Workflows = None,
-    run: Runs = None,
+    run: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Audit only this run. Repeatable.")
+    ] = None,
     control: Annotated[
         list[str] | None,
         typer.Option(metavar="FILE.sql", help="A control of your own. Repeatable."),
     ] = None,
     reconcile: Annotated[
         list[str] | None,
-        typer.Option(metavar="FILE.csv", help="An export of the outside system. Repeatable."),
+        typer.Option(
+            metavar="FILE.csv", help="An outside system's export, such as a bank's. Repeatable."
+        ),
     ] = None,
     column: Annotated[
         str, typer.Option(help="The export's column of operation ids.")
@@ -58,45 +61,45 @@ def audit(
             metavar="CODE=REASON", help="Accept a control's lack of evidence. Repeatable."
         ),
     ] = None,
-    confidence: Annotated[float, typer.Option(help="For the sample's size.")] = 0.95,
-    tolerable_rate: Annotated[float, typer.Option(help="For the sample's size.")] = 0.05,
-    seed: Annotated[str, typer.Option(help="For drawing the sample.")] = "1",
+    confidence: Annotated[
+        float, typer.Option(help="The confidence that the sample should give.")
+    ] = 0.95,
+    tolerable_rate: Annotated[
+        float, typer.Option(help="The deviation rate that the sample should rule out.")
+    ] = 0.05,
+    seed: Annotated[str, typer.Option(help="The same seed draws the same sample.")] = "1",
     as_json: AsJson = False,
 ) -> None:
-    """Test the controls, and write the workpaper."""
-    from oag_forensics.audit.display import audit_data
-    from oag_forensics.audit.plan import AuditPlan
-    from oag_forensics.audit.waivers import parse_waivers
-    from oag_forensics.rendering.output import checked_output
-    from oag_forensics.store.filters import Period
+    """Test what the agents did against the policy, and write a workpaper."""
+    from oag_forensics import audit as auditing  # noqa: PLC0415 (slow to import)
 
+    # The plan and the output path are checked first, so that mistakes show before the long wait.
     inputs = oag.Inputs.gather(source, keys, seals, policy, payloads, extract, profile)
-    # Mistakes should show before the long wait.
-    waivers = inputs.waive | parse_waivers(waive or ())
-    AuditPlan(Period.of(since, until), controls=control or (), waivers=waivers).read_controls()
+    plan = auditing.AuditPlan.of(
+        inputs,
+        since=since,
+        until=until,
+        workflow=workflow,
+        runs=run,
+        controls=control,
+        reconcile=reconcile,
+        column=column,
+        tools=tool,
+        waive=auditing.parse_waivers(waive or ()),
+        confidence=confidence,
+        tolerable_rate=tolerable_rate,
+        seed=seed,
+    )
     if output:
-        checked_output(inputs, output, ".xlsx", ".html")
+        _check_output(inputs, output, *auditing.WORKPAPER_SUFFIXES)
     with oag.Case(inputs, oag.VerifyOptions(keeps="bodies", cluster=cluster)) as case:
-        result = case.audit(
-            since=since,
-            until=until,
-            workflow=workflow,
-            runs=run,
-            controls=control,
-            reconcile=reconcile,
-            column=column,
-            tools=tool,
-            waive=waivers,
-            confidence=confidence,
-            tolerable_rate=tolerable_rate,
-            seed=seed,
-        )
+        result = auditing.Audit(case._ledger, plan)  # noqa: SLF001
         if output:
             result.export(output)
-        show_either(as_json, audit_data(result._results), repr(result))
+        show_either(as_json, result.as_data(), repr(result))
     if output:
         tell(f"Wrote {output}.")
-    if result._results.exceptions or result._results.verdict_in_scope == "broken":
+    if result.conclusion == "exceptions" or result.verdict_in_scope == "broken":
         raise typer.Exit(Exit.BROKEN)
     raise typer.Exit(Exit.UNPROVEN if result.conclusion == "incomplete" else Exit.OK)
 
@@ -117,14 +120,19 @@ def bundle(
         bool, typer.Option("--include-payloads", help="Add the runs' payloads.")
     ] = False,
     include_secrets: Annotated[
-        bool, typer.Option("--include-secrets", help="Send runs that hold a credential too.")
+        bool,
+        typer.Option("--include-secrets", help="Allow runs and payloads that hold a credential."),
     ] = False,
 ) -> None:
-    """Zip the chosen runs' original lines with their workpaper, for `verify` elsewhere."""
-    from oag_forensics.rendering.output import checked_output
-
+    """Zip the chosen runs with their workpaper, for someone else to verify."""
     inputs = oag.Inputs.gather(source, keys, seals, policy, payloads, extract, profile)
-    checked_output(inputs, output, ".zip")
+    _check_output(inputs, output, ".zip")
     with oag.Case(inputs, oag.VerifyOptions(cluster=cluster)) as case:
         case.bundle(run, output, include_payloads=include_payloads, include_secrets=include_secrets)
     tell(f"Wrote {output}, from a ledger that is {case.verdict}.")
+
+
+def _check_output(inputs: "oag.Inputs", path: Path, *suffixes: str) -> None:
+    from oag_forensics.rendering.output import checked_output  # noqa: PLC0415 (slow to import)
+
+    checked_output(inputs, path, *suffixes)

@@ -10,7 +10,7 @@ from datetime import timedelta
 import pytest
 
 import oag_forensics as oag
-from oag_forensics.audit.rules import FAMILIES, built_in
+from oag_forensics.audit.controls import FAMILIES, built_in_controls
 from oag_forensics.ledger.canonical import digest_of
 from oag_forensics.recording.values import to_bytes
 from oag_forensics.runtime import ToolError
@@ -288,4 +288,4 @@ def test_the_runtime_refuses_another_tenant_and_an_unknown_workflow(world, forge
 
 def test_the_table_has_every_control_that_needs_the_policy():
     covered = {violation.code for violation in VIOLATIONS.values()} | {"unknown_workflow"}
-    assert {each.code for each in built_in(*FAMILIES) if each.needs_policy} <= covered
+    assert {each.code for each in built_in_controls(*FAMILIES) if each.needs_policy} <= covered

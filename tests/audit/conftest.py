@@ -33,7 +33,7 @@ def story(*steps, run_id="r", at=0, **start):
 
 
 def exceptions(audit):
-    return sorted((row["code"], row["sequence"]) for row in audit._results.rows("findings"))
+    return sorted((each.code, each.sequence) for each in audit.list_exceptions(limit=None))
 
 
 def result_of(audit, code):

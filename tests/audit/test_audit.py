@@ -99,7 +99,7 @@ def test_a_control_of_ones_own(case_of, tmp_path):
         ("delete from findings", "one SELECT"),
         ("select run_id, sequence from events", "no column passed"),
         ("select run_id, sequence, 'no' as passed from events", "true, false or null"),
-        ("select run_id, sequence, true as passed, 'aprovals' as assumes from events", "no kind"),
+        ("select run_id, sequence, true as passed, 'aprovals' as assumes from events", "not a known kind"),
         ("select nothing from events", "nothing"),
         ("-- control: self_approval\nselect 1", "two controls"),
     ],
@@ -141,7 +141,7 @@ def test_reconciliation_goes_both_ways_however_the_export_was_saved(reconcile, c
     effect, record = audit.findings.itertuples()
     assert (effect.code, "stray" in effect.message) == ("effect_without_record", True)
     assert (record.code, "lost" in record.message) == ("record_without_effect", True)
-    assert "Not reconciled with the export: notify" in repr(audit)
+    assert "not reconciled with the export: notify" in repr(audit)
 
 
 def test_a_row_twice_is_an_exception_and_one_with_no_id_is_untestable(reconcile):
@@ -234,7 +234,7 @@ def reconciled(case_of, tmp_path):
 )
 def test_only_a_mutation_that_may_have_happened_records_an_effect(reconciled, steps, tools, why):
     found = reconciled(*steps, tools=tools).findings.query("code == 'effect_without_record'")
-    assert list(found.message) == [f"Expected one record of the operation op; {why}."] * bool(why)
+    assert list(found.happened) == [why] * bool(why)
 
 
 @pytest.mark.parametrize(
@@ -259,7 +259,7 @@ def test_a_control_of_ones_own_can_read_when_an_approval_was_given(case_of, tmp_
 def test_looking_up_a_payment_is_no_second_payment(reconciled):
     audit = reconciled(completed(), LOOKUP)
     assert (exceptions(audit), result_of(audit, "record_without_effect")) == ([], "passed")
-    assert "Not reconciled" not in repr(audit)
+    assert "not reconciled" not in repr(audit)
 
 
 @pytest.mark.parametrize(
@@ -277,7 +277,7 @@ def test_with_no_policy_any_tool_may_be_a_lookup(reconciled, steps, tools, code,
 @pytest.mark.parametrize(("tool", "name"), [("notify", "notify"), (ABSENT, "a tool with no name")])
 def test_a_mutation_that_names_no_operation_is_listed_as_left_out(reconciled, tool, name):
     audit = reconciled(completed(), UNNAMED | {"tool": tool, "action_id": "n"})
-    assert f"Not reconciled with the export: {name}." in repr(audit)
+    assert f"not reconciled with the export: {name}." in repr(audit)
 
 
 def test_an_unknown_outcome_does_not_fall_between_two_periods(case_of):

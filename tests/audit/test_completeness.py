@@ -5,7 +5,7 @@ import json
 import pytest
 
 import oag_forensics as oag
-from oag_forensics.audit.rules import FAMILIES, built_in
+from oag_forensics.audit.controls import FAMILIES, built_in_controls
 from oag_forensics.store.sources import RECORDED_BY
 from tests.audit.conftest import (
     START,
@@ -66,9 +66,7 @@ def test_tenants_are_not_tested_only_where_the_ledger_has_any(case_of):
     assert result_of(case_of(single).audit(), "tenant_crossed") == "not applicable"
     audit = case_of(single + paid()).audit()
     assert audit.conclusion == "incomplete"
-    assert (
-        note_of(audit, "tenant_crossed") == "For 1 action, the run or the action has no `tenant`."
-    )
+    assert note_of(audit, "tenant_crossed") == "For 1 action, the run has no `tenant`."
 
 
 @pytest.mark.parametrize(
@@ -113,7 +111,7 @@ def test_what_a_trace_does_show_is_still_an_exception(case_of):
 
 
 def test_each_declared_kind_of_record_is_assumed_by_some_control():
-    rules = "".join(control.sql for control in built_in(*FAMILIES))
+    rules = "".join(control.sql for control in built_in_controls(*FAMILIES))
     assert [kind for kind in RECORDED_BY["native"] if f"'{kind}'" not in rules] == []
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from oag_forensics._util.spreadsheets import read_columns
-from oag_forensics.audit.export_rows import export_rows
+from oag_forensics.audit.reconciliation import operation_ids
 from tests.audit.conftest import completed, granted, story
 
 
@@ -72,7 +72,7 @@ def test_a_row_is_set_aside_only_where_the_file_shows_that_it_is_no_operation(
 
 def test_the_result_names_the_lines_that_were_set_aside(reconcile):
     audit = reconcile("July\n" + PLAIN + "Total,2000.50\nPrinted today")
-    assert "that are titles, totals, footers or headers: 1, 5, 6." in repr(audit)
+    assert "skipped as titles, totals or footers: 1, 5, 6." in repr(audit)
 
 
 def test_every_export_is_read(reconcile):
@@ -122,4 +122,4 @@ def test_exports_of_two_systems(case_of, tmp_path, mail_id, exports, tools, conc
 def test_the_order_of_the_ledgers_ids_does_not_change_what_is_an_id(tmp_path, recorded):
     (bank := tmp_path / "bank.csv").write_text("operation_id\nbeta")
     sheet = read_columns(bank, "export", [["operation_id"]])
-    assert export_rows(sheet, recorded).rows == [(2, "beta")]
+    assert operation_ids(sheet, recorded) == ({2: "beta"}, [])

@@ -10,7 +10,6 @@ import pytest
 
 import oag_forensics as oag
 from oag_forensics.audit import workpaper
-from oag_forensics.audit.display import evidence_html
 from oag_forensics.investigate.timeline import context_data
 from oag_forensics.store.masking import Mask
 from tests.audit.conftest import START, completed, exceptions, story
@@ -237,7 +236,10 @@ def test_a_bundle_does_not_name_a_run_that_was_not_chosen(case_of, tmp_path):
     events = story(completed(), run_id="someone_else") + story(completed(operation_id="2"), at=9)
     case_of(events).bundle("r", tmp_path / "b.zip")
     page = zipfile.ZipFile(tmp_path / "b.zip").read("workpaper.html")
-    assert (b"another run had used its key." in page, b"someone_else" in page) == (True, False)
+    assert (b"another run had used its idempotency key." in page, b"someone_else" in page) == (
+        True,
+        False,
+    )
 
 
 def test_no_part_of_a_found_password_reaches_the_managers_page(case_of, tmp_path):
@@ -265,7 +267,8 @@ def test_a_password_that_is_a_word_of_ours_changes_only_ledger_text(case_of, tmp
     audit, codes = case.audit(), {"approval_missing", "secret_in_ledger"}
     assert {code for code, _ in exceptions(audit)} == set(audit.findings.code) == codes
     assert list(audit.blocked.reason) == ["bad [REDACTED]"]
-    assert "Event 1: note" in evidence_html(audit._results, "r", [1], "")
+    [leak] = audit.list_exceptions("secret_in_ledger")
+    assert "Event 1: note" in audit.evidence(leak).html()
     audit.export(tmp_path / "w.html")
     case.run("r").report(tmp_path / "i.html")
     for text in (repr(audit), text_of(tmp_path / "w.html"), text_of(tmp_path / "i.html")):
@@ -321,7 +324,7 @@ def test_an_incident_report_lists_each_kind_of_finding_within_bounds(case_of, tm
     steps[800] = completed()
     case_of(story(*steps)).run("r").report(tmp_path / "i.html")
     text = text_of(tmp_path / "i.html")
-    assert (text.count("Expected a model and"), "it ran with none" in text) == (200, True)
+    assert (text.count("Expected a model and"), "it ran without one" in text) == (200, True)
     assert ("1,299 more findings" in text, "1,001 of 1,502 events" in text) == (True, True)
 
 

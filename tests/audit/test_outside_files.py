@@ -9,8 +9,8 @@ import duckdb
 import pytest
 
 import oag_forensics as oag
-from oag_forensics.audit import outside_files
-from oag_forensics.audit.outside_files import run_own_control
+from oag_forensics.audit import own_controls
+from oag_forensics.audit.own_controls import run_own_control
 from tests.forge import run
 
 
@@ -73,7 +73,7 @@ def test_the_rows_stay_those_of_the_bytes_that_were_hashed(loaded):
         ("from events, read_text('absent.txt') where contains(content, actor)", "finds no file"),
         ("from read_csv('memory://a.csv')", "cannot read a URL"),
         ("from read_text('memory://a.csv')", "not a URL"),
-        ("from glob('*.csv')", "what glob read"),
+        ("from glob('*.csv')", "what glob reads"),
         ("select size from read_text('a.csv')", "without its `content`"),
         ("from user_tables.mine", "not part of the evidence"),
         ("with gone as (delete from runs returning *) from gone", "VIEW"),
@@ -103,7 +103,7 @@ def replace_and_restore():
     ],
 )
 def test_a_change_between_the_hash_and_the_query_is_refused(loaded, monkeypatch, change, reason):
-    steps, run_query = iter([lambda: None, change]), outside_files._run
-    monkeypatch.setattr(outside_files, "_run", lambda *given: (next(steps)(), run_query(*given))[1])
+    steps, run_query = iter([lambda: None, change]), own_controls._run
+    monkeypatch.setattr(own_controls, "_run", lambda *given: (next(steps)(), run_query(*given))[1])
     with pytest.raises(oag.InputError, match=reason):
         files_of(loaded, "from '*.csv'")

@@ -1,13 +1,16 @@
--- claims: what each execution says about the outside world. A lookup that quotes an operation did
--- not make it, and an attempt that failed cleanly says that nothing happened. The tools that the
--- user named count as mutating, whatever the policy says.
+-- For reconciliation: what each execution claims about the outside world. A lookup that quotes an
+-- operation did not make it, and an attempt that failed with a known outcome says that nothing
+-- happened. The tools that the user named with --tool count as mutating, whatever the policy says.
+-- Reads: executions, runs, named_tools
+-- Creates: claims
 create or replace table claims as
 select record, run_id, sequence, type, timestamp, action, item, doubtful, tool, mutates, operation_id,
        coalesce(idempotency_key, first_key, item::text) as effect,
        named.tool is not null as is_named,
        is_named or mutates is not false as may_mutate,
        is_named or gate is not null as is_declared,
-       -- Null: the record cannot say that a failure was clean, or a retry completed with no id.
+       -- This is null for a failed attempt if the record cannot rule out an effect, or if a retry
+       -- completed without an operation id.
        case when type = 'tool.completed' or outcome_unknown
                  or not bool_or(type = 'tool.failed' and outcome_unknown is not true) over attempt
                 then true

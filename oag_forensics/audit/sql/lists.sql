@@ -1,6 +1,9 @@
--- What an auditor reads beside the exceptions. {results} is the audit's own schema, and {in_scope}
--- holds for a row `item` whose run and event are in scope.
+-- Builds the lists that an auditor reads beside the exceptions. `results` is the audit's own schema,
+-- and `in_scope` is a condition on the row `item`. Python fills in both.
+-- Reads: events, decisions, executions, rejections, deliveries, grants, trusted_runs
+-- Creates: blocked, quick_approvals, actions and approvals, in the audit's schema
 
+-- Rejections after which the action did not run, and failed gates whose artifact was not delivered.
 create table {results}.blocked as
 select run_id, sequence, timestamp, guard, subject, reason from (
     select run_id, sequence, timestamp, tool as subject, reason,
@@ -17,13 +20,15 @@ select run_id, sequence, timestamp, guard, subject, reason from (
     from events anti join deliveries using (run_id, artifact_digest)
     where type = 'validation.failed' and (artifact_type is distinct from 'outcome'
         or run_id not in (select run_id from trusted_runs where not records(source, 'deliveries')))
-) item where {in_scope};
+) item where {in_scope}
+order by timestamp, run_id, sequence;
 
 create table {results}.quick_approvals as
 select run_id, sequence, timestamp, actor as approver, tool, round(wait_s, 3) as seconds
-from decisions item where type = 'approval.granted' and wait_s < {quick_seconds} and {in_scope};
+from decisions item where type = 'approval.granted' and wait_s < {quick_seconds} and {in_scope}
+order by timestamp, run_id, sequence;
 
--- The sample's population: actions that ran and that mutate or are gated, or may be.
+-- The sample's population: the actions that ran, and that may mutate or need approval.
 create table {results}.actions as
 select run_id, min(sequence) as sequence, arg_min(timestamp, sequence) as timestamp,
        arg_min(tool, sequence) as tool, arg_min(actor, sequence) as actor,

@@ -1,8 +1,11 @@
--- What an audit covers. {results} is the audit's own schema. It already holds `runs`, the runs of
--- the chosen workflows and ids, and `outside`, the events that are surely outside the period.
+-- Narrows an audit to its period, and finds the integrity findings that affect it. `results` is the
+-- audit's own schema. It already holds `runs` (the runs of the chosen workflows and ids) and
+-- `outside` (the events that are dated outside the period), and this script deletes from both.
+-- Reads: runs, findings, seals, seal_checks, sealed_heads
+-- Creates: closing_seal, faults and integrity, in the audit's schema
 
--- The closing seal is the first that shows the scope to be whole: it is dated at or after the end of
--- the period, or it covers the last event of every chosen run.
+-- The closing seal is the first seal that shows the scope to be complete. It is dated at or after
+-- the end of the period, or it covers the last event of every chosen run.
 create table {results}.closing_seal as
 select min(sealed_at) as sealed_at from (
     select sealed_at from seals where sealed_at >= {end}::timestamptz
@@ -14,7 +17,7 @@ select min(sealed_at) as sealed_at from (
 
 -- Each integrity finding, and whether it concerns only what was written after the closing seal.
 create table {results}.faults as
-select finding.*, finding.rowid as place,
+select finding.*, finding.rowid as position,
        coalesce(closing.sealed_at is not null and finding.run_id in (select run_id from runs) and (
            head.run_id is null
            or (head.matches and (finding.sequence > head.sequence or code = 'open_run'))
@@ -25,8 +28,9 @@ left join (
     from seal_checks group by all
 ) head on head.run_id = finding.run_id and head.sealed_at = closing.sealed_at;
 
--- Dates that a seal contradicts put nothing outside the period. A run that is dated before a seal
--- which does not list it was really written between that seal and the first one that does.
+-- If a seal contradicts a run's dates, those dates cannot put its events outside the period. A run
+-- that is dated before a seal which does not list it was really written between that seal and the
+-- first one that does.
 delete from {results}.outside where run_id in (
     with listed as (
         select run_id, earliest_at, coalesce(min(head.sealed_at), 'infinity') as written_by
@@ -40,8 +44,8 @@ delete from {results}.outside where run_id in (
 );
 
 -- A run leaves the scope when all its events are outside the period. But the dates of an untrusted
--- run prove nothing, and an open run from before the period may have had events in it that were
--- cut. Those leave only if the closing seal accounts for them.
+-- run prove nothing, and an open run from before the period may have had later events that were
+-- deleted. Such runs leave only if the closing seal accounts for them.
 delete from {results}.runs where run_id in (
     select run_id from {results}.outside join runs using (run_id)
     group by run_id, events, trusted, outcome
@@ -52,11 +56,11 @@ delete from {results}.runs where run_id in (
     )
 );
 
--- The findings that bear on the scope. The controls read the whole ledger, so a `broken` finding
+-- The findings that affect the scope. The controls read the whole ledger, so a `broken` finding
 -- counts wherever it is, unless it came after the closing seal. An `unproven` finding counts only if
 -- its run is in scope.
 create table {results}.integrity as
-select fault.* exclude (place, is_after_seal) from {results}.faults fault
+select fault.* exclude (position, is_after_seal) from {results}.faults fault
 where case
     when run_id is null or run_id not in (select run_id from runs) then true
     when run_id not in (select run_id from {results}.runs) then verdict = 'broken' and not is_after_seal
@@ -65,4 +69,4 @@ where case
     )
     else true
 end
-order by place;
+order by position;

@@ -1,5 +1,9 @@
+-- The controls on which tools may run, who may call them, and for which tenant.
+-- Reads: executions, entitled, runs, trusted_runs, policy_states
+-- Creates: nothing; each control is one query
+
 -- control: tool_not_allowed
--- objective: Each tool that ran is in the policy, the run's registry and the current state.
+-- objective: Each tool that ran is allowed by the policy, by the run's own list of tools (its registry) and by the workflow's current state.
 -- population: Actions that ran.
 -- unit: action
 select run_id, sequence, item, doubtful,
@@ -14,9 +18,9 @@ select run_id, sequence, item, doubtful,
             when initial is null then 'the run names no workflow of the policy'
             else 'a change of state has no `to_state`' end as lacks,
        format('{} to be allowed', named(tool)) as expected,
-       format('it is not in {}', case when not in_policy then 'the policy'
-              when not in_registry then 'the run''s registry'
-              else 'the state ' || ran.state end) as happened
+       case when not in_policy then 'the policy does not list it'
+            when not in_registry then 'the run did not list it among its `tools`'
+            else format('the state {} does not allow it', ran.state) end as happened
 from executions ran
 join (select run_id, registry, initial from trusted_runs) using (run_id)
 left join policy_states offered using (policy, workflow, state);
@@ -28,8 +32,9 @@ left join policy_states offered using (policy, workflow, state);
 -- needs: policy
 select run_id, sequence, item, doubtful, held(may_call, began_at) as passed,
        if(actor = 'not recorded', 'actors', null) as assumes, 'a `timestamp` is missing' as lacks,
-       format('{} to be run by a holder of: {}', tool, listed(callers)) as expected,
-       format('{} held no such role then', actor) as happened
+       format('{} to be run by someone with one of the roles {}', tool, listed(callers)) as expected,
+       concat(actor, ' ran it', ' at ' || utc(began_at), ', but ', why_not_held(may_call, began_at))
+           as happened
 from executions left join entitled using (policy, tool, actor)
 where callers is not null;
 
@@ -41,7 +46,7 @@ select run_id, sequence, item, doubtful, ran.tenant = nullif(run.tenant, '') as 
        exists (from runs where tenant <> '') or exists (from executions where tenant is not null)
            as applies,
        if(passed is null, 'tenants', null) as assumes,
-       'the run or the action has no `tenant`' as lacks,
+       if(run.tenant <> '', 'the tool event has no `tenant`', 'the run has no `tenant`') as lacks,
        format('{} to act for the tenant {}', named(tool), coalesce(run.tenant, 'of its run')) as expected,
        format('it acted for {}', ran.tenant) as happened,
        [start_sequence] as evidence

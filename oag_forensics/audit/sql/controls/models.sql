@@ -1,3 +1,8 @@
+-- The controls on model calls. The rows with `false as applies` count only for a run whose source
+-- does not record what they assume, and make that run untestable.
+-- Reads: events, trusted_runs
+-- Creates: nothing; each control is one query
+
 -- control: phantom_tool
 -- objective: Each prompt named exactly the agent's tools, and all are in the run's registry.
 -- population: Model calls.
@@ -5,10 +10,11 @@
 select run_id, sequence, true as applies,
        list_has_all(tools, advertised_tools) and list_has_all(advertised_tools, tools)
            and list_has_all(registry, tools) and list_has_all(registry, advertised_tools) as passed,
-       'the call lists no `tools` or `advertised_tools`, or its run no `tools`' as lacks,
-       format('the prompt and the allow-list to agree, within the registry ({})', listed(registry))
+       'the call lists no `tools` or `advertised_tools`, or its run lists no `tools`' as lacks,
+       format('the prompt to name the tools that the agent may call, all from the run''s tools ({})', listed(registry))
            as expected,
-       format('the prompt names {} and the allow-list {}', listed(advertised_tools), listed(tools))
+       format('the prompt names {}, and the agent may call {}',
+              listed(advertised_tools), listed(tools))
            as happened
 from events join (select run_id, registry from trusted_runs) using (run_id)
 where type in ('model.completed', 'model.failed')
@@ -16,7 +22,7 @@ union all by name
 select run_id, start_sequence as sequence, false as applies, 'model calls' as assumes from trusted_runs;
 
 -- control: fallback_weakened
--- objective: A fallback was held to the same contract as the call that it stood in for.
+-- objective: A fallback was held to the same contract as the call that it replaced.
 -- population: Fallback calls.
 -- unit: model call
 with calls as materialized (
@@ -28,7 +34,7 @@ select call.run_id, call.sequence, true as applies,
           null, call.contract_digest is not distinct from failed.contract_digest) as passed,
        if(failed.sequence is null, 'no failed call comes before the fallback',
           'no `contract_digest` is recorded') as lacks,
-       format('the contract {}', named(failed.contract_digest)) as expected,
+       format('the fallback to use the failed call''s contract, {}', named(failed.contract_digest)) as expected,
        format('{} was given {}', named(call.model), named(call.contract_digest)) as happened,
        [failed.sequence] as evidence
 from (from calls where fallback) call
@@ -47,7 +53,7 @@ select run_id, sequence, true as applies,
        coalesce(model <> '' and prompt_version <> '', false) as passed,
        if(passed, null, 'prompt versions') as assumes,
        'a model and a prompt version' as expected,
-       format('the model is {} and the version {}', named(model), named(prompt_version)) as happened
+       format('the model is {} and the prompt version is {}', named(model), named(prompt_version)) as happened
 from events where type in ('model.completed', 'model.failed')
 union all by name
 select run_id, start_sequence as sequence, false as applies, 'model calls' as assumes from trusted_runs;

@@ -7,17 +7,17 @@ from oag_forensics.store.database import Database, literal, script
 from oag_forensics.store.filters import Period, known_names
 
 # A run whose workflow or dates cannot be read may belong to the scope, so it is not dropped.
-_RUNS = """
+_CANDIDATE_RUNS = """
 create table {runs} as
 select run_id, trusted from runs
 where (len($workflows::text[]) = 0 or list_contains($workflows::text[], workflow)
        or workflow is null or not trusted)
   and (len($runs::text[]) = 0 or list_contains($runs::text[], run_id))
 """
-# An event counts as after the period only if all later events of its run are too, and as before it
-# only if all earlier ones are too. An event with no timestamp, or one in the future, may belong to
-# any period.
-_OUTSIDE = """
+# One false date must not move an event out of the period. So an event counts as after the period
+# only if all later events of its run do too, and as before it only if all earlier ones do. An event
+# with no timestamp, or one dated in the future, may belong to any period.
+_EVENTS_OUTSIDE_PERIOD = """
 create table {outside} as
 select run_id, sequence,
        min(timestamp) over (in_order rows between current row and unbounded following) >= {end}
@@ -30,20 +30,20 @@ _OTHER_RUNS = "(select run_id from runs except select run_id from {runs} where t
 
 
 @dataclass(frozen=True)
-class Scope:
-    """Lists what is out of scope. A row that names no run or event therefore stays in."""
+class AuditScope:
+    """SQL for what is out of scope, so that a row which names no known run or event stays in."""
 
     events_outside: str | None
     runs_outside: str | None
 
-    def holds(self, *sequences: str) -> str:
-        """The SQL test of a row `item`: its run is in scope, and so is one of these events."""
+    def condition(self, *sequence_columns: str) -> str:
+        """SQL that is true if the row `item` has its run, and one of these events, in scope."""
         tests = []
         if self.events_outside:
             inside = (
                 f"not exists (select 1 from {self.events_outside} event"
                 f" where event.run_id = item.run_id and event.sequence = item.{column})"
-                for column in sequences
+                for column in sequence_columns
             )
             tests.append(f"({' or '.join(inside)})")
         if self.runs_outside:
@@ -54,23 +54,28 @@ class Scope:
         return " and ".join(tests) or "true"
 
 
-def choose_scope(
+def create_scope(
     database: Database, schema: str, period: Period, workflows: Sequence[str], chosen: Sequence[str]
-) -> Scope:
+) -> AuditScope:
     """Create the schema's `runs` and `integrity` tables, and the view `disclosed_runs`.
 
-    The view lists the runs that a finding may mention.
+    The view lists the runs that an exception's message may name. An audit of chosen runs may be
+    handed to someone who must not learn of the others.
     """
     runs, outside = f"{schema}.runs", f"{schema}.outside"
     names = {
         "workflows": known_names(database, workflows, "workflow", "workflow", "runs"),
         "runs": known_names(database, chosen, "run", "run_id", "runs"),
     }
-    database.run(_RUNS.format(runs=runs), names)
+    database.run(_CANDIDATE_RUNS.format(runs=runs), names)
     disclosed = runs if chosen else "runs"
     database.run(f"create or replace view disclosed_runs as select run_id from {disclosed}")
     start, end = literal(period.start or "-infinity"), literal(period.end or "infinity")
-    database.run(_OUTSIDE.format(outside=outside, start=start, end=end, has_period=bool(period)))
+    database.run(
+        _EVENTS_OUTSIDE_PERIOD.format(
+            outside=outside, start=start, end=end, has_period=bool(period)
+        )
+    )
     database.run(
         script(__package__, "scope").format(
             results=schema, start=start, end=end, runs_are_chosen=bool(chosen)
@@ -78,4 +83,4 @@ def choose_scope(
     )
     others = _OTHER_RUNS.format(runs=runs)
     has_others = database.value(f"select exists {others}")
-    return Scope(outside if period else None, others if has_others else None)
+    return AuditScope(outside if period else None, others if has_others else None)

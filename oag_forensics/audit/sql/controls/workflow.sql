@@ -1,3 +1,7 @@
+-- The controls on a workflow's states, limits and delivery gates.
+-- Reads: events, trusted_runs, moves, executions, deliveries, policy_states, policy_artifacts
+-- Creates: nothing; each control is one query
+
 -- control: unknown_workflow
 -- objective: Each run belongs to a workflow of the policy.
 -- population: Runs.
@@ -10,25 +14,25 @@ select run_id, start_sequence as sequence, any_period() as closing_sequence,
        if(workflow is null, 'no `workflow` is named', 'a second `run.started` may name another workflow')
            as lacks,
        'a workflow of the policy' as expected,
-       format('the run says {}', workflow) as happened
+       format('the run names {}, which the policy does not define', workflow) as happened
 from trusted_runs;
 
 -- control: invalid_transition
--- objective: States changed only as the workflow allows, and runs completed in a final state that was done.
+-- objective: States changed only as the workflow allows, and runs completed in a final state whose gates had passed.
 -- population: Changes of state, and completions.
 -- unit: step
 -- needs: policy
-with wanted as (
+with required as (
     select run_id, sequence, unnest(done_when) as gate
     from moves join policy_states using (policy, workflow, state)
 ),
 unmet as (
-    select wanted.run_id, wanted.sequence, list(wanted.gate order by wanted.gate) as gates
-    from wanted asof left join (
+    select required.run_id, required.sequence, list(required.gate order by required.gate) as gates
+    from required asof left join (
         select run_id, sequence, gate, type from events
         where type in ('validation.passed', 'validation.failed')
-    ) verdict on verdict.run_id = wanted.run_id and verdict.gate = wanted.gate
-        and verdict.sequence < wanted.sequence
+    ) verdict on verdict.run_id = required.run_id and verdict.gate = required.gate
+        and verdict.sequence < required.sequence
     where verdict.type is distinct from 'validation.passed' group by all
 ),
 judged as (
@@ -37,14 +41,14 @@ judged as (
             then format('it completed in {}, which is not final', move.state)
         when type = 'run.completed'
             then 'it completed although ' || array_to_string(unmet.gates, ', ') || ' had not passed'
-        when from_state <> move.state then format('it claims to leave {}', from_state)
+        when from_state <> move.state then format('the event says that the run left {} instead', from_state)
         when not coalesce(if(transition is null, list_contains(map_values(origin.transitions), to_state),
                              origin.transitions[transition] = coalesce(to_state, origin.transitions[transition])),
                           transition is null and to_state is null)
             then format('there is no transition {} to {}', named(transition), named(to_state))
         when not list_has_all(coalesce(map_keys(inputs), []), target.needs)
             then format('{} needs the inputs {}', to_state, listed(target.needs))
-        when unmet.gates is not null then format('{} had not passed', listed(unmet.gates))
+        when unmet.gates is not null then format('the run left it before these gates passed: {}', listed(unmet.gates))
     end as problem
     from moves move
     left join policy_states origin using (policy, workflow, state)
@@ -62,6 +66,7 @@ select run_id, sequence, true as applies, 'states' as assumes,
        problem as happened
 from judged join (select run_id, initial from trusted_runs) using (run_id)
 union all by name
+-- A run with no steps is untestable if its source does not record states.
 select run_id, last_sequence as sequence, false as applies, 'states' as assumes
 from trusted_runs anti join moves using (run_id);
 
@@ -94,24 +99,25 @@ select run_id, sequence, item, doubtful,
        case when call_number > max_tool_calls then format('at most {} tool calls', max_tool_calls)
             when not passed then format('at most {} attempts', max_attempts)
             else format('{} to keep to the limits', named(tool)) end as expected,
-       if(call_number > max_tool_calls, format('{} was call {}', named(tool), call_number),
+       if(call_number > max_tool_calls, format('{} was call number {}', named(tool), call_number),
           format('{} reached attempt {}', named(tool), attempt_reached)) as happened
 from executions join numbered using (item) join trusted_runs using (run_id)
 where initial is null or max_tool_calls is not null or max_attempts is not null
 union all by name
+-- Each run's time limit is one more item.
 select run_id, coalesce(late, last_sequence) as sequence, -1 as item,
        case when late is not null then false when is_dated and initial is not null then true end
            as passed,
        if(initial is null, 'the run names no workflow of the policy', 'a `timestamp` is missing')
            as lacks,
-       format('the run to last at most {:.10g} s', max_seconds) as expected,
-       format('it started at {} and went on past that', utc(began_at)) as happened
+       format('the run to last at most {:.10g} seconds', max_seconds) as expected,
+       format('it started at {} and was still going after that limit', utc(began_at)) as happened
 from clocks left join overdue using (run_id);
 
 -- control: gate_bypassed
--- objective: Each artifact passed its gates, on that very digest, before it was delivered.
+-- objective: Each artifact passed its gates before delivery, and was not changed in between.
 -- population: Deliveries.
-with unmatched as (
+with failures_without_digest as (
     select run_id, sequence as failed_at from events
     where type = 'validation.failed' and coalesce(artifact_digest, '') = ''
 )
@@ -123,9 +129,11 @@ select run_id, sequence, true as applies,
        problem as happened, verdicts as evidence
 from (
     select delivery.*, failed_at from deliveries delivery
-    asof left join unmatched on unmatched.run_id = delivery.run_id and failed_at < sequence
+    asof left join failures_without_digest failure
+        on failure.run_id = delivery.run_id and failed_at < sequence
 )
 where not (is_grade and accepted)
 union all by name
+-- A run is untestable if its source does not record deliveries.
 select run_id, last_sequence as sequence, false as applies, 'deliveries' as assumes
 from trusted_runs where policy is null or policy in (select policy from policy_artifacts);

@@ -1,7 +1,7 @@
-"""Running a user's own control so that every file that it reads is known by its hash.
+"""Running a user's own control, and hashing every file that it reads for the workpaper.
 
 DuckDB's file-system log says which files a query opened, however the query came to name them.
-Its plan shows the sources that leave no trace in that log, and those are refused.
+Some sources leave nothing in that log. Those show in the query's plan, and are refused.
 """
 
 import json
@@ -28,7 +28,7 @@ set enabled_log_types = 'FileSystem';
 set enable_logging = true;
 """
 _STOP_LOG = "set enable_logging = false; call truncate_duckdb_logs()"
-_OPENED = """
+_OPENED_FILES = """
 select distinct message ->> 'path' from duckdb_logs
 where type = 'FileSystem' and (message ->> 'op') = 'OPEN' order by all
 """
@@ -37,9 +37,11 @@ where type = 'FileSystem' and (message ->> 'op') = 'OPEN' order by all
 def run_own_control(database: Database, code: str, sql: str, table: str) -> list[FileRead]:
     """Store the rows of the SELECT query `sql` as `table`, and return the files that it read.
 
-    Take the control's result from `table`: to run `sql` again would read the files again.
-    Raises InputError, which names the control by `code`, if the query fails, if it reads something
-    that cannot be hashed, or if a file changes meanwhile.
+    Take the control's result from `table`, because running `sql` again would read the files again.
+
+    Raises:
+        InputError: The query fails, it reads something that cannot be hashed, or a file changes
+            while it runs.
     """
     try:
         with database.exclusive() as connection, connection.cursor() as cursor:
@@ -47,40 +49,41 @@ def run_own_control(database: Database, code: str, sql: str, table: str) -> list
             cursor.execute(f"create temp view own_control as\n{sql}")
             if not (paths := _run(cursor, table, database.scratch)):
                 return []
-            # Only now are the files known, so the rows that count come from a second run, between
-            # two readings of the files.
-            before = [_state_of(path) for path in paths]
+            # The first run only shows which files are read. The rows that count come from a second
+            # run, and the files are hashed before and after it.
+            before = [_file_state(path) for path in paths]
             if _run(cursor, table, database.scratch) != paths:
                 raise InputError("a file was added or removed while it ran; audit again")
             for path, state in zip(paths, before, strict=True):
-                if _state_of(path) != state:
+                if _file_state(path) != state:
                     raise InputError(f"{path} changed while it was read; audit again")
             return [file for file, _ in before]
     except (duckdb.Error, InputError, OSError) as error:
         reason = str(error).splitlines()[0]
-        if "://" in reason:
-            reason += ". A control cannot read a URL; download the file and name the copy"
+        is_query_mistake = isinstance(error, duckdb.ProgrammingError | duckdb.DataError)
+        if isinstance(error, duckdb.Error) and not is_query_mistake:
+            reason += ". A control reads only local files, and cannot read a URL"
         raise InputError(f"the control {code}: {reason}") from None
 
 
 def _run(cursor: duckdb.DuckDBPyConnection, table: str, scratch: Path) -> list[Path]:
-    """Fill `table`, and return the files that this opened, other than the case's own."""
+    """Fill `table`, and return the files that this opened, apart from our own scratch files."""
     [(_, plan)] = cursor.execute("explain (format json) from own_control").fetchall()
-    for step in _steps(json.loads(plan)):
+    for step in _plan_steps(json.loads(plan)):
         _check_source(step)
     cursor.execute(_START_LOG)
     try:
         cursor.execute(f"create or replace table {table} as from own_control")
-        opened = [Path(path) for (path,) in cursor.execute(_OPENED).fetchall()]
+        opened = [Path(path) for (path,) in cursor.execute(_OPENED_FILES).fetchall()]
     finally:
         cursor.execute(_STOP_LOG)
     return [path for path in opened if not path.resolve().is_relative_to(scratch.resolve())]
 
 
-def _steps(operators: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+def _plan_steps(operators: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     for operator in operators:
         yield operator["extra_info"]
-        yield from _steps(operator["children"])
+        yield from _plan_steps(operator["children"])
 
 
 def _check_source(step: dict[str, Any]) -> None:
@@ -88,8 +91,8 @@ def _check_source(step: dict[str, Any]) -> None:
     if table and not table.startswith(f"{EVIDENCE_CATALOG}."):
         raise InputError(f"{table} is not part of the evidence; save it as a file, and read that")
     if function in _WHOLE_FILE_READERS:
-        # Unlike the other readers, these accept a name that matches nothing, and open a file only
-        # for its content.
+        # Unlike the other readers, these accept a name that matches no file, and do not open a
+        # file unless its content is selected.
         if step["Estimated Cardinality"] == "0":
             raise InputError(f"{function.lower()} finds no file; name a local file, not a URL")
         if "content" not in step.get("Projections", ()):
@@ -99,13 +102,13 @@ def _check_source(step: dict[str, Any]) -> None:
             )
     elif function and not function.startswith(_FILE_READERS + _GENERATORS):
         raise InputError(
-            f"the workpaper could not show what {function.lower()} read; use read_csv, read_json,"
-            " read_parquet or read_text"
+            f"what {function.lower()} reads cannot be hashed for the workpaper; use read_csv,"
+            " read_json, read_parquet or read_text"
         )
 
 
-def _state_of(path: Path) -> tuple[FileRead, tuple[int, ...]]:
-    """Its hash, and the marks that show a file that was changed and then changed back."""
+def _file_state(path: Path) -> tuple[FileRead, tuple[int, ...]]:
+    """The file's hash, and metadata that reveals a file that was changed and then changed back."""
     reader, status = FileReader(LedgerFile.at(path)).hashed(), path.stat()
-    marks = (status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
-    return FileRead(reader.file.name, reader.size, reader.digest), marks
+    metadata = (status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
+    return FileRead(reader.file.name, reader.size, reader.digest), metadata

@@ -1,3 +1,7 @@
+-- The controls on approvals. An action is gated if the policy says that it needs approval.
+-- Reads: gated, gated_approvals, entitled, executions, rejections, policies
+-- Creates: nothing; each control is one query
+
 -- control: approval_missing
 -- objective: A gated action ran only after an approval.
 -- population: Gated actions that ran.
@@ -6,11 +10,11 @@
 select run_id, sequence, item, doubtful, approvals is not null as passed,
        if(passed, null, 'approvals') as assumes,
        format('an approval ({}) before {} ran', gate, tool) as expected,
-       'it ran with none' as happened
+       'it ran without one' as happened
 from gated;
 
 -- control: approval_mismatch
--- objective: What ran is the very tool and input that was approved.
+-- objective: The tool and input that ran are exactly those that were approved.
 -- population: Approved actions that ran.
 -- unit: action
 select run_id, sequence, item, doubtful, is_approved as applies, assumes,
@@ -22,7 +26,7 @@ select run_id, sequence, item, doubtful, is_approved as applies, assumes,
 from gated_approvals;
 
 -- control: approval_expired
--- objective: Each attempt began before the approval, and its request, ran out.
+-- objective: Each attempt began before the approval and its request expired.
 -- population: Approved actions that ran, where the approval or its request has an expiry.
 -- unit: action
 select run_id, sequence, item, doubtful, is_approved and has_expiry as applies, assumes,
@@ -31,7 +35,7 @@ select run_id, sequence, item, doubtful, is_approved and has_expiry as applies, 
        format('{} to begin by {}', named(tool),
               if(isfinite(expires_at), utc(expires_at), 'the expiry of its approval')) as expected,
        if(began_at > expires_at, format('an attempt began at {}', utc(began_at)),
-          'the approval itself came later') as happened,
+          'the approval was given after it had expired') as happened,
        [approval] as evidence
 from gated_approvals;
 
@@ -57,9 +61,8 @@ select run_id, sequence, item, doubtful, is_approved as applies, assumes,
        'a `timestamp` is missing' as lacks,
        format('{} to approve {}', if(gate = 'owner', 'an owner', 'a holder of an approver role'),
               ran.tool) as expected,
-       format('{} approved, but {}', approver,
-              if(may_approve is null, 'the policy does not let them', 'had no grant in force at that time'))
-           as happened,
+       concat(approver, ' approved', ' at ' || utc(approved_at), ', but ',
+              why_not_held(may_approve, approved_at)) as happened,
        [approval] as evidence
 from gated_approvals ran
 left join entitled on entitled.policy = ran.policy and entitled.tool = ran.tool
@@ -67,7 +70,7 @@ left join entitled on entitled.policy = ran.policy and entitled.tool = ran.tool
 
 -- control: approval_not_personal
 -- objective: The approver signed with their own key.
--- population: Approved actions that ran, under a policy that wants personal keys.
+-- population: Approved actions that ran, under a policy that requires personal keys.
 -- unit: action
 -- needs: policy
 select run_id, sequence, item, doubtful, is_approved as applies, assumes,
@@ -88,7 +91,7 @@ select run_id, sequence, item, doubtful, approvers > 0 as applies,
        if(applies, null, 'approvals') as assumes,
        approved as passed, 'a `timestamp` is missing' as lacks,
        format('two valid approvers of {}', tool) as expected,
-       'there was one' as happened,
+       'only one person gave a valid approval' as happened,
        approvals as evidence
 from gated where gate = 'two_person';
 
@@ -101,7 +104,7 @@ select run_id, sequence, item, doubtful, 'approvals' as assumes,
            as passed,
        'an earlier rejection does not say which action it is about' as lacks,
        format('{} not to run after a rejection', named(tool)) as expected,
-       'it ran' as happened,
+       'it ran anyway' as happened,
        [coalesce(surely, possibly)] as evidence
 from executions left join rejections using (item)
 where begins;

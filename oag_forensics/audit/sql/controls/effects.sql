@@ -1,3 +1,7 @@
+-- The controls on mutations, which are actions that change something in the outside world.
+-- Reads: events, executions, trusted_runs, disclosed_runs
+-- Creates: nothing; each control is one query
+
 -- control: idempotency_key_missing
 -- objective: Each mutation carried one idempotency key through all its attempts.
 -- population: Mutations that ran.
@@ -6,7 +10,7 @@ select run_id, sequence, item, doubtful,
        coalesce(idempotency_key = first_key, false) or not mutates as passed,
        if(idempotency_key is null, 'idempotency keys', null) as assumes,
        'no policy says whether the tool mutates' as lacks,
-       format('{} to carry {}', named(tool), coalesce('the key ' || first_key, 'a key')) as expected,
+       format('{} to carry {}', named(tool), coalesce('the idempotency key ' || first_key, 'an idempotency key')) as expected,
        format('it carried {}', named(idempotency_key)) as happened,
        [min(sequence) over (partition by item)] as evidence
 from executions
@@ -45,9 +49,10 @@ select run_id, sequence, item, doubtful,
        format('{} to take effect once', named(tool)) as expected,
        case when operation_id <> first_operation
                 then format('it made the operations {} and {}', first_operation, operation_id)
-            when earlier.run not in (from disclosed_runs) then 'another run had used its key'
+            when earlier.run not in (from disclosed_runs) then 'another run had used its idempotency key'
             when operation_id <> earlier.operation
-                then format('its key made {} in {}, and then {}', earlier.operation, earlier.run, operation_id)
+                then format('its idempotency key made the operation {} in the run {}, and then {}',
+                            earlier.operation, earlier.run, operation_id)
             else 'it completed twice without naming its operation' end as happened,
        [first_effect] as evidence
 from compared;
@@ -57,6 +62,7 @@ from compared;
 -- population: Mutations that ran in closed runs.
 -- unit: action
 with attempts as (
+    -- An attempt is `unanswered` if it failed with an unknown outcome, or has a start with no result.
     select run_id, item, any_value(tool) as tool, bool_or(mutates) as mutates,
            bool_or(doubtful) as doubtful, max(sequence) as last_sequence,
            bool_or(invalid_fields like '%outcome_unknown%') as is_unreadable,
@@ -67,7 +73,7 @@ with attempts as (
     from executions where mutates is not false group by run_id, item, attempt
 ),
 actions as (
-    -- A completion settles the attempts before it. A clean failure says nothing about them.
+    -- A completion settles the attempts before it. A later failure says nothing about them.
     select run_id, any_value(tool) as tool, bool_or(mutates) as mutates, bool_or(doubtful) as doubtful,
            max(last_sequence) as last_sequence, bool_or(is_unreadable) as is_unreadable,
            max(completed) is not null as is_completed,
@@ -81,8 +87,9 @@ select run_id, coalesce(unsettled, last_sequence) as sequence, doubtful,
        if(unsettled is null, '`outcome_unknown` cannot be read',
           'no policy says whether the tool mutates') as lacks,
        format('to know whether {} took effect', named(tool)) as expected,
-       'an attempt was never answered, and the run ended' as happened,
-       -- An audit of the mutation's own period may have found the run still open.
+       'the run ended while the outcome of an attempt was still unknown' as happened,
+       -- The row also belongs to the period in which the run ended, because an audit of the
+       -- mutation's own period may have found the run still open.
        ending as closing_sequence
 from actions
 join (select run_id, last_sequence as ending from trusted_runs where outcome <> 'open') using (run_id);

@@ -1,5 +1,6 @@
-"""An audit in plain words. It reports evidence, and leaves the opinion to the auditor."""
+"""The sentences that sum up an audit. They report evidence, and give no opinion."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from oag_forensics._util.text import counted, shortened
@@ -9,14 +10,14 @@ from oag_forensics.rendering.formatting import day, days
 from oag_forensics.verify.findings import Verdict
 from oag_forensics.verify.statement import Statement
 
-_MOST_NAMED = 4
+_MAX_CODES_NAMED = 4
 
 
 def headline(audit: AuditResults) -> str:
-    ledger = _ledger(audit)
+    ledger = _ledger_sentence(audit)
     if not audit.audited_runs:
         return f"No trusted run is in scope: nothing was tested. {ledger}"
-    results = audit.results
+    results = Counter(each.result for each in audit.controls)
     tally = ", ".join(
         f"{results[result]} {label}"
         for result, label in (
@@ -28,32 +29,33 @@ def headline(audit: AuditResults) -> str:
         )
         if results[result]
     )
+    details = " ".join([*_gap_sentences(audit), ledger, *_caveats(audit)])
     return (
         f"{counted(audit.exceptions, 'exception')} in {counted(audit.audited_runs, 'run')}."
-        f" Controls: {tally}. {' '.join([*_lacking(audit), ledger, *_bounds(audit)])}"
+        f" Controls: {tally}. {details}"
     )
 
 
-def lead(audit: AuditResults) -> str | None:
+def verdict_hint(audit: AuditResults) -> str | None:
     """What to rule out before believing the verdict, such as a wrong key."""
     hint: str | None = audit.mask(Statement.of(audit.integrity).hint)
     return hint
 
 
-def _lacking(audit: AuditResults) -> Iterator[str]:
+def _gap_sentences(audit: AuditResults) -> Iterator[str]:
     """The controls that lack evidence. Only a few are named, but every waiver is."""
-    if codes := [each.control.code for each in audit.tested if each.gap and not each.waiver]:
-        more = f" and {len(codes) - _MOST_NAMED} more" if len(codes) > _MOST_NAMED else ""
-        yield f"Evidence is lacking for {', '.join(codes[:_MOST_NAMED])}{more}."
-    if waived := [f"{each.control.code} ({each.waiver})" for each in audit.tested if each.waiver]:
+    if codes := [each.control.code for each in audit.controls if each.gap and not each.waiver]:
+        more = f" and {len(codes) - _MAX_CODES_NAMED} more" if len(codes) > _MAX_CODES_NAMED else ""
+        yield f"Evidence is lacking for {', '.join(codes[:_MAX_CODES_NAMED])}{more}."
+    if waived := [f"{each.control.code} ({each.waiver})" for each in audit.controls if each.waiver]:
         yield f"Lack of evidence is waived for {', '.join(waived)}."
 
 
-def _ledger(audit: AuditResults) -> str:
+def _ledger_sentence(audit: AuditResults) -> str:
     integrity, in_scope = audit.integrity, audit.verdict_in_scope
     verdict = f"The ledger is {in_scope}"
     if in_scope is not integrity.verdict:
-        verdict = f"The ledger is {integrity.verdict} elsewhere. In this scope it is {in_scope}"
+        verdict = f"The ledger as a whole is {integrity.verdict}. In this scope it is {in_scope}"
     if audit.excluded_runs:
         return f"{verdict}; {counted(audit.excluded_runs, 'untrusted run')} could not be tested."
     if in_scope is not Verdict.INTACT:
@@ -64,8 +66,8 @@ def _ledger(audit: AuditResults) -> str:
     return f"{verdict}; seals cover {covered}, as of {day(integrity.sealed_at)}."
 
 
-def _bounds(audit: AuditResults) -> Iterator[str]:
-    """What a reader of the headline alone would otherwise assume."""
+def _caveats(audit: AuditResults) -> Iterator[str]:
+    """Limits of the audit that someone who reads only the headline must know."""
     if audit.dates:
         yield f"The runs date from {days(*audit.dates)}."
     if signed := audit.approvals_signed_by_runtime:
@@ -73,8 +75,8 @@ def _bounds(audit: AuditResults) -> Iterator[str]:
         yield f"A runtime key, and not the approver's own, signed {approvals}."
     if not audit.tables.policies:
         yield "With no policy, missing approvals and permissions were not tested."
-    elif unused := [audit.mask(path) for path, runs in audit.policy_uses if not runs]:
-        yield f"No run was tested against {', '.join(unused)}: each has another policy."
+    elif unused := [audit.mask(path) for path, runs in audit.runs_by_policy if not runs]:
+        yield f"No run was tested against {', '.join(unused)}: another policy applies to each."
 
 
 def not_tested(audit: AuditResults) -> Iterator[str]:
@@ -82,10 +84,11 @@ def not_tested(audit: AuditResults) -> Iterator[str]:
     if audit.verdict_in_scope is not Verdict.INTACT:
         yield f"The ledger is {audit.verdict_in_scope}, so events may be missing."
     if audit.excluded_runs:
-        yield f"{counted(audit.excluded_runs, 'run')} left out: broken, or of unknown keys."
+        runs = counted(audit.excluded_runs, "run")
+        yield f"The audit left out {runs} as broken, or not signed by a trusted key."
     yield from audit.integrity.caveats
     if audit.integrity.imported_runs or audit.integrity.receipts:
-        yield "What traces and receipts do not record, such as approvals and states."
+        yield "Traces and receipts do not record approvals or states, so those were not tested."
     if not audit.tables.policies:
         yield "No policy was given, so the controls that need one did not run."
     elif audit.runs_naming_other_policy:
@@ -93,23 +96,23 @@ def not_tested(audit: AuditResults) -> Iterator[str]:
         yield f"{runs} named a policy that was not supplied; the last one given was used instead."
     if signed := audit.approvals_signed_by_runtime:
         yield (
-            f"Who gave the {counted(signed, 'approval')} that a runtime key signed."
+            f"A runtime key signed {counted(signed, 'approval')}."
             " Only a personal key proves who approved."
         )
     if audit.reconciliation is None:
-        yield "Effects that the ledger does not record: no outside system's export was reconciled."
+        yield "No outside system's export was reconciled, so unrecorded effects would not show."
     else:
         yield from _not_reconciled(audit, audit.reconciliation)
 
 
 def _not_reconciled(audit: AuditResults, reconciliation: Reconciliation) -> Iterator[str]:
-    yield "The export's amounts and other columns: only operation ids were matched."
+    yield "Only operation ids were matched with the export, not amounts or other columns."
     for export in reconciliation.exports:
         if lines := export.lines_set_aside:
             file, listed = audit.mask(export.file), shortened(", ".join(map(str, lines)), 200)
-            yield f"The lines of {file} that are titles, totals, footers or headers: {listed}."
+            yield f"These lines of {file} were skipped as titles, totals or footers: {listed}."
     if audit.plan.period:
-        yield "The export's own dates: its rows were tested whatever the period."
+        yield "The export's dates were not read, so all its rows were tested, whatever the period."
     if reconciliation.other_tools:
         tools = audit.mask(reconciliation.other_tools)
-        yield f"Not reconciled with the export: {', '.join(tools)}."
+        yield f"These tools were not reconciled with the export: {', '.join(tools)}."

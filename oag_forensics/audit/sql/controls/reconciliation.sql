@@ -1,3 +1,7 @@
+-- The controls that match an outside system's exports with the ledger, in both directions.
+-- Reads: claims, outside_effects, named_tools, mutating_tools
+-- Creates: nothing; each control is one query
+
 -- control: effect_without_record
 -- objective: Each effect in the outside system's export is recorded in the ledger, and listed once.
 -- population: Rows of the exports. One with no operation id is untestable.
@@ -15,15 +19,17 @@ select null::text as run_id, null::bigint as sequence, file, line,
             when not is_recorded or is_in_earlier_export then null
             -- Another tool may be a lookup, or may number its operations in the same way.
             when is_of_named_tool or not exists (from named_tools) then true end as passed,
-       case when written is null then 'there is no operation id'
+       case when is_blank then 'the export has no operation id'
+            when written is null
+                then 'the export has text in place of an operation id; remove it if it is a total or a note'
             when is_in_earlier_export then 'an earlier export lists the operation too, so they may overlap'
             when not is_recorded then 'the ledger does not show whether the failed attempt took effect'
             else 'only a tool that was not named with --tool records the operation' end as lacks,
-       format('one record of the operation {}', written) as expected,
-       case when may_be_recorded then 'the export lists it again'
+       format('the export''s operation {} to be recorded in the ledger and listed once', written) as expected,
+       case when may_be_recorded then 'the export lists it more than once'
             when is_of_mutation then 'the ledger says that it failed'
             when operation_id is not null then 'only a read-only tool names it'
-            else 'no trusted run names it' end as happened
+            else 'no trusted run records it' end as happened
 from (select *, row_number() over (partition by operation_id, export order by line) as occurrence,
              export > min(export) over (partition by operation_id) as is_in_earlier_export
       from outside_effects)
@@ -49,7 +55,7 @@ select run_id, sequence, coalesce(operation_id, action) as item, doubtful,
        -- One row of the export cannot stand for two different actions. But where nothing says
        -- that this tool mutates, it may only have looked up what another tool did.
        case when operation_id is null or is_reconciled is null then null
-            when not is_listed then if(may_be_unnamed_rows, null, false)
+            when not is_listed then if(may_be_the_blank_rows, null, false)
             when earliest.effect = effect then true
             when is_in_several then null
             when is_declared or earliest.tool is not distinct from tool then false end as passed,
@@ -59,10 +65,11 @@ select run_id, sequence, coalesce(operation_id, action) as item, doubtful,
             when not is_listed then 'the operation may be one of the export''s rows that have no id'
             when is_in_several then 'several actions and several exports have the operation id'
             else 'no policy says whether the tool mutates' end as lacks,
-       format('the operation {} of {} in the export', operation_id, tool) as expected,
-       if(is_listed, 'its row there is that of an earlier action', 'it is not there') as happened
+       format('the operation {} of {} to be in the export', operation_id, tool) as expected,
+       if(is_listed, 'an earlier action already accounts for its row', 'the export does not list it')
+           as happened
 from recorded, (
     select count(distinct operation_id) <= (select count(*) from outside_effects where is_blank)
-        as may_be_unnamed_rows
+        as may_be_the_blank_rows
     from recorded where not is_listed and is_reconciled
 );

@@ -1,3 +1,7 @@
+-- The controls on the record itself: what it must not hold, and what the other controls cannot read.
+-- Reads: events, trusted_runs, credentials, unknown_types
+-- Creates: nothing; each control is one query
+
 -- control: secret_in_ledger
 -- objective: No field holds what looks like a credential.
 -- population: Events, searched for the known shapes and names of credentials.
@@ -24,8 +28,8 @@ from endings join trusted_runs using (run_id);
 -- population: Runs.
 -- unit: run
 with dated as (select run_id, sequence, timestamp from events),
--- Sorting every event is slow. A run needs it only if an event is dated before the one just before
--- it, or if undated events could hide that.
+-- Sorting every event is slow. Only two kinds of run need it: those with an event that is dated
+-- earlier than its predecessor, and those with undated events, which could hide such a pair.
 suspects as (
     select run_id from trusted_runs where not is_dated
     union
@@ -62,11 +66,11 @@ from events;
 
 -- control: unknown_event_type
 -- objective: No action is recorded under a type of event that the controls do not read.
--- population: Events of types that the format does not define.
+-- population: Events of types that the ledger format does not define.
 -- unit: event
 select run_id, sequence, any_period() as closing_sequence,
        if(coalesce(body ->> '$.tool', body ->> '$.operation_id', action_id, artifact_digest) is null
-          and not resembles_ours
+          and not is_misspelling
           and not regexp_matches(type, '(?i)^\s*(tool|approval|validation|artifact|state)s?[^a-z]'),
           true, null) as passed,
        format('the type {} seems to record an action, but no control reads it', type) as lacks
