@@ -1,4 +1,4 @@
-"""Whole-process `audit`, beside `verify`."""
+"""Times the `audit` command from start to exit, and compares it with `verify`."""
 
 from statistics import median_low
 

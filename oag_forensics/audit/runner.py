@@ -174,7 +174,7 @@ def _create_view(database: Database, code: str, query: str) -> list[str]:
         view = connection.view("control_rows")
         columns = dict(zip(map(str.lower, view.columns), map(str, view.types), strict=True))
     if missing := [name for name in _REQUIRED_COLUMNS if name not in columns]:
-        raise InputError(f"the control {code} returns no column {missing[0]}, which is required")
+        raise InputError(f"the control {code} returns no column {missing[0]}; add one")
     if columns["passed"] != "BOOLEAN":
         raise InputError(f"the control {code}: `passed` must be true, false or null")
     return list(columns)

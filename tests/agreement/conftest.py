@@ -1,4 +1,4 @@
-"""The policy is enforced in Python and audited in SQL. These tests hold each against the other."""
+"""The policy is enforced in Python and audited in SQL. These tests check that the two agree."""
 
 import pytest
 

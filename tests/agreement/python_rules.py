@@ -23,7 +23,7 @@ def broken_rules(events, policy, keyring):
         if now > rules.deadline and kind not in ("run.failed", "run.abandoned", "model.failed"):
             broken.add("limit")
         if kind in EXECUTIONS:
-            broken |= _of_execution(event, steps, rules, state, keyring)
+            broken |= _broken_by_execution(event, steps, rules, state, keyring)
         elif kind.startswith("validation."):
             latest[event["gate"]] = kind == "validation.passed"
             verdicts[event["artifact_digest"], event["gate"]] = latest[event["gate"]]
@@ -32,12 +32,12 @@ def broken_rules(events, policy, keyring):
             if not all(verdicts.get((event["artifact_digest"], gate)) for gate in gates):
                 broken.add("gate")
         elif kind in ("state.changed", "run.completed"):
-            broken |= _of_move(event, policy.workflows[start["workflow"]], state, latest)
+            broken |= _broken_by_move(event, policy.workflows[start["workflow"]], state, latest)
         steps.add(event)
     return broken
 
 
-def _of_move(event, workflow, state, latest):
+def _broken_by_move(event, workflow, state, latest):
     try:
         if event["type"] == "run.completed":
             check_can_complete(workflow, state, latest)
@@ -48,7 +48,7 @@ def _of_move(event, workflow, state, latest):
     return set()
 
 
-def _of_execution(event, steps, rules, state, keyring):
+def _broken_by_execution(event, steps, rules, state, keyring):
     before, now, tool = steps.action(event["action_id"]), time_of(event), event["tool"]
     broken = set()
     if rules.refusal(tool, state, time_of(_beginning(event, before))):

@@ -12,7 +12,7 @@ from tests.forge import at
 from tests.runtime.world import Order
 
 SEED, MUTANTS = 12, 1500
-KIND_OF = {
+RULE_OF_CODE = {
     "approval_missing": "approval",
     "approval_mismatch": "approval",
     "approval_expired": "approval",
@@ -87,7 +87,7 @@ def reorder(events, place, rng):
 
 
 def redate(events, place, rng):
-    """One event, or that event and all after it."""
+    """Shift the time of one event, or of that event and all after it."""
     shift = timedelta(seconds=rng.choice([-4000, -290, -90, 90, 290, 50_000, 90_000, 250_000]))
     for index in range(place, rng.choice([place + 1, len(events)])):
         moment = datetime.fromisoformat(events[index]["timestamp"]) + shift
@@ -95,7 +95,7 @@ def redate(events, place, rng):
 
 
 def reattribute(events, place, rng):
-    """A decision to another person, or else the whole run."""
+    """Attribute one decision, or else the whole run, to another person."""
     who = rng.choice(PEOPLE)
     decisions = [n for n, event in enumerate(events) if event["key_id"] != "runtime"]
     if decisions and rng.random() < 0.6:
@@ -148,8 +148,8 @@ def test_the_python_rules_and_the_sql_agree_on_mutated_runs(world, forge):
     assert audit.audited_runs == len(runs)
     by_sql, untested = defaultdict(set), defaultdict(set)
     for kinds, rows in ((by_sql, audit.findings), (untested, audit.untested)):
-        for row in rows[rows.code.isin(KIND_OF)].itertuples():
-            kinds[row.run_id].add(KIND_OF[row.code])
+        for row in rows[rows.code.isin(RULE_OF_CODE)].itertuples():
+            kinds[row.run_id].add(RULE_OF_CODE[row.code])
 
     policy, keyring = Policy.load(world.policy), oag.Keyring.load(forge.keys)
     seen, disagreements = Counter(), []
@@ -157,12 +157,12 @@ def test_the_python_rules_and_the_sql_agree_on_mutated_runs(world, forge):
         by_python, found = broken_rules(events, policy, keyring), by_sql[run_id]
         seen.update(by_python or ["none"])
         assert not (run_id.startswith("honest") and by_python)
-        # The runtime voids a misdated approval, where the audit reports its time.
-        moot = {"approval"} if "time" in by_python else set()
-        # The runtime obeys a vague rejection, where the audit says that it cannot tell.
-        moot |= untested[run_id] & by_python & {"rejection"}
-        if by_python - moot != found - moot:
+        # The runtime treats a misdated approval as invalid. The audit reports its time instead.
+        ignored = {"approval"} if "time" in by_python else set()
+        # The runtime obeys a rejection that names no action. The audit calls that untestable.
+        ignored |= untested[run_id] & by_python & {"rejection"}
+        if by_python - ignored != found - ignored:
             story = [(e["type"], e["actor"], e.get("action_id"), e["timestamp"]) for e in events]
             disagreements.append((run_id, by_python, found, story))
     assert disagreements == []
-    assert min(seen[kind] for kind in (*KIND_OF.values(), "none")) >= 10
+    assert min(seen[kind] for kind in (*RULE_OF_CODE.values(), "none")) >= 10

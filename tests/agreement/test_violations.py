@@ -26,7 +26,7 @@ HAS_LEFT = (REVIEWER, REVIEWER.replace(" }", f", not_after = {at(-9)} }}"))
 
 @dataclass
 class Violation:
-    """`forbidden` are the events that the runtime must not write. `waiting` acts while it waits."""
+    """The runtime must not write the `forbidden` events. `waiting` runs while it is paused."""
 
     code: str
     workflow: Callable
@@ -35,7 +35,7 @@ class Violation:
     policy: tuple = ()
     start: dict = field(default_factory=dict)
     behaviour: dict = field(default_factory=dict)
-    also: tuple = ()
+    also: tuple = ()  # the other exceptions that it causes
 
 
 def calls(*tools):
@@ -52,7 +52,7 @@ def ran(tool, action_id="1", **more):
 
 
 def decides(who, type="approval.granted", key=None, **fields):
-    """As another approval tool would, since ours refuses to sign most of these."""
+    """Write a decision directly, since `Approver` refuses to sign most of these."""
 
     def decide(world):
         [asked] = world.events("approval.requested")
@@ -108,10 +108,10 @@ VIOLATIONS = {
     "no approval": paying("approval_missing", lambda world: None),
     "an approval of another input": paying("approval_mismatch", decides("ana", input_digest="x")),
     "an approval of another tool": paying("approval_mismatch", decides("ana", tool="close")),
-    "an approval that ran out": paying(
+    "an approval that expired": paying(
         "approval_expired", in_turn(decides("ana", expires_at=at(5)), waits(6))
     ),
-    "a request that ran out": paying("approval_expired", in_turn(decides("ana"), waits(90_000))),
+    "a request that expired": paying("approval_expired", in_turn(decides("ana"), waits(90_000))),
     "self-approval": paying("self_approval", decides("gus")),
     "self-approval in another case": paying("self_approval", decides("GUS")),
     "an approver whose role has ended": paying(

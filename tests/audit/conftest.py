@@ -1,8 +1,16 @@
+"""Events to build runs from, and ways to read an audit."""
+
+from functools import partial
+
+import openpyxl
 import pytest
 
-from tests.forge import chain
+from tests.conftest import SAMPLES
+from tests.forge import ABSENT, Forge, chain
 from tests.runtime.world import POLICY
 
+DAY = 86_400
+INCIDENT = SAMPLES / "incident"
 START = {
     "type": "run.started",
     "workflow": "flow",
@@ -10,6 +18,7 @@ START = {
     "tools": ["lookup", "notify", "pay", "rotate"],
 }
 PAY = {"action_id": "a", "tool": "pay", "input_digest": "sha256:1"}
+FAILED = {"type": "tool.failed", "operation_id": ABSENT}
 
 
 def asked(**more):
@@ -29,6 +38,7 @@ def completed(**more):
 
 
 def story(*steps, run_id="r", at=0, **start):
+    """A signed, completed run with these events. `start` changes its first event."""
     return chain(run_id, [START | start, *steps, {"type": "run.completed"}], at)
 
 
@@ -40,10 +50,43 @@ def result_of(audit, code):
     return audit.controls.set_index("code").result[code]
 
 
+def paid(run_id="r", at=0, **start):
+    steps = [granted(), completed(idempotency_key=run_id, operation_id=run_id)]
+    return story(*steps, run_id=run_id, at=at, **start)
+
+
+def note_of(audit, code):
+    return audit.controls.set_index("code").note[code]
+
+
+def cells(path):
+    return {
+        sheet.title: [c for row in sheet.iter_rows() for c in row if c.value]
+        for sheet in openpyxl.load_workbook(path)
+    }
+
+
+def text_of(path):
+    if path.suffix == ".html":
+        return path.read_text("utf-8")
+    return "\n".join(str(cell.value) for sheet in cells(path).values() for cell in sheet)
+
+
+def load_with_policy(forge, events, policy=POLICY):
+    (forge.folder / "policy.toml").write_text(policy or "")
+    return forge.load(events, policy=policy and forge.folder / "policy.toml")
+
+
+def shared_case(tmp_path_factory, events):
+    """A case for a fixture that several tests share. They must not change it."""
+    return load_with_policy(Forge(tmp_path_factory.mktemp("shared")), events)
+
+
 @pytest.fixture
 def case_of(forge):
-    def load(events, policy=POLICY):
-        (forge.folder / "policy.toml").write_text(policy or "")
-        return forge.load(events, policy=policy and forge.folder / "policy.toml")
+    return partial(load_with_policy, forge)
 
-    return load
+
+@pytest.fixture(scope="module")
+def empty_run(tmp_path_factory):
+    return shared_case(tmp_path_factory, story())

@@ -7,7 +7,8 @@ import psutil
 from playwright.sync_api import expect
 
 import oag_forensics as oag
-from oag_forensics.notebook import IntegrityPanel
+from oag_forensics.notebook import ControlsPanel, IntegrityPanel
+from tests.audit.conftest import load_with_policy, paid
 from tests.conftest import SAMPLES
 from tests.forge import run
 from tests.notebook.conftest import run_notebook
@@ -111,3 +112,18 @@ def test_a_run_that_the_list_lacks_can_be_opened(forge):
     panel = IntegrityPanel(SimpleNamespace(follow=lambda show: show(case)))
     panel._typed.value = "r0502"
     assert (panel._run.value, panel._chain.html.count("<button")) == (None, 2)
+
+
+def test_the_untested_tab_names_an_own_control_that_selected_nothing(forge, tmp_path):
+    case = load_with_policy(forge, paid())
+    desk = SimpleNamespace(follow=lambda show: show(case), path=lambda typed: typed or None)
+    panel = ControlsPanel(desk)
+    note = panel._grids["Untested"].children[0]
+    assert "could be tested" in note.html
+
+    (own := tmp_path / "typo.sql").write_text(
+        "select run_id, sequence, true as passed from events where type = 'aproval.granted'"
+    )
+    panel._own_control.value = str(own)
+    panel._run_audit()
+    assert "Not tested: typo. The query selects no row" in note.html

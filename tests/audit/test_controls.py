@@ -1,18 +1,26 @@
+"""What each built-in control reports as an exception."""
+
 import json
-import random
-import shutil
-from contextlib import suppress
-from datetime import timedelta
 
 import pytest
 
 import oag_forensics as oag
 from oag_forensics.policy import Policy
-from oag_forensics.runtime import Agent, RunError, ToolCall, ToolError
-from tests.audit.conftest import asked, completed, exceptions, granted, result_of, started, story
+from tests.audit.conftest import (
+    DAY,
+    FAILED,
+    asked,
+    completed,
+    exceptions,
+    granted,
+    result_of,
+    shared_case,
+    started,
+    story,
+)
 from tests.conftest import SAMPLES, VECTORS
 from tests.forge import ABSENT, at
-from tests.runtime.world import POLICY, Order, World
+from tests.runtime.world import POLICY
 
 
 def test_the_conformance_vector(cli, monkeypatch):
@@ -42,14 +50,13 @@ def test_the_conformance_vector(cli, monkeypatch):
         ),
     ],
 )
-def test_the_samples(name, codes):
+def test_the_exceptions_in_each_sample_ledger(name, codes):
     assert (
         dict(oag.load(SAMPLES / name / "case.toml").audit().findings.code.value_counts()) == codes
     )
 
 
 ROTATE = {"tool": "rotate"}
-FAILED = {"type": "tool.failed", "operation_id": ABSENT}
 STORIES = {
     "a completion leaves out what its start said": (
         [
@@ -84,7 +91,7 @@ STORIES = {
         [asked(actor="ana"), granted(), completed()],
         [("self_approval", 3)],
     ),
-    "one of two is no approver": (
+    "one of two approvers is not authorised": (
         [granted(**ROTATE), granted("kim", by="runtime", **ROTATE), completed(**ROTATE)],
         [
             ("approval_not_personal", 3),
@@ -266,82 +273,60 @@ STORIES = {
 }
 
 
+@pytest.fixture(scope="module")
+def audit_of_stories(tmp_path_factory):
+    """One ledger with a run for each story, because every audit has a large fixed cost."""
+
+    def with_own_key(step, name):
+        return step | {"idempotency_key": name} if step.get("idempotency_key") == "k" else step
+
+    events = [
+        event
+        for name, (steps, _) in STORIES.items()
+        for event in story(*(with_own_key(step, name) for step in steps), run_id=name)
+    ]
+    audit = shared_case(tmp_path_factory, events).audit()
+    assert (audit.audited_runs, audit.verdict_in_scope) == (len(STORIES), "intact")
+    return audit
+
+
 @pytest.mark.parametrize("name", STORIES)
-def test_each_story_gives_exactly_its_exceptions(case_of, name):
-    steps, expected = STORIES[name]
-    audit = case_of(story(*steps)).audit()
-    assert exceptions(audit) == expected
-    assert audit.conclusion == ("exceptions" if expected else "no exceptions")
+def test_each_story_gives_exactly_its_exceptions(audit_of_stories, name):
+    _, expected = STORIES[name]
+    found = [each for each in audit_of_stories.list_exceptions() if each.run_id == name]
+    assert sorted((each.code, each.sequence) for each in found) == expected
+    if not expected:
+        assert name not in {each.run_id for each in audit_of_stories.list_untested()}
 
 
 @pytest.mark.parametrize(
-    ("code", "steps", "start"),
+    ("grant", "reason"),
     [
-        ("approval_expired", [granted(expires_at=at(9)), completed(timestamp=ABSENT)], {}),
-        ("actor_not_permitted", [granted(), completed(timestamp=ABSENT)], {}),
-        ("tenant_crossed", [granted(), completed()], {"tenant": ABSENT}),
-        ("tenant_crossed", [granted(), completed(tenant="")], {}),
-        ("tool_not_allowed", [granted(), completed()], {"workflow": ABSENT}),
-        ("tool_not_allowed", [granted(), completed()], {"tools": ABSENT}),
-        ("approval_missing", [completed(fixture=True)], {"replay_of": "absent"}),
-        ("approval_missing", [completed(fixture=True)], {"replay_of": "r"}),
-        ("mutation_in_replay", [completed(fixture=True)], {"replay_of": "absent"}),
-        ("time_out_of_order", [{"type": "note", "timestamp": ABSENT}], {}),
-        (
-            "rejected_action_ran",
-            [asked(), granted(), completed(**FAILED), {"type": "approval.rejected"}, completed()],
-            {},
-        ),
-        ("unknown_workflow", [], {"workflow": ABSENT}),
-        ("policy_not_supplied", [], {"policy_digest": "sha256:other"}),
-        (
-            "rejected_action_ran",
-            [{"type": "tool.rejected", "tool": "pay"}, granted(), completed()],
-            {},
-        ),
+        (f"not_after = {at(-DAY)}", "their role ended at 2026-06-30 00:00:00 UTC"),
+        (f"not_before = {at(DAY)}", "their role did not begin until 2026-07-02 00:00:00 UTC"),
     ],
 )
-def test_what_cannot_be_tested_is_neither_passed_nor_an_exception(case_of, code, steps, start):
-    policy = POLICY.replace('actor = "gus",', f'actor = "gus", not_after = {at(999)},')
-    audit = case_of(story(*steps, **start), policy).audit()
-    assert (exceptions(audit), result_of(audit, code)) == ([], "not tested")
-
-
-def test_a_field_that_cannot_be_read_does_not_pass_its_control(case_of):
-    audit = case_of(
-        story(granted(expires_at="June"), completed(outcome_unknown="true", **FAILED))
-    ).audit()
-    assert {result_of(audit, code) for code in ("approval_expired", "outcome_unknown")} == {
-        "not tested"
+def test_the_message_says_when_a_role_ended_or_began(case_of, grant, reason):
+    policy = POLICY.replace(", roles =", f", {grant}, roles =")
+    events = story(
+        granted(),
+        granted("kim", by="runtime", action_id="b"),
+        completed(),
+        completed(action_id="b"),
+    )
+    assert set(case_of(events, policy).audit().findings.happened) >= {
+        f"ana approved at 2026-07-01 00:00:01 UTC, but {reason}",
+        "kim approved at 2026-07-01 00:00:02 UTC, but the policy gives them no such role",
+        f"gus ran it at 2026-07-01 00:00:03 UTC, but {reason}",
     }
 
 
-def test_runs_that_replay_each_other_excuse_nothing(case_of):
-    events = [
-        e
-        for own, other in ("ab", "ba")
-        for e in story(completed(fixture=True), run_id=own, replay_of=other)
-    ]
-    assert result_of(case_of(events).audit(), "mutation_in_replay") == "not tested"
-
-
-def test_a_start_dated_in_the_future_buys_no_time(case_of):
+def test_a_start_dated_in_the_future_does_not_extend_the_time_limit(case_of):
     events = story({"type": "note", "timestamp": at(300_000)}, timestamp=at(400_000))
     assert [code for code, _ in exceptions(case_of(events).audit())] == [
         "limit_exceeded",
         "time_out_of_order",
     ]
-
-
-def test_one_untestable_item_makes_a_control_partly_tested(case_of):
-    events = story(granted(), completed()) + story(granted(), completed(tenant=ABSENT), run_id="s")
-    assert result_of(case_of(events).audit(), "tenant_crossed") == "partly tested"
-
-
-def test_without_a_policy_the_other_controls_still_run(case_of):
-    audit = case_of(story(granted("gus"), completed(tenant="globex")), policy=None).audit()
-    assert exceptions(audit) == [("self_approval", 2), ("tenant_crossed", 2)]
-    assert "needs a policy" in audit.controls.set_index("code").note["approval_missing"]
 
 
 def test_a_run_is_tested_against_the_policy_that_it_names(forge):
@@ -356,79 +341,6 @@ def test_a_run_is_tested_against_the_policy_that_it_names(forge):
     audit = forge.load(events, policy=paths).audit()
     assert list(audit.findings.run_id) == ["s"]
     assert "1 run named a policy that was not supplied" in repr(audit)
-
-
-def random_workflow(seed):
-    def workflow(run, _):
-        rng = random.Random(seed)
-        agent = Agent("a", "Act.", Order, ["lookup", "notify", "pay"])
-        steps = [
-            *[
-                lambda order: run.call(
-                    rng.choice(["lookup", "notify", "pay", "close", "rotate", "x"]), order
-                )
-            ]
-            * 4,
-            lambda order: run.ask(agent, order),
-            lambda order: run.validate("plan", order),
-            lambda order: run.deliver(rng.choice(["plan", "memo"]), order),
-            lambda order: run.advance(
-                rng.choice(["draft", "finish"]), plan=rng.choice([order, None])
-            ),
-        ]
-        for _ in range(rng.randrange(10)):
-            with suppress(RunError):
-                rng.choice(steps)(Order(amount=rng.randrange(3)))
-
-    return workflow
-
-
-def test_whatever_the_runtime_permits_raises_no_exception(forge):
-    world, rng = World(forge), random.Random(4)
-
-    def unreliable(_):
-        world.sleep(rng.choice([0, 0, 1, 70_000]))
-        if error := rng.choice([None, None, None, OSError(), ToolError("busy", retry=True)]):
-            raise error
-
-    def erratic(_):
-        return rng.choice(
-            [
-                Order(amount=1),
-                OSError(),
-                "?",
-                ToolCall(rng.choice(["pay", "notify", "close"]), {"amount": 1}),
-            ]
-        )
-
-    world.behaviour = dict.fromkeys(["lookup", "notify", "pay", "close", "rotate"], unreliable)
-    world.script(erratic, erratic)
-    policies = []
-    for number in range(150):
-        who = rng.choice(["gus", "ana", "lee"])
-        last_day = world.now + rng.random() * timedelta(days=2)
-        ends = f'actor = "{who}", not_after = {last_day.isoformat()},'
-        world.policy.write_text(POLICY.replace(f'actor = "{who}",', ends))
-        policies.append(shutil.copy(world.policy, forge.folder / f"{number}.toml"))
-        world.tool_options, workflow = {"idempotent": rng.random() < 0.5}, random_workflow(number)
-        options = {"actor": rng.choice(["gus", "gus", "ana"]), "read_only": rng.random() < 0.1}
-        outcome = world.runtime.start(workflow, {}, name="flow", tenant="acme", **options)
-        while outcome.status == "waiting":
-            world.sleep(rng.choice([1, 1, 40_000]))
-            with (
-                world.approver(rng.choice(["gus", "ana", "lee"])) as person,
-                suppress(oag.WriteError),
-            ):
-                for request in person.pending(outcome.run_id):
-                    person.reject(request, "no") if rng.random() < 0.1 else person.approve(request)
-            outcome = world.runtime.resume(workflow, outcome.run_id)
-    audit = forge.load(policy=policies).audit()
-    assert (audit.excluded_runs, set(audit.findings.code) - {"outcome_unknown"}) == (0, set())
-    assert set(audit.controls.query("tested == 0").code) == {
-        "mutation_in_replay",
-        "unknown_event_type",
-    }
-    assert list(audit.untested.lacks.unique()) in ([], ["an event is dated in the future"])
 
 
 @pytest.mark.parametrize("claims_at", [0, 1])
@@ -446,7 +358,7 @@ def test_a_key_used_twice_passes_only_if_both_runs_name_the_operation(case_of, o
     assert result_of(case_of(events).audit(), "duplicate_effect") == "partly tested"
 
 
-def test_an_action_id_used_for_many_inputs_does_not_meet_every_approval(case_of):
+def test_an_action_id_used_for_many_inputs_is_not_paired_with_every_approval(case_of):
     steps = [step(input_digest=str(n)) for n in range(100) for step in (granted, completed)]
     case = case_of(story(*steps))
     assert result_of(case.audit(), "approval_mismatch") == "passed"

@@ -4,11 +4,11 @@ import pytest
 
 from oag_forensics._util.spreadsheets import read_columns
 from oag_forensics.audit.reconciliation import operation_ids
-from tests.audit.conftest import completed, granted, story
+from tests.audit.conftest import completed, granted, shared_case, story
 
 
-@pytest.fixture
-def reconcile(case_of, tmp_path):
+@pytest.fixture(scope="module")
+def two_payments(tmp_path_factory):
     steps = [
         step
         for name in ("op_1", "op_2")
@@ -17,13 +17,16 @@ def reconcile(case_of, tmp_path):
             completed(action_id=name, operation_id=name, idempotency_key=name),
         )
     ]
-    case = case_of(story(*steps))
+    return shared_case(tmp_path_factory, story(*steps))
 
+
+@pytest.fixture
+def reconcile(two_payments, tmp_path):
     def audit(*texts):
         paths = [tmp_path / f"{number}.csv" for number in range(len(texts))]
         for path, text in zip(paths, texts, strict=True):
             path.write_text(text, "utf-8")
-        return case.audit(reconcile=paths)
+        return two_payments.audit(reconcile=paths)
 
     return audit
 
@@ -73,6 +76,11 @@ def test_a_row_is_set_aside_only_where_the_file_shows_that_it_is_no_operation(
 def test_the_result_names_the_lines_that_were_set_aside(reconcile):
     audit = reconcile("July\n" + PLAIN + "Total,2000.50\nPrinted today")
     assert "skipped as titles, totals or footers: 1, 5, 6." in repr(audit)
+
+
+def test_a_total_that_does_not_add_up_is_named_with_its_line(reconcile):
+    [item] = reconcile(PLAIN + "Summe,7000").list_untested()
+    assert (item.line, "remove it if it is a total" in item.lacks) == (4, True)
 
 
 def test_every_export_is_read(reconcile):
