@@ -168,7 +168,7 @@ def run_control(
 
 
 def _create_view(database: Database, code: str, query: str) -> list[str]:
-    """Make the view `control_rows` from the control's query, and return the names of its columns."""
+    """Make the view `control_rows` from the control's query, and return its column names."""
     with database.exclusive() as connection:
         connection.execute(f"create or replace view control_rows as\n{query}")
         view = connection.view("control_rows")

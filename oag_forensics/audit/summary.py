@@ -17,7 +17,7 @@ def headline(audit: AuditResults) -> str:
     ledger = _ledger_sentence(audit)
     if not audit.audited_runs:
         return f"No trusted run is in scope: nothing was tested. {ledger}"
-    results = Counter(each.result for each in audit.controls)
+    results = Counter[str](each.result for each in audit.controls)
     tally = ", ".join(
         f"{results[result]} {label}"
         for result, label in (
