@@ -148,10 +148,10 @@ class ControlsPanel(Panel):
         if "code" in frame:
             frame.insert(0, "control", frame.pop("code"))
             # Only a row of an export needs its line number. Other items have a run and an event.
-            frame["line"] = frame["line"].where(frame["run_id"].isna())
-        self._grids[tab].show(
-            frame.dropna(axis="columns", how="all").assign(_item=page.rows), if_empty, page.total
-        )
+            lines = frame.pop("line").where(frame["run_id"].isna())
+            if lines.notna().any():
+                frame["line"] = lines
+        self._grids[tab].show(frame.assign(_item=page.rows), if_empty, page.total)
         if self._control is None:
             self._tabs.set_title(_TABS.index(tab), f"{tab} ({page.total:,})")
 
