@@ -1,5 +1,7 @@
 """Opening a run and stepping through it, in a loaded ledger that also holds one long run."""
 
+# ruff: noqa: SLF001 (it drives the panel's own widgets)
+
 import oag_forensics as oag
 from ledgers import QUARTER, signed_lines, template
 from oag_forensics.notebook import InvestigationPanel
@@ -30,10 +32,14 @@ def measure(subject):
     ) as case:
         panels = []
         seconds = timed(lambda: panels.append(InvestigationPanel(subject.desk(case))))
-        report("investigation notebook, first view (tests the controls)", f"{seconds:.1f} s")
+        report("investigation notebook, first view", f"{seconds:.1f} s")
         [panel] = panels
         report("search", f"{timed(lambda: setattr(panel._text, 'value', 'TCK-4018')):.2f} s")
-        for name, run_id in (("a run", f"{template()[0]['run_id']}-0"), ("10,000 events", "long")):
+        first = f"{template()[0]['run_id']}-0"
+        report("open the first run (audits it)", f"{timed(lambda: panel.open_run(first)):.1f} s")
+        seconds = timed(lambda: setattr(panel._audit_all, "value", True))
+        report("test the controls on all runs", f"{seconds:.1f} s")
+        for name, run_id in (("a run", first), ("10,000 events", "long")):
             opening = timed(lambda run_id=run_id: panel.open_run(run_id))
             assert panel.run.id == run_id
             stepping = timed(lambda: setattr(panel._slider, "value", panel._slider.max - 1))

@@ -6,11 +6,15 @@ from typing import TYPE_CHECKING, Any, Self
 
 from oag_forensics._util.files import StrPath, new_file
 from oag_forensics.errors import InputError
+from oag_forensics.investigate import Backtest, RecordedRun, Review, StageSource
+from oag_forensics.investigate.run_audits import RunAudits
+from oag_forensics.investigate.search import ListedRun, SearchMatch, events_query, runs_query
 from oag_forensics.ledger.inputs import Inputs, OneOrMore, as_paths
 from oag_forensics.ledger.keys import SigningKey
 from oag_forensics.store.database import Parameters
 from oag_forensics.store.filters import Names, Period, When, as_names
 from oag_forensics.store.names import NameKind, most_frequent_names
+from oag_forensics.store.pages import PAGE_SIZE, Page
 from oag_forensics.store.user_sql import UserSql
 from oag_forensics.verify.display import ALL_FINDINGS, integrity_html, integrity_text
 from oag_forensics.verify.findings import Verdict
@@ -22,10 +26,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from oag_forensics.audit.audit import Audit
-    from oag_forensics.audit.results import AuditResults
-    from oag_forensics.investigate.results import Backtest, Review
-    from oag_forensics.investigate.run import RecordedRun
-    from oag_forensics.investigate.stages import StageSource
     from oag_forensics.metrics.measuring import Bucket
     from oag_forensics.metrics.metrics import Metrics
 
@@ -172,41 +172,85 @@ class Case:
             self._ledger, Measures.of(self._ledger.tables, read_prices(prices), chosen), by
         )
 
-    def run(self, run_id: str) -> "RecordedRun":
-        """One run, to look into. A wrong id gets a near one suggested."""
-        from oag_forensics.investigate.run import RecordedRun
+    def run(self, run_id: str) -> RecordedRun:
+        """Open one run, to read it, compare it or replay it.
 
-        return RecordedRun(self, run_id)
+        Raises:
+            InputError: The ledger has no such run. The message suggests a similar id.
+        """
+        return RecordedRun(self._ledger, self._run_audits, run_id)
 
     def search(self, text: str) -> "pd.DataFrame":
-        """The events that hold this text, in any case, or whose payloads do."""
-        from oag_forensics.investigate.search import matches
+        """All the rows of `list_matches(text)`, as a frame."""
+        tables = self._ledger.tables
+        return tables.mask.frame(tables.events.frame(*events_query(self.payloads, text)))
 
-        return self._ledger.tables.events.frame(*matches(self._ledger.tables, self.payloads, text))
+    def list_matches(
+        self, text: str, *, limit: int | None = PAGE_SIZE, offset: int = 0
+    ) -> Page[SearchMatch]:
+        """The events that contain some text, or whose payloads do, starting with the oldest run.
 
-    def backtest(self, gates: "StageSource", *, artifact_type: str | None = None) -> "Backtest":
-        """Run revised gates over the recorded artifacts. For a new gate, name the artifact type."""
-        from oag_forensics.investigate.backtest import backtest
-        from oag_forensics.investigate.results import Backtest
-        from oag_forensics.investigate.stages import Stages
+        Args:
+            text: It is matched literally, but upper and lower case are treated alike.
+            limit: The most rows to return, or None for all.
+            offset: The number of rows to skip.
 
-        return Backtest(
-            backtest(self._ledger.tables, self.payloads, Stages.load(gates), artifact_type)
-        )
+        Raises:
+            InputError: `text` is empty.
+        """
+        query = events_query(self.payloads, text)
+        return self._ledger.tables.page(SearchMatch, *query, limit=limit, offset=offset)
 
-    def review(
-        self, contract: Any, *, agent: Names = None, prompt_version: Names = None
-    ) -> "Review":
-        """Review a pydantic model or a JSON Schema against the recorded outputs of its shape."""
-        from oag_forensics.investigate.contracts.contract import Contract
-        from oag_forensics.investigate.contracts.review import review_ledger
-        from oag_forensics.investigate.results import Review
+    def list_runs(
+        self,
+        text: str | None = None,
+        *,
+        audit: bool = False,
+        limit: int | None = PAGE_SIZE,
+        offset: int = 0,
+    ) -> Page[ListedRun]:
+        """The runs, newest first. Those with a finding or an exception come before the others.
 
-        return Review(
-            review_ledger(
-                self._ledger.tables, self.payloads, Contract(contract), agent, prompt_version
-            )
-        )
+        Args:
+            text: List only the runs in which `list_matches` finds this text.
+            audit: Whether to test the controls on the whole ledger, which is done only once.
+                Without it, every run's `exceptions` is `"not tested"`.
+            limit: The most rows to return, or None for all.
+            offset: The number of rows to skip.
+
+        Raises:
+            InputError: `text` is empty.
+        """
+        results = self._run_audits.of_whole_ledger() if audit else None
+        query = runs_query(self.payloads, text, results)
+        return self._ledger.tables.page(ListedRun, *query, limit=limit, offset=offset)
+
+    def backtest(self, gates: StageSource, *, artifact_type: str | None = None) -> Backtest:
+        """Run revised gates over the recorded artifacts, to see which verdicts would change.
+
+        Args:
+            gates: Your gates, or Python files that define them. The files are run.
+            artifact_type: The artifacts to test. The default is the types that each gate has
+                judged or that the policy requires it for, so a new gate needs this argument.
+
+        Raises:
+            InputError: A file cannot be loaded, or there is no artifact to test.
+        """
+        return Backtest(self._ledger, gates, artifact_type)
+
+    def review(self, contract: Any, *, agent: Names = None, prompt_version: Names = None) -> Review:
+        """Look for rules that an output contract describes but does not enforce.
+
+        Args:
+            contract: A pydantic model or a JSON Schema. It is compared with the recorded model
+                outputs that have its shape.
+            agent: Use the outputs of these agents instead, whatever their shape.
+            prompt_version: Use the outputs of these prompt versions instead.
+
+        Raises:
+            InputError: The contract is not valid, or the ledger has no such agent or version.
+        """
+        return Review(self._ledger, contract, agent, prompt_version)
 
     def bundle(
         self,
@@ -248,17 +292,9 @@ class Case:
     def _user_sql(self) -> UserSql:
         return UserSql(self._ledger.tables.events)
 
-    @property
-    def _exceptions(self) -> str:
-        """The table of the controls' exceptions over the whole ledger."""
-        return f"{self._whole_audit.schema}.findings"
-
     @cached_property
-    def _whole_audit(self) -> "AuditResults":
-        from oag_forensics.audit.plan import AuditPlan
-        from oag_forensics.audit.results import AuditResults
-
-        return AuditResults(self._ledger, AuditPlan())
+    def _run_audits(self) -> RunAudits:
+        return RunAudits(self._ledger)
 
     def __repr__(self) -> str:
         return integrity_text(self._ledger.database, self.integrity)

@@ -1,139 +1,166 @@
-"""What was approved, against what ran.
+"""Comparing what was approved with what ran.
 
 The audit decides whether an action was in order. This module reads that decision, and adds the
-fields in which the two inputs differ.
+fields in which the approved input differs from the input that ran.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
+from oag_forensics.audit.results import AuditResults
 from oag_forensics.investigate.differences import Difference, payload_differences
-from oag_forensics.investigate.record import RAN, Entry, RunRecord
+from oag_forensics.investigate.loaded_run import EXECUTIONS, LoadedRun, RunEvent
+from oag_forensics.investigate.payloads import MAX_SHOWN_BYTES
+from oag_forensics.investigate.summary import ResultSummary, ShownResult, as_frame, pick, with_json
 from oag_forensics.store.database import Row
 
-COLUMNS = ("tool", "approval", "ran_at", "result", "same", "why", "field", "approved", "ran")
+if TYPE_CHECKING:
+    import pandas as pd
 
-# What the audit found, or could not test, that bears on whether an action ran once and as approved.
-_AUDITED = """
+_COLUMNS = ("tool", "approval", "ran_at", "result", "same", "why", "field", "approved", "ran")
+# An objection is an exception, or an item that a control could not test.
+_OBJECTIONS = """
 select code, sequence, result, code || ': ' || message as why from (
     select code, run_id, sequence, 'diverged' as result, message from {schema}.findings
     union all
     select code, run_id, sequence, 'unproven', 'Not tested, because ' || lacks || '.'
     from {schema}.untested
 )
-where run_id = $run and list_contains($codes, code) order by result, sequence, code
+where run_id = ? order by result, sequence, code
 """
-_OF_ANY_ACTION = (
-    "approval_missing",
-    "approval_mismatch",
-    "approval_expired",
-    "self_approval",
-    "approver_not_authorized",
-    "approval_not_personal",
-    "second_approver_missing",
-    "rejected_action_ran",
-)
-_OF_APPROVED_ACTIONS = ("idempotency_key_missing", "duplicate_effect", "outcome_unknown")
-_OF_THE_RUN = ("time_out_of_order", "unknown_event_type", "policy_not_supplied")
-# An exception to these counts. Their untestable items say nothing about an approval.
-_OF_ANY_ACTION_IF_FOUND = ("tool_not_allowed", "actor_not_permitted", "tenant_crossed")
-_UNDER_WAY = {"result": "unproven", "why": "The run is open, and the action has not completed."}
+_UNTRUSTED = {"result": "unproven", "why": "The run is not trusted, so it was not audited."}
+_UNFINISHED = {"result": "unproven", "why": "The run is open, and the action has not completed."}
+_ApprovalAndExecution = tuple[RunEvent | None, RunEvent]
 
 
-def approved_against_ran(run: RunRecord, audit_schema: str) -> list[Row]:
-    """Rows with the `COLUMNS`. `audit_schema` holds the tables of an audit that covers the run.
+class ApprovalComparison(ShownResult):
+    """Each action that had or needed an approval, compared with that approval.
 
-    An action has one row that says "same", or else a row for each difference and each objection.
+    Attributes:
+        conclusion: `same` if every action is, `diverged` if any action is, and else `unproven`.
     """
-    codes = [*_OF_ANY_ACTION, *_OF_APPROVED_ACTIONS, *_OF_THE_RUN, *_OF_ANY_ACTION_IF_FOUND]
-    audited = run.tables.database.rows(
-        _AUDITED.format(schema=audit_schema), {"run": run.id, "codes": codes}
-    )
-    of_the_run = [found for found in audited if found["code"] in _OF_THE_RUN]
-    if not run.summary["trusted"]:
-        of_the_run = [
-            {"result": "unproven", "why": "The run is not trusted, so it was not audited."}
-        ]
-    action_at = {entry.sequence: entry.action for entry in run.entries}
-    of_action = defaultdict(list)
-    for found in audited:
-        is_moot = found["code"] in _OF_ANY_ACTION_IF_FOUND and found["result"] == "unproven"
-        if found["code"] not in _OF_THE_RUN and not is_moot:
-            of_action[action_at[found["sequence"]]].append(found)
 
-    rows: list[Row] = []
-    for action, pairs in _pairs(run):
-        objections = of_action[action]
-        if not any(approval for approval, _ in pairs):
-            objections = [each for each in objections if each["code"] not in _OF_APPROVED_ACTIONS]
-            if not objections:
-                continue  # it needed no approval
-        if _is_under_way(run, action):
-            objections = [*objections, _UNDER_WAY]
-        rows += _rows(run, pairs, objections + of_the_run)
-    return rows
+    def __init__(self, run: LoadedRun, audit: AuditResults) -> None:
+        self._rows = list(_compare(run, audit))
+        results = {row["result"] for row in self._rows}
+        self.conclusion = (
+            "diverged" if "diverged" in results else "same" if results == {"same"} else "unproven"
+        )
+
+    @property
+    def actions(self) -> "pd.DataFrame":
+        """One row for an action that is the same, or one for each thing that is wrong with it."""
+        return as_frame(self._rows, _COLUMNS)
+
+    def _summary(self) -> ResultSummary:
+        if not self._rows:
+            return ResultSummary("unproven", "No action that ran is known to need an approval.", {})
+        sentences = {
+            "same": "What ran is what was approved.",
+            "diverged": "What ran differs from what was approved, or the audit found an exception.",
+            "unproven": "The evidence does not show that what ran was approved.",
+        }
+        where = ("tool", "approval", "ran_at")
+        changed = [with_json(row, "approved", "ran") for row in self._rows if row["field"]]
+        objections = [row for row in self._rows if not (row["same"] or row["field"])]
+        tables = {
+            "Differences": [pick(row, *where, "field", "approved", "ran") for row in changed],
+            "From the audit": [pick(row, *where, "why") for row in objections],
+        }
+        return ResultSummary(self.conclusion, sentences[self.conclusion], tables)
 
 
-def _is_under_way(run: RunRecord, action: str) -> bool:
-    """The audit looks for unknown outcomes only once a run has ended."""
-    *_, last = (entry for entry in run.actions[action] if entry.type in RAN)
+def _compare(run: LoadedRun, audit: AuditResults) -> Iterator[Row]:
+    to_run, to_action = _objections(run, audit)
+    for action, pairs in _pair_with_approvals(run):
+        objections = to_action[action]
+        is_approved = any(approval for approval, _ in pairs)
+        if not is_approved:
+            objections = [each for each in objections if each["family"] != "effects"]
+        if is_approved or objections:  # otherwise the action needed no approval
+            if _is_unfinished(run, action):
+                objections.append(_UNFINISHED)
+            yield from _action_rows(run, pairs, objections + to_run)
+
+
+def _objections(run: LoadedRun, audit: AuditResults) -> tuple[list[Row], dict[str, list[Row]]]:
+    """The objections that bear on approvals: those to the whole run, and those to each action."""
+    families = {control.code: control.family for control in audit.plan.read_controls()}
+    action_at = {event.sequence: event.action for event in run.events}
+    to_run: list[Row] = [] if run.summary["trusted"] else [_UNTRUSTED]
+    to_action = defaultdict(list)
+    for found in run.ledger.database.rows(_OBJECTIONS.format(schema=audit.schema), [run.id]):
+        family, is_exception = families[found["code"]], found["result"] == "diverged"
+        if family in ("approvals", "effects") or (family == "permissions" and is_exception):
+            to_action[action_at[found["sequence"]]].append(found | {"family": family})
+        # An untested record may hide an action, and wrong times may hide a late approval.
+        elif (family == "record" and not is_exception) or found["code"] == "time_out_of_order":
+            to_run.append(found)
+    return to_run, to_action
+
+
+def _is_unfinished(run: LoadedRun, action: str) -> bool:
+    """The audit looks for unknown outcomes only in ended runs, so open runs are checked here."""
+    *_, last = (event for event in run.actions[action] if event.type in EXECUTIONS)
     return run.summary["outcome"] == "open" and last.type != "tool.completed"
 
 
-_Pair = tuple[Entry | None, Entry]
-
-
-def _pairs(run: RunRecord) -> Iterator[tuple[str, list[_Pair]]]:
-    """For each action that ran, each input that it ran with, and the approval to show beside it."""
-    granted = [entry for entry in run.entries if entry.type == "approval.granted"]
+def _pair_with_approvals(run: LoadedRun) -> Iterator[tuple[str, list[_ApprovalAndExecution]]]:
+    """For each action that ran: each input that it ran with, and the approval to compare it to."""
+    granted = [event for event in run.events if event.type == "approval.granted"]
     # Without an action_id, an approval of another input is grouped as a separate action, so look
     # it up by tool.
-    unnamed = {entry.get("tool"): entry for entry in granted if not entry.get("action_id")}
+    by_tool = {event.get("tool"): event for event in granted if not event.get("action_id")}
     for action, events in run.actions.items():
-        approvals = [entry for entry in events if entry.type == "approval.granted"]
-        approved = {_what(entry): entry for entry in approvals}
-        executions = [entry for entry in events if entry.type in RAN]
-        executions = [entry for entry in executions if entry.get("input_digest")] or executions
+        approvals = [event for event in events if event.type == "approval.granted"]
+        by_call = {_call(event): event for event in approvals}
+        executions = [event for event in events if event.type in EXECUTIONS]
+        executions = [event for event in executions if event.get("input_digest")] or executions
+        first_of_each_call = {_call(event): event for event in reversed(executions)}
         pairs = [
-            (approved.get(what, approvals[-1] if approvals else unnamed.get(what[0])), execution)
-            for what, execution in {_what(entry): entry for entry in reversed(executions)}.items()
+            (by_call.get(call, approvals[-1] if approvals else by_tool.get(call[0])), execution)
+            for call, execution in first_of_each_call.items()
         ]
         if pairs:
             yield action, pairs
 
 
-def _rows(run: RunRecord, pairs: list[_Pair], objections: list[Row]) -> list[Row]:
+def _action_rows(
+    run: LoadedRun, pairs: list[_ApprovalAndExecution], objections: list[Row]
+) -> list[Row]:
+    def row(pair: _ApprovalAndExecution, result: str, why: str, found: Difference | None) -> Row:
+        approval, execution = pair
+        tool = run.mask((approval or execution).get("tool"))
+        where = (tool, approval and approval.sequence, execution.sequence)
+        values = (*where, result, result == "same", run.mask(why), *(found or ("", None, None)))
+        return dict(zip(_COLUMNS, values, strict=True))
+
     rows = [
-        _row(pair, "diverged", "It differs from what was approved.", difference)
+        row(pair, "diverged", "It differs from what was approved.", difference)
         for pair in pairs
         for difference in _differences(run, *pair)
     ]
-    if rows:  # they show a mismatch in more detail than the audit does
+    if rows:  # these rows show a mismatch in more detail than the audit's exception does
         objections = [each for each in objections if each.get("code") != "approval_mismatch"]
-    rows += [_row(pairs[-1], each["result"], each["why"]) for each in objections]
-    return rows or [_row(pair, "same", "") for pair in pairs]
+    rows += [row(pairs[-1], each["result"], each["why"], None) for each in objections]
+    return rows or [row(pair, "same", "", None) for pair in pairs]
 
 
-def _row(pair: _Pair, result: str, why: str, difference: Difference | None = None) -> Row:
-    approval, execution = pair
-    tool = (approval or execution).get("tool")
-    place = (tool, approval and approval.sequence, execution.sequence)
-    values = (*place, result, result == "same", why, *(difference or ("", None, None)))
-    return dict(zip(COLUMNS, values, strict=True))
-
-
-def _differences(run: RunRecord, approval: Entry | None, execution: Entry) -> list[Difference]:
+def _differences(
+    run: LoadedRun, approval: RunEvent | None, execution: RunEvent
+) -> Iterator[Difference]:
     if approval is None:
-        return []
-    (tool, digest), (ran_tool, ran_digest) = _what(approval), _what(execution)
-    if digest and ran_digest:
-        found = payload_differences((run, run), (digest, ran_digest))
-    else:
-        found = [Difference("(no digest to compare)", digest, ran_digest)]
+        return
+    (tool, digest), (ran_tool, ran_digest) = _call(approval), _call(execution)
+    if not (digest and ran_digest):
+        yield Difference("(no digest to compare)", run.mask(digest), run.mask(ran_digest))
+    elif digest != ran_digest:
+        payloads = run.payload(digest, MAX_SHOWN_BYTES), run.payload(ran_digest, MAX_SHOWN_BYTES)
+        yield from payload_differences(payloads, (digest, ran_digest), run.mask)
     if ran_tool not in (tool, None):
-        found.append(Difference("(tool)", tool, ran_tool))
-    return found
+        yield Difference("(tool)", run.mask(tool), run.mask(ran_tool))
 
 
-def _what(entry: Entry) -> tuple[str | None, str | None]:
-    return entry.get("tool"), entry.get("input_digest")
+def _call(event: RunEvent) -> tuple[str | None, str | None]:
+    return event.get("tool"), event.get("input_digest")

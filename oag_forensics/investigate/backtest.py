@@ -1,16 +1,25 @@
-"""A revised gate over every recorded artifact that it concerns."""
+"""Running revised gates over the recorded artifacts, to see which verdicts would change."""
 
+import logging
+from collections import Counter
 from functools import cache
+from typing import TYPE_CHECKING
 
+from oag_forensics._util.text import counted
 from oag_forensics.errors import InputError
-from oag_forensics.investigate.record import payload_of
-from oag_forensics.investigate.stages import Stages
-from oag_forensics.ledger.payloads import PayloadStore
+from oag_forensics.investigate.payloads import read_payload
+from oag_forensics.investigate.stages import Stages, StageSource
+from oag_forensics.investigate.summary import ResultSummary, ShownResult, as_frame, pick
 from oag_forensics.runtime.failures import Failure, error_type_in
 from oag_forensics.store.database import Row
-from oag_forensics.store.tables import Tables
+from oag_forensics.verify.verified import VerifiedLedger
 
-COLUMNS = (
+if TYPE_CHECKING:
+    import pandas as pd
+
+log = logging.getLogger(__name__)
+
+_COLUMNS = (
     "change",
     "gate",
     "run_id",
@@ -21,12 +30,14 @@ COLUMNS = (
     "reason",
     "artifact_digest",
 )
-_ORDER = ("crashed", "would_stop", "would_pass", "would_fail", "no_payload", "unchanged")
-# A gate concerns what it has judged, the types that a policy gives it, and any that the user names.
+_WORST_FIRST = ("crashed", "would_stop", "would_pass", "would_fail", "no_payload", "unchanged")
+# The artifacts of the type that the user names. Without one: those that the gate has judged, the
+# others of their types, and those of the types for which a policy requires the gate.
 _ARTIFACTS = """
 with seen as (
     select run_id, artifact_digest, any_value(artifact_type) as artifact_type,
-           max(sequence) as sequence, arg_max(type[12:], sequence) filter (gate = $gate) as was,
+           max(sequence) as sequence,
+           arg_max(split_part(type, '.', 2), sequence) filter (gate = $gate) as was,
            arg_max_null(reason, sequence) filter (gate = $gate) as recorded_reason,
            bool_or(type = 'artifact.delivered') as delivered
     from events semi join (from trusted_runs where replay_of is null) using (run_id)
@@ -41,30 +52,70 @@ order by run_id, sequence
 """
 
 
-def backtest(
-    tables: Tables, store: PayloadStore | None, stages: Stages, artifact_type: str | None
-) -> list[Row]:
-    @cache
-    def judge(gate: str, digest: str | None) -> tuple[str | None, Failure | None]:
-        """Why there is no payload, or else the gate's verdict on it."""
-        payload = payload_of(store, digest)
-        if payload.data is None:
-            return payload.problem, None
-        return None, stages.gates[gate].failure(payload.data)
+class Backtest(ShownResult):
+    """What revised gates say about the recorded artifacts. Made by `Case.backtest`."""
 
-    rows = []
-    for gate in stages.gates:
-        for artifact in tables.trusted.rows(_ARTIFACTS, {"gate": gate, "type": artifact_type}):
-            problem, failure = judge(gate, artifact["artifact_digest"])
-            change = "no_payload" if problem else _change(artifact, failure)
-            reason = str(failure) if failure else problem
-            row = artifact | {"gate": gate, "change": change, "reason": reason}
-            rows.append({name: row[name] for name in COLUMNS})
-    if not rows:
-        raise InputError(
-            "no recorded artifact concerns these gates; for a new gate, name the artifact type"
+    def __init__(
+        self, ledger: VerifiedLedger, gates: StageSource, artifact_type: str | None
+    ) -> None:
+        stages, mask = Stages.load(gates), ledger.tables.mask
+
+        @cache
+        def run_gate(gate: str, digest: str | None) -> tuple[str | None, Failure | None]:
+            """The reason why the payload cannot be read, and the gate's failure, if any."""
+            payload = read_payload(ledger.payloads, digest)
+            if payload.data is None:
+                return payload.problem, None
+            return None, stages.gates[gate].failure(payload.data)
+
+        self._rows: list[Row] = []
+        for gate in stages.gates:
+            parameters = {"gate": gate, "type": artifact_type}
+            for artifact in ledger.tables.trusted.rows(_ARTIFACTS, parameters):
+                problem, failure = run_gate(gate, artifact["artifact_digest"])
+                change = "no_payload" if problem else _change(artifact, failure)
+                row = artifact | {"gate": gate, "reason": str(failure) if failure else problem}
+                self._rows.append({"change": change} | mask.row(pick(row, *_COLUMNS[1:])))
+        if not self._rows:
+            raise InputError(
+                "these gates have judged no recorded artifact; for a new gate, name the artifact"
+                " type with `artifact_type`"
+            )
+        self._rows.sort(key=lambda row: _WORST_FIRST.index(row["change"]))
+        log.debug("Back-tested %d gates in %d checks", len(stages.gates), len(self._rows))
+
+    @property
+    def artifacts(self) -> "pd.DataFrame":
+        """One row for each gate and artifact. `change` says how the verdict would change."""
+        return as_frame(self._rows, _COLUMNS)
+
+    @property
+    def would_stop(self) -> "pd.DataFrame":
+        """The artifacts that were delivered, and that a gate now refuses."""
+        return self.artifacts.query("change == 'would_stop'")
+
+    @property
+    def would_pass(self) -> "pd.DataFrame":
+        """The artifacts that a gate refused, and now passes."""
+        return self.artifacts.query("change == 'would_pass'")
+
+    def _summary(self) -> ResultSummary:
+        counts = Counter(row["change"] for row in self._rows)
+        sentence = (
+            f"In {counted(len(self._rows), 'check')}, the gates would have stopped"
+            f" {counted(counts['would_stop'], 'delivery', 'deliveries')}, and would now pass"
+            f" {counted(counts['would_pass'], 'refused artifact')}."
         )
-    return sorted(rows, key=lambda row: _ORDER.index(row["change"]))
+        if counts["no_payload"]:
+            sentence += f" {counted(counts['no_payload'], 'check')} had no payload to test."
+        if counts["crashed"]:
+            sentence += f" A gate crashed in {counted(counts['crashed'], 'check')}."
+        changes = [
+            pick(row, "change", "gate", "run_id", "sequence", "reason")
+            for row in self._rows
+            if row["change"] != "unchanged"
+        ]
+        return ResultSummary("back-test", sentence, {"Changes": changes})
 
 
 def _change(artifact: Row, failure: Failure | None) -> str:

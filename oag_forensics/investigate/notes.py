@@ -1,20 +1,20 @@
-"""An investigator's notes and tags, in a file of their own. It is only ever appended to."""
+"""An investigator's notes and tags. They are kept outside the ledger, in an append-only file."""
 
 import getpass
-import os
 from codecs import BOM_UTF8
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
-from filelock import FileLock
 from pydantic import AwareDatetime, BaseModel, ValidationError
 
 from oag_forensics._util.files import explain, read_bytes
 from oag_forensics.errors import InputError
 from oag_forensics.ledger.canonical import is_cut_short
+from oag_forensics.ledger.journal import Journal
 from oag_forensics.ledger.times import now
 
-MAX_NOTES_BYTES = 64 * 2**20
+_MAX_FILE_BYTES = 64 * 2**20
 
 
 class Note(BaseModel):
@@ -27,21 +27,18 @@ class Note(BaseModel):
 
 
 def read_notes(path: Path) -> list[Note]:
+    text = read_bytes(path, "notes", _MAX_FILE_BYTES) if path.exists() else b""
+    last_line = text.rpartition(b"\n")[2]
+    if is_cut_short(last_line):  # a write was interrupted, so that note was never saved
+        text = text.removesuffix(last_line)
     notes = []
-    for number, line in enumerate(_acknowledged(path).removeprefix(BOM_UTF8).splitlines(), 1):
+    for number, line in enumerate(text.removeprefix(BOM_UTF8).splitlines(), 1):
         if line.strip():
             try:
                 notes.append(Note.model_validate_json(line))
             except ValidationError as error:
                 raise InputError(f"{path}, line {number}: {explain(error, Note)}") from None
     return notes
-
-
-def _acknowledged(path: Path) -> bytes:
-    """All but a last line that an interrupted write cut short."""
-    text = read_bytes(path, "notes", MAX_NOTES_BYTES) if path.exists() else b""
-    last = text.rpartition(b"\n")[2]
-    return text.removesuffix(last) if is_cut_short(last) else text
 
 
 def add_note(
@@ -57,14 +54,6 @@ def add_note(
         author=author or getpass.getuser(),
         written_at=now(),
     )
-    with FileLock(f"{path}.lock"), path.open("a+b") as file:
-        end = file.seek(len(_acknowledged(path)))
-        if torn := file.read():
-            with Path(f"{path}.torn").open("ab") as aside:
-                aside.write(torn + b"\n")
-            file.truncate(end)
-        file.seek(max(0, end - 1))
-        start = b"" if file.read(1) in (b"", b"\n") else b"\n"
-        file.write(start + note.model_dump_json().encode() + b"\n")
-        file.flush()
-        os.fsync(file.fileno())
+    # The journal locks the file and repairs a torn last line, just as it does for a ledger.
+    with closing(Journal(path, lambda: None, fsync=True)) as journal, journal.locked():
+        journal.append(note.model_dump_json().encode() + b"\n")

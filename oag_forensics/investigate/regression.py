@@ -1,4 +1,4 @@
-"""A run as a pytest file that carries its own fixtures."""
+"""Writing a run as a pytest file that holds its own fixtures."""
 
 import os
 from collections.abc import Sequence
@@ -7,7 +7,9 @@ from pathlib import Path
 
 from oag_forensics._util.text import did_you_mean
 from oag_forensics.errors import InputError
-from oag_forensics.investigate.replay import Recorded, ReplayResults
+from oag_forensics.investigate.loaded_run import LoadedRun
+from oag_forensics.investigate.replay import replay_stages
+from oag_forensics.investigate.stage_checks import Recorded
 from oag_forensics.investigate.stages import Stages
 from oag_forensics.ledger.credentials import find_credentials
 from oag_forensics.recording.redaction import holds_credential
@@ -37,6 +39,7 @@ EXPECTED = [
 def test_stage(expected):
     assert_stage(STAGES, expected)
 '''
+_HOLDS_CREDENTIAL = "seems to hold a credential, so it cannot be written into a test"
 _LEFT_OUT = """\
 # These tools were replayed, but are not tested here: only the policy says that they do not mutate,
 # and this file has no policy. Declare them with mutates=False, and export the test again.
@@ -45,24 +48,20 @@ NOT_TESTED = {!r}
 
 
 def regression_test(
-    results: ReplayResults,
-    stages: Stages,
-    path: Path,
-    must_fail: Sequence[str],
-    must_pass: Sequence[str],
+    run: LoadedRun, stages: Stages, path: Path, must_fail: Sequence[str], must_pass: Sequence[str]
 ) -> str:
-    # The test has no policy to go by, so only a tool's own declaration makes it safe.
-    ran = [outcome.recorded for outcome in results.outcomes if outcome.recorded]
+    ran = [result.recorded for result in replay_stages(run, stages) if result.recorded]
+    # The test will run without a policy, so only a tool's own declaration makes it safe.
     tools = {case.name for case in ran if case.kind == "tool"}
     left_out = sorted(name for name in tools if stages.tools[name].mutates is not False)
     cases = [case for case in ran if case.kind == "gate" or case.name not in left_out]
     if both := sorted({*must_fail} & {*must_pass}):
         raise InputError(f"the gate {both[0]!r} cannot both fail and pass")
-    names = [results.run.id, *([case.name, case.error_type] for case in ran)]
+    names = [run.id, *([case.name, case.error_type] for case in ran)]
     if any(find_credentials(names, guess=True)):
-        raise InputError("the run's id, a stage's name or its error seems to hold a credential")
+        raise InputError(f"the run's id, a stage's name or an error {_HOLDS_CREDENTIAL}")
     if not stages.files:
-        raise InputError("a test needs its stages in a file")
+        raise InputError("an exported test loads its stages from a file, so give a file's path")
     if left_out and not cases:
         raise InputError(f"to test {', '.join(left_out)}, declare it with mutates=False")
     if not cases:
@@ -73,22 +72,22 @@ def regression_test(
             raise InputError(
                 f"no gate {name!r} was replayed in this run{did_you_mean(name, gates)}"
             )
-    # Where a gate judged several drafts, it is its last verdict that was wrong.
+    # If a gate judged several drafts, only its last verdict is changed.
     last = {case.name: case.sequence for case in cases if case.kind == "gate"}
     wanted = {last[name]: name in must_pass for name in (*must_fail, *must_pass)}
     cases = [replace(case, succeeded=wanted.get(case.sequence, case.succeeded)) for case in cases]
     files = [Path(os.path.relpath(file, path.resolve().parent)).as_posix() for file in stages.files]
     return _TEMPLATE.format(
-        run=results.run.id,
+        run=run.id,
         files=files,
-        cases="".join(map(_source, cases)),
+        cases="".join(map(_case_source, cases)),
         left_out=_LEFT_OUT.format(left_out) if left_out else "",
     )
 
 
-def _source(case: Recorded) -> str:
+def _case_source(case: Recorded) -> str:
     if any(map(holds_credential, filter(None, (case.input, case.output)))):
-        raise InputError(f"a payload of event {case.sequence} seems to hold a credential")
+        raise InputError(f"a payload of event {case.sequence} {_HOLDS_CREDENTIAL}")
     values = ((field.name, getattr(case, field.name)) for field in fields(case))
     lines = "".join(f"        {name}={value!r},\n" for name, value in values if value is not None)
     return f"    Recorded(\n{lines}    ),\n"

@@ -1,213 +1,205 @@
 """Running a run's gates and safe tools again on its recorded payloads."""
 
+import getpass
+import logging
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any
 
-from oag_forensics.investigate.differences import Difference, field_differences
-from oag_forensics.investigate.record import RAN, Entry, RunRecord, payload_of
+from oag_forensics._util.files import StrPath
+from oag_forensics.investigate.loaded_run import GATE_VERDICTS, TOOL_RESULTS, LoadedRun, RunEvent
+from oag_forensics.investigate.stage_checks import Recorded, StageResult, check_gate, check_tool
 from oag_forensics.investigate.stages import Stages
+from oag_forensics.investigate.summary import ResultSummary, ShownResult, as_frame, pick, with_json
 from oag_forensics.ledger.canonical import digest_of
-from oag_forensics.ledger.credentials import redact, redact_certain
-from oag_forensics.recording.values import from_bytes, to_bytes
-from oag_forensics.runtime.failures import Failure, error_type_in
-from oag_forensics.runtime.stages import Call, Gate, Tool
+from oag_forensics.ledger.keys import SigningKey
+from oag_forensics.ledger.signed import Fields
+from oag_forensics.ledger.writer import Writer, file_for
+from oag_forensics.runtime.failures import error_type_in
+from oag_forensics.runtime.stages import Call, Tool
+from oag_forensics.store.database import Row
 
-Result = Literal["same", "diverged", "refused", "no_payload", "no_stage"]
+if TYPE_CHECKING:
+    import pandas as pd
+
+log = logging.getLogger(__name__)
+
+_COLUMNS = ("sequence", "kind", "name", "result", "detail")
+_ENDING_FOR = {"same": "run.completed", "diverged": "run.failed", "unproven": "run.abandoned"}
 
 
-@dataclass(frozen=True)
-class Recorded:
-    """A stage's input and what came of it. `output` is None for a gate, or if it is withheld.
+class Replay(ShownResult):
+    """The result of `RecordedRun.replay`.
 
-    `error_type` names the exception that it failed with, which is then no crash.
+    Attributes:
+        conclusion: `diverged` if any stage did. `same` if the run is trusted, some stage ran, and
+            no gate or payload was missing. Otherwise `unproven`. It says nothing about tools that
+            did not run.
     """
 
-    sequence: int
-    kind: Literal["gate", "tool"]
-    name: str
-    input: bytes
-    succeeded: bool
-    output_digest: str | None = None
-    output: bytes | None = None
-    error_type: str | None = None
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """`recorded` is there if the stage ran, and `succeeded` and `output` are what it did now."""
-
-    sequence: int
-    kind: Literal["gate", "tool"]
-    name: str
-    result: Result
-    detail: str | None = None
-    differences: list[Difference] = field(default_factory=list)
-    recorded: Recorded | None = None
-    succeeded: bool = False
-    output: bytes | None = None
-
-
-@dataclass(frozen=True)
-class ReplayResults:
-    run: RunRecord
-    outcomes: list[Outcome]
+    def __init__(self, run: LoadedRun, results: list[StageResult]) -> None:
+        self._run, self._results = run, results
+        self._counts = counts = Counter(each.result for each in results)
+        lacks_a_gate = any(each.kind == "gate" and each.result == "no_stage" for each in results)
+        is_complete = counts["same"] and not (counts["no_payload"] or lacks_a_gate)
+        is_proven = is_complete and run.summary["trusted"]
+        self.conclusion = "diverged" if counts["diverged"] else "same" if is_proven else "unproven"
 
     @property
-    def counts(self) -> Counter[str]:
-        return Counter(outcome.result for outcome in self.outcomes)
+    def stages(self) -> "pd.DataFrame":
+        """One row for each gate verdict and tool result of the run, with what the replay found."""
+        return as_frame(self._rows(), (*_COLUMNS, "differences"))
 
-    @property
-    def conclusion(self) -> Literal["same", "diverged", "unproven"]:
-        """`same` needs every gate and payload, and speaks only for the tools that ran."""
-        if self.counts["diverged"]:
-            return "diverged"
-        lacks_a_gate = any(
-            (each.kind, each.result) == ("gate", "no_stage") for each in self.outcomes
-        )
-        is_complete = self.counts["same"] and not (self.counts["no_payload"] or lacks_a_gate)
-        is_shown = is_complete and self.run.summary["trusted"]
-        return "same" if is_shown else "unproven"
+    def as_data(self) -> dict[str, Any]:
+        """The result as `replay --json` prints it."""
+        return {"conclusion": self.conclusion, "stages": self._rows()}
 
+    def record(
+        self,
+        ledger: StrPath,
+        key: SigningKey | StrPath,
+        *,
+        keys: StrPath | None = None,
+        actor: str | None = None,
+    ) -> str:
+        """Write the stages that ran as a new signed run, whose `replay_of` names the original.
 
-def replay(run: RunRecord, stages: Stages) -> ReplayResults:
-    run.check_not_broken()
-    verdicts = (e for e in run.entries if e.type in ("validation.passed", "validation.failed"))
-    outcomes = [replay_gate(run, stages, verdict) for verdict in verdicts]
-    outcomes += (_tool(run, stages, *each) for each in _last_results(run))
-    return ReplayResults(run, sorted(outcomes, key=lambda outcome: outcome.sequence))
+        Args:
+            ledger: The ledger to write to. It cannot be the one that is being read.
+            key: The signing key, or its file.
+            keys: The keyring of that ledger, if it holds events that other keys signed.
+            actor: Who replayed the run. The default is your login name.
 
+        Returns:
+            The id of the new run.
 
-def check_gate(gate: Gate, recorded: Recorded) -> Outcome:
-    failure = gate.failure(recorded.input)
-    verdicts = ["passed" if passed else "failed" for passed in (recorded.succeeded, not failure)]
-    found = field_differences(*({"verdict": v} for v in verdicts))
-    return _compared(recorded, found or _new_crash(recorded, failure), failure)
+        Raises:
+            InputError: `ledger` is inside the ledger being read, or the key cannot be read.
+            WriteError: The events could not be written.
+        """
+        path = self._run.ledger.inputs.output_path(file_for(ledger))
+        actor, tenant = actor or getpass.getuser(), self._run.summary["tenant"]
+        ran = [each for each in self._results if each.recorded]
+        tools = sorted({each.name for each in ran if each.kind == "tool"})
+        tally = ", ".join(f"{count} {result}" for result, count in sorted(self._counts.items()))
+        with Writer(path, key, keys=keys) as writer:
+            # The new run names no workflow, because it took none of a workflow's steps.
+            run_id = writer.start_run(
+                actor=actor, replay_of=self._run.id, tenant=tenant, tools=tools
+            )
+            for each in ran:
+                link: Fields = {"replays_event": each.sequence, "replay_result": each.result}
+                writer.append(run_id, actor=actor, **_event_for(each, tenant), **link)
+            ending = _ENDING_FOR[self.conclusion]
+            writer.append(run_id, ending, actor=actor, reason=f"replay: {tally}")
+        return run_id
 
+    def _rows(self) -> list[Row]:
+        return [
+            pick(vars(each), *_COLUMNS)
+            | self._run.mask.row(pick(vars(each), "name", "detail"))
+            | {"differences": [difference._asdict() for difference in each.differences]}
+            for each in self._results
+        ]
 
-def _new_crash(recorded: Recorded, failure: Failure | None) -> list[Difference]:
-    """A stage that is broken fails too, but that is not the failure that was recorded."""
-    if failure is None or failure.crash in (None, recorded.error_type):
-        return []
-    return [Difference("failure", recorded.error_type or "a refusal", failure.crash)]
-
-
-def check_tool(tool: Tool[Any], recorded: Recorded, call: Call) -> Outcome:
-    try:
-        returned = tool.run(from_bytes(recorded.input, tool.input_type), call, tool.timeout)
-        output = to_bytes(returned)
-    except Exception as error:
-        failure = Failure.raised(error, tool.function)
-        if recorded.succeeded:
-            return _compared(recorded, [Difference("outcome", "completed", "failed")], failure)
-        return _compared(recorded, _new_crash(recorded, failure), failure)
-    if not recorded.succeeded:
-        return _compared(recorded, [Difference("outcome", "failed", "completed")], None, output)
-    if recorded.output_digest in {digest_of(form) for form in _stored_forms(tool, output)}:
-        return _compared(recorded, [], None, output)
-    if recorded.output is None:
-        found = [Difference("(digest only: withheld)", recorded.output_digest, digest_of(output))]
-    else:
-        actual = from_bytes(output)
-        expected = from_bytes(recorded.output)
-        is_same_text = isinstance(actual, str) and actual.encode() == recorded.output
-        found = [] if is_same_text else field_differences(expected, actual)
-    return _compared(recorded, found, None, output)
-
-
-def _stored_forms(tool: Tool[Any], output: bytes) -> Iterator[bytes]:
-    """A runtime may have stored the output as its type reads it, and with credentials redacted."""
-    forms = [output]
-    with suppress(Exception):  # the user's own validators
-        forms.append(to_bytes(tool.read_output(output)))
-    for form in forms:
-        yield form
-        yield from (to_bytes(hide(from_bytes(form))) for hide in (redact_certain, redact))
-
-
-def _compared(
-    recorded: Recorded,
-    found: list[Difference],
-    failure: Failure | None,
-    output: bytes | None = None,
-) -> Outcome:
-    result: Result = "diverged" if found else "same"
-    return Outcome(
-        recorded.sequence,
-        recorded.kind,
-        recorded.name,
-        result,
-        str(failure) if failure else None,
-        found,
-        recorded,
-        not failure,
-        output,
-    )
+    def _summary(self) -> ResultSummary:
+        rows = self._rows()
+        differences = [
+            pick(row, "sequence", "name") | with_json(difference, "expected", "actual")
+            for row in rows
+            for difference in row.pop("differences")
+        ]
+        tally = ", ".join(f"{count:,} {result}" for result, count in self._counts.items())
+        sentence = f"{self._run.mask(self._run.id)}: {tally or 'no stages'}."
+        sentence += " Only the stages marked same or diverged were run."
+        if not self._run.summary["trusted"]:
+            sentence += " The run's own signatures are not verified."
+        tables = {"Differences": differences, "Stages": rows}
+        return ResultSummary(self.conclusion, sentence, tables)
 
 
-def replay_gate(run: RunRecord, stages: Stages, verdict: Entry) -> Outcome:
+def replay_stages(run: LoadedRun, stages: Stages) -> list[StageResult]:
+    results = [replay_gate(run, stages, e) for e in run.events if e.type in GATE_VERDICTS]
+    results += (_replay_tool(run, stages, *each) for each in _final_tool_results(run))
+    log.debug("Replayed stages: %s", dict(Counter(each.result for each in results)))
+    return sorted(results, key=lambda each: each.sequence)
+
+
+def replay_gate(run: LoadedRun, stages: Stages, verdict: RunEvent) -> StageResult:
     name, sequence = verdict.get("gate") or "unnamed", verdict.sequence
     if name not in stages.gates:
-        return Outcome(sequence, "gate", name, "no_stage", "no gate of this name was given")
-    if (payload := payload_of(run.store, verdict.get("artifact_digest"))).data is None:
-        return Outcome(sequence, "gate", name, "no_payload", payload.problem)
+        return StageResult(sequence, "gate", name, "no_stage", "no gate of this name was given")
+    if (payload := run.payload(verdict.get("artifact_digest"))).data is None:
+        return StageResult(sequence, "gate", name, "no_payload", payload.problem)
     passed = verdict.type == "validation.passed"
     error_type = None if passed else error_type_in(verdict.get("reason"))
     recorded = Recorded(sequence, "gate", name, payload.data, passed, error_type=error_type)
-    return check_gate(stages.gates[name], recorded)
+    return check_gate(stages.gates[name], recorded, run.mask)
 
 
-def _last_results(run: RunRecord) -> Iterator[tuple[Entry, str, str | None]]:
-    """Each completion, or the last failure of an action with none. A retry is no divergence."""
+def _final_tool_results(run: LoadedRun) -> Iterator[tuple[RunEvent, str, str | None]]:
+    """Each action's completions, or else its last failure, with the tool and the input digest.
+
+    A failure that was retried is left out, because a replay could not be expected to repeat it.
+    """
     for events in run.actions.values():
         name, digest, results = "unnamed", None, []
-        for entry in events:
-            name, digest = entry.get("tool") or name, entry.get("input_digest") or digest
-            if entry.type in RAN[1:]:
-                results.append((entry, name, digest))
+        for event in events:
+            name, digest = event.get("tool") or name, event.get("input_digest") or digest
+            if event.type in TOOL_RESULTS:
+                results.append((event, name, digest))
         yield from [each for each in results if each[0].type == "tool.completed"] or results[-1:]
 
 
-def _why_unsafe(run: RunRecord, name: str, tool: Tool[Any] | None) -> str | None:
-    policy = run.policy
+def _why_unsafe(run: LoadedRun, name: str, tool: Tool[Any] | None) -> str | None:
     if tool and tool.mutates:
-        return "it is declared to mutate"
+        return "the tool is declared with mutates=True"
     if any(name in each.tools and each.tools[name].mutates for each in run.tables.policies):
-        return "the policy says that it mutates"
-    if policy and name not in policy.tools:
-        return "the policy does not know it"
-    if tool and not policy and tool.mutates is not False:
+        return "the policy says that this tool mutates"
+    if run.policy and name not in run.policy.tools:
+        return "the policy does not list this tool"
+    if tool and not run.policy and tool.mutates is not False:
         return "with no policy, only a tool declared with mutates=False is run"
     return None
 
 
-def _tool(run: RunRecord, stages: Stages, entry: Entry, name: str, digest: str | None) -> Outcome:
-    def skipped(result: Result, why: str | None) -> Outcome:
-        return Outcome(entry.sequence, "tool", name, result, why)
+def _replay_tool(
+    run: LoadedRun, stages: Stages, event: RunEvent, name: str, input_digest: str | None
+) -> StageResult:
+    def skipped(result: str, why: str | None) -> StageResult:
+        return StageResult(event.sequence, "tool", name, result, why)
 
-    tool, completed = stages.tools.get(name), entry.type == "tool.completed"
+    tool, completed = stages.tools.get(name), event.type == "tool.completed"
     if why := _why_unsafe(run, name, tool):
         return skipped("refused", why)
     if tool is None:
         return skipped("no_stage", "no tool of this name was given")
-    if (given := payload_of(run.store, digest)).data is None:
-        return skipped("no_payload", given.problem)
-    output_digest = entry.get("output_digest")
-    if completed and output_digest is None:
+    if (payload := run.payload(input_digest)).data is None:
+        return skipped("no_payload", payload.problem)
+    digest = event.get("output_digest")
+    if completed and digest is None:
         return skipped("no_payload", "the event names no output to compare with")
-    output = payload_of(run.store, output_digest).data
+    output, error = run.payload(digest).data, error_type_in(event.get("error"))
     recorded = Recorded(
-        entry.sequence,
-        "tool",
-        name,
-        given.data,
-        completed,
-        output_digest,
-        output,
-        error_type_in(entry.get("error")),
+        event.sequence, "tool", name, payload.data, completed, digest, output, error
     )
-    return check_tool(
-        tool, recorded, Call(run.id, entry.fields["actor"], run.summary["tenant"], None)
-    )
+    call = Call(run.id, event.fields["actor"], run.summary["tenant"], None)
+    return check_tool(tool, recorded, call, run.mask)
+
+
+def _event_for(stage: StageResult, tenant: str | None) -> Fields:
+    assert stage.recorded is not None
+    digest = digest_of(stage.recorded.input)
+    why = stage.detail and stage.detail.partition(":")[0]  # the rest may quote a payload
+    if stage.kind == "gate":
+        kind = "validation.passed" if stage.succeeded else "validation.failed"
+        return {"type": kind, "gate": stage.name, "artifact_digest": digest, "reason": why}
+    return {
+        "type": "tool.completed" if stage.succeeded else "tool.failed",
+        "action_id": str(stage.sequence),
+        "tool": stage.name,
+        "tenant": tenant,
+        "input_digest": digest,
+        "output_digest": None if stage.output is None else digest_of(stage.output),
+        "error": why,
+    }

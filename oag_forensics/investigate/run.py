@@ -1,190 +1,320 @@
-"""What `case.run(id)` returns."""
+"""`RecordedRun`: everything that a user can ask about one run."""
 
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from oag_forensics._util.files import StrPath, new_file
 from oag_forensics.errors import InputError
-from oag_forensics.investigate import timeline
-from oag_forensics.investigate.approvals import COLUMNS, approved_against_ran
-from oag_forensics.investigate.context import Context, context_at
-from oag_forensics.investigate.differences import RunDiff, diff_runs
+from oag_forensics.investigate import related
+from oag_forensics.investigate.approvals import ApprovalComparison
+from oag_forensics.investigate.context import EventContext
+from oag_forensics.investigate.loaded_run import LoadedRun
 from oag_forensics.investigate.notes import Note, add_note, read_notes
-from oag_forensics.investigate.record import RunRecord
 from oag_forensics.investigate.regression import regression_test
-from oag_forensics.investigate.relations import RELATED, last_good_run, related_worst_first
-from oag_forensics.investigate.replay import replay
+from oag_forensics.investigate.related import RelatedRun
+from oag_forensics.investigate.replay import Replay, replay_stages
+from oag_forensics.investigate.report import report_html
+from oag_forensics.investigate.run_audits import RunAudits
+from oag_forensics.investigate.run_diff import RunDiff
 from oag_forensics.investigate.stages import Stages, StageSource
-from oag_forensics.investigate.workflows import replay_workflow
+from oag_forensics.investigate.summary import as_frame, pick, table_cells, table_lines
+from oag_forensics.investigate.timeline import (
+    TimelineRow,
+    run_headline,
+    timeline_lines,
+    timeline_rows,
+)
+from oag_forensics.investigate.workflow_replay import WorkflowReplay, replay_workflow
 from oag_forensics.rendering.html import render
+from oag_forensics.rendering.output import checked_output, writing
+from oag_forensics.rendering.terminal import as_text
 from oag_forensics.runtime.runtime import Workflow
 from oag_forensics.store.database import Row
 from oag_forensics.store.filters import Names, as_names
+from oag_forensics.store.pages import PAGE_SIZE, Page, check_bounds
+from oag_forensics.verify.verified import VerifiedLedger
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from oag_forensics.case import Case
-    from oag_forensics.investigate.results import Diff, Replay, ReplayedWorkflow
-
-_MOST_RELATED = 50
-
-
-class RunContext(Context):
-    """A `Context` that shows itself."""
-
-    def __init__(self, run: RunRecord, place: int) -> None:
-        super().__init__(**vars(context_at(run, place)))
-        self._run = run
-
-    def _repr_html_(self) -> str:
-        return timeline.context_html(self._run, self)
-
-    def __repr__(self) -> str:
-        return timeline.context_text(self)
+_EVENTS_IN_HTML, _FINDINGS_IN_HTML = 40, 20
+_RELATED_AUDITED, _RELATED_SHOWN = 500, 50
+_RELATED_COLUMNS = ("run_id", "tenant", "related_by", "outcome", "verdict", "exceptions")
 
 
 class RecordedRun:
-    """One run, open or closed, trusted or not."""
+    """One run, whether open or ended, trusted or not. Made by `Case.run`.
 
-    def __init__(self, case: "Case", run_id: str) -> None:
-        self._case, self._run = case, RunRecord.read(case._ledger.tables, case.payloads, run_id)
-        self.id, self.verdict, self.trusted = (
-            self._run.summary[n] for n in ("run_id", "verdict", "trusted")
-        )
+    Credentials are masked in everything but `id`, `events` and a context's `payloads`.
+
+    Attributes:
+        verdict: The integrity verdict on this run.
+        trusted: Whether the run is unbroken and its keys are known. Only then is it audited.
+        sequences: Each event's sequence number, in order. An index into this is a position.
+    """
+
+    def __init__(self, ledger: VerifiedLedger, audits: RunAudits, run_id: str) -> None:
+        self._ledger, self._audits = ledger, audits
+        self._run = run = LoadedRun(ledger, run_id)
+        self.id, self.verdict, self.trusted = run.id, run.summary["verdict"], run.summary["trusted"]
+        self.sequences = [event.sequence for event in run.events]
 
     @property
     def events(self) -> "pd.DataFrame":
+        """The run's rows of the table `events`, with their exact values."""
         query = "from events where run_id = ? order by sequence"
-        return self._case._ledger.tables.events.frame(query, [self.id])
+        return self._ledger.tables.events.frame(query, [self.id])
 
     @property
     def findings(self) -> "pd.DataFrame":
-        """Its integrity findings, and the controls' exceptions."""
-        return _frame(self._findings, "code", "sequence", "message")
+        """The run's integrity findings, followed by its exceptions."""
+        return as_frame(self._findings, ("code", "sequence", "message"))
+
+    @property
+    def gates(self) -> list[str]:
+        """The names of the gates that judged something in this run."""
+        names = filter(None, (event.get("gate") for event in self._run.events))
+        return list(map(self._run.mask, dict.fromkeys(names)))
 
     @property
     def related(self) -> "pd.DataFrame":
         """Runs that share an idempotency key, operation id, input digest or incident signature."""
-        return self._case._ledger.tables.failures.frame(RELATED, [self.id])
+        query = related.RELATED_RUNS.format(more_columns="")
+        return self._run.mask.frame(self._ledger.tables.failures.frame(query, [self.id]))
+
+    @property
+    def last_good_run(self) -> str | None:
+        """The nearest completed run of this workflow and tenant with no finding or exception."""
+        return self._good_run_id and self._run.mask(self._good_run_id)
 
     @property
     def approved_against_ran(self) -> "pd.DataFrame":
-        """The actions that had or needed an approval, against the audit and that approval.
-
-        `result` is `same`, `diverged` or `unproven`. An action that is not the same has a row for
-        each field that differs, and for each thing that the audit found or could not test.
-        """
-        return _frame(self._approved_against_ran(), *COLUMNS)
+        """The rows of `compare_approvals()`. `result` is `same`, `diverged` or `unproven`."""
+        return self.compare_approvals().actions
 
     @property
     def notes(self) -> "pd.DataFrame":
-        return _frame([note.model_dump() for note in self._notes()], *Note.model_fields)
+        """The notes on this run, oldest first."""
+        return as_frame(self._read_notes(), Note.model_fields)
 
-    def context(self, at: int | None = None) -> RunContext:
-        """What the run knew and had done at this sequence number, or else at its last event."""
-        return RunContext(
-            self._run, len(self._run.entries) - 1 if at is None else self._run.place_of(at)
-        )
+    def list_timeline(self, *, limit: int | None = PAGE_SIZE, offset: int = 0) -> Page[TimelineRow]:
+        """The run's events in order, each with the codes of its findings and exceptions.
 
-    def diff(self, other: "RecordedRun | str | None" = None) -> "Diff":
-        """Against another run, or else the nearest good one of its workflow and tenant."""
-        from oag_forensics.investigate.results import Diff
+        Args:
+            limit: The most rows to return, or None for all.
+            offset: The number of rows to skip.
+        """
+        check_bounds(limit, offset)
+        positions = range(len(self.sequences))[offset:][:limit]
+        rows = list(timeline_rows(self._run, self._findings, positions))
+        return Page(TimelineRow, rows, len(self.sequences), offset)
 
-        if (diff := self._diff(other)) is None:
-            raise InputError("its workflow and tenant have no other good run; name one")
-        return Diff(diff)
+    def list_related(self, *, limit: int | None = PAGE_SIZE, offset: int = 0) -> Page[RelatedRun]:
+        """The related runs, closest first, with their exceptions. Only this page is audited.
 
-    def replay(self, stages: StageSource) -> "Replay":
-        """Run its gates and safe tools again. `stages` are Python files, or gates and tools."""
-        from oag_forensics.investigate.results import Replay
+        Args:
+            limit: The most rows to return, or None for all.
+            offset: The number of rows to skip.
+        """
+        check_bounds(limit, offset)
+        rows, total = related.related_rows(self._run, limit, offset)
+        return related.with_exceptions(self._run, self._audits, rows, total, offset)
 
-        self._run.check_not_broken()
-        return Replay(replay(self._run, Stages.load(stages)), self._case.inputs)
+    def context(self, at: int | None = None, *, position: int = -1) -> EventContext:
+        """What the run knew and had done at one event. The default is its last event.
 
-    def replay_workflow(self, workflow: Workflow, stages: StageSource = ()) -> "ReplayedWorkflow":
-        """Execute a workflow of our runtime against this recording. Only its gates really run."""
-        from oag_forensics.investigate.results import ReplayedWorkflow
+        Args:
+            at: The event's sequence number.
+            position: In place of `at`, an index into `sequences`. At a fork, it tells apart the
+                events that share a sequence number.
 
-        return ReplayedWorkflow(replay_workflow(self._run, workflow, Stages.load(stages)))
+        Raises:
+            InputError: The run has no such event.
+        """
+        count = len(self.sequences)
+        if at is not None:
+            position = self._run.position_of(at)
+        elif not -count <= position < count:
+            raise InputError(f"the run has {count:,} events, so it has no position {position}")
+        return EventContext(self._run, position % count)
+
+    def compare_approvals(self) -> ApprovalComparison:
+        """Compare each action that had or needed an approval with what was approved."""
+        return ApprovalComparison(self._run, self._audits.covering([self.id]))
+
+    def diff(self, other: "RecordedRun | str | None" = None) -> RunDiff:
+        """Compare this run's versions, steps and payloads with another run's.
+
+        Args:
+            other: A run of any case, or an id in this one. The default is `last_good_run`.
+
+        Raises:
+            InputError: There is no such run, or there is no good run to compare with.
+        """
+        if isinstance(other, RecordedRun):
+            return RunDiff(self._run, other._run)  # noqa: SLF001 (the same class)
+        if (run_id := self._good_run_id if other is None else other) is None:
+            raise InputError("this workflow and tenant have no good run to compare with; name one")
+        return RunDiff(self._run, LoadedRun(self._ledger, run_id))
+
+    def replay(self, stages: StageSource) -> Replay:
+        """Run the gates, and the tools that do not mutate, again on the recorded payloads.
+
+        Args:
+            stages: Your gates and tools, or Python files that define them. The files are run.
+
+        Raises:
+            BrokenRunError: The run is broken. None of your code was loaded.
+            InputError: A stages file cannot be loaded.
+        """
+        return Replay(self._run, replay_stages(self._run, self._load_stages(stages)))
+
+    def replay_workflow(self, workflow: Workflow | str, stages: StageSource = ()) -> WorkflowReplay:
+        """Run a workflow of our runtime again. Model and tool results come from the record.
+
+        Args:
+            workflow: The workflow function, or its name in a stages file.
+            stages: As for `replay`. Only the gates are called.
+
+        Raises:
+            BrokenRunError: The run is broken.
+            InputError: There is no policy, or our runtime did not write this run.
+        """
+        loaded = self._load_stages(stages)
+        function = loaded.function(workflow) if isinstance(workflow, str) else workflow
+        return replay_workflow(self._run, function, loaded)
 
     def export_test(
         self, to: StrPath, stages: StageSource, *, must_fail: Names = None, must_pass: Names = None
     ) -> None:
-        """Write a pytest file that expects what was recorded, but for the gates that you name."""
-        path, loaded = self._case.inputs.output_path(to), Stages.load(stages)
-        source = regression_test(
-            replay(self._run, loaded), loaded, path, as_names(must_fail), as_names(must_pass)
-        )
+        """Write a pytest file that expects the stages to do what was recorded.
+
+        Args:
+            to: The file to create.
+            stages: The Python files that define your gates and tools.
+            must_fail: Gates that the test expects to fail, whatever was recorded.
+            must_pass: Gates that the test expects to pass, whatever was recorded.
+
+        Raises:
+            BrokenRunError: The run is broken.
+            InputError: The file exists, nothing can be tested, or a payload holds a credential.
+        """
+        path, loaded = self._ledger.inputs.output_path(to), self._load_stages(stages)
+        source = regression_test(self._run, loaded, path, as_names(must_fail), as_names(must_pass))
         with new_file(path) as file:
             file.write(source.encode())
 
     def note(
         self, at: int, text: str = "", *, tags: Names = None, author: str | None = None
     ) -> None:
-        """Keep a note on an event, in `case.inputs.notes_file`."""
-        self._run.place_of(at)
-        path = self._case.inputs.output_path(self._case.inputs.notes_file)
+        """Add a note on an event to the file `case.inputs.notes_file`.
+
+        Args:
+            at: The event's sequence number.
+            text: The note.
+            tags: Any words of your own, such as `"cause"`.
+            author: The default is your login name.
+
+        Raises:
+            InputError: The run has no such event, or the note has neither text nor a tag.
+        """
+        self._run.position_of(at)
+        path = self._ledger.inputs.output_path(self._ledger.inputs.notes_file)
         add_note(path, self.id, at, text, as_names(tags), author)
 
     def report(
-        self,
-        to: StrPath,
-        *,
-        include_payloads: bool = False,
-        compared_with: str | None = None,
+        self, to: StrPath, *, include_payloads: bool = False, compared_with: str | None = None
     ) -> None:
-        """Write the incident report, an `.html` file. It compares the run as `diff` does."""
-        from oag_forensics.investigate.report import Inquiry, write_incident
+        """Write the incident report, a page that works offline.
 
-        if not isinstance(compared_with, str | None):  # another case's secrets would not be masked
+        Args:
+            to: An `.html` file. An existing file is replaced only if it is one of our reports.
+            include_payloads: Whether to show the payloads too.
+            compared_with: The id of the run to compare with. The default is `last_good_run`.
+
+        Raises:
+            InputError: `to` cannot be written, or the ledger has no run `compared_with`.
+        """
+        if not isinstance(compared_with, str | None):
             raise InputError("`compared_with` takes the id of a run in this ledger")
-        found = Inquiry(self._findings, self._notes(), self._related(), self._diff(compared_with))
-        case = self._case
-        write_incident(self._run, case.integrity, case.inputs, found, to, include_payloads)
+        path = checked_output(self._ledger.inputs, to, ".html")
+        others = self._first_related
+        can_compare = compared_with is not None or self._good_run_id is not None
+        diff = self.diff(compared_with) if can_compare else None
+        notes = self._read_notes()
+        page = report_html(self._run, self._findings, notes, others, diff, include_payloads)
+        with writing(path) as file:
+            file.write(page.encode())
 
-    def __repr__(self) -> str:
-        return timeline.timeline_text(self._run, self._findings)
+    def as_data(self) -> dict[str, Any]:
+        """The run as `show --json` prints it. `timeline` is an iterator, since it can be long."""
+        others = [pick(vars(each), *_RELATED_COLUMNS) for each in self._first_related]
+        timeline = timeline_rows(self._run, self._findings, range(len(self.sequences)))
+        return self._run.mask.row(self._run.summary) | {
+            "findings": self._findings,
+            "timeline": map(vars, timeline),
+            "related": others,
+            "good_run": self.last_good_run,
+        }
 
-    def _repr_html_(self) -> str:
-        return self._heading_html() + timeline.timeline_html(self._run, self._findings)
+    def as_text(self) -> str:
+        """The timeline and the first related runs, as `show` prints them."""
+        others = self._first_related
+        cells = table_cells([pick(vars(each), *_RELATED_COLUMNS) for each in others])
+        related_lines = table_lines("Related runs", cells, others.total - len(others))
+        return as_text([*timeline_lines(self._run, self._findings), *related_lines])
 
-    def _heading_html(self) -> str:
+    def heading_html(self) -> str:
+        """The run's verdict and its first findings and exceptions."""
         return render(
             "run.html",
-            run=self._run,
-            headline=timeline.headline_of(self._run),
-            findings=self._findings,
+            run_id=self._run.mask(self.id),
+            verdict=self.verdict,
+            headline=run_headline(self._run),
+            findings=self._findings[:_FINDINGS_IN_HTML],
+            total=len(self._findings),
         )
+
+    def timeline_html(self, position: int | None = None) -> str:
+        """The part of the timeline that holds this position, with that event highlighted."""
+        offset = (position or 0) // _EVENTS_IN_HTML * _EVENTS_IN_HTML
+        page = self.list_timeline(limit=_EVENTS_IN_HTML, offset=offset)
+        return render("timeline.html", page=page, chosen=position)
+
+    def __repr__(self) -> str:
+        return as_text(timeline_lines(self._run, self._findings))
+
+    def _repr_html_(self) -> str:
+        return self.heading_html() + self.timeline_html()
 
     @cached_property
     def _findings(self) -> list[Row]:
-        query = f"from {self._case._exceptions} where run_id = ? order by sequence"
-        return self._run.faults + self._case._ledger.database.rows(query, [self.id])
+        found = self._run.findings
+        if self.trusted:
+            audit = self._audits.covering([self.id])
+            query = f"from {audit.schema}.findings where run_id = ? order by sequence, rowid"
+            found = found + self._ledger.database.rows(query, [self.id])
+        return list(map(self._run.mask.row, found))
 
     @cached_property
-    def _good_run(self) -> str | None:
-        return last_good_run(self._run, self._case._exceptions)
+    def _good_run_id(self) -> str | None:
+        return related.find_good_run(self._run, self._audits)
 
-    def _diff(self, other: "RecordedRun | str | None") -> RunDiff | None:
-        if (other := self._good_run if other is None else other) is None:
-            return None
-        return diff_runs(
-            self._run, (self._case.run(other) if isinstance(other, str) else other)._run
-        )
+    @cached_property
+    def _first_related(self) -> Page[RelatedRun]:
+        """Read this first: its one audit also serves `_findings` and `_good_run_id`."""
+        rows, total = related.related_rows(self._run, _RELATED_AUDITED, 0)
+        candidates = related.good_run_candidates(self._run, related.FIRST_CANDIDATES)
+        self._audits.covering({self.id, *candidates, *(row["run_id"] for row in rows)})
+        page = related.with_exceptions(self._run, self._audits, rows, total)
+        return replace(page, rows=page.rows[:_RELATED_SHOWN])
 
-    def _approved_against_ran(self) -> list[Row]:
-        return approved_against_ran(self._run, self._case._whole_audit.schema)
+    def _load_stages(self, stages: StageSource) -> Stages:
+        """Every kind of replay starts here, so a broken run never loads the user's code."""
+        self._run.check_not_broken()
+        return Stages.load(stages)
 
-    def _related(self) -> list[Row]:
-        query = related_worst_first(self._case._exceptions, _MOST_RELATED)
-        return self._case._ledger.tables.failures.rows(query, [self.id])
-
-    def _notes(self) -> list[Note]:
-        return [note for note in read_notes(self._case.inputs.notes_file) if note.run_id == self.id]
-
-
-def _frame(rows: list[Row], *columns: str) -> "pd.DataFrame":
-    import pandas as pd
-
-    return pd.DataFrame(rows, columns=list(columns))
+    def _read_notes(self) -> list[Row]:
+        notes = read_notes(self._ledger.inputs.notes_file)
+        return [self._run.mask.row(note.model_dump()) for note in notes if note.run_id == self.id]

@@ -1,4 +1,4 @@
-"""The functions that replay may run. They come only from what the user names, never the ledger."""
+"""Loading the user's gates and tools, the stages. Nothing in a ledger can name code to load."""
 
 import linecache
 import os
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from oag_forensics._util.files import StrPath, read_text
+from oag_forensics._util.text import did_you_mean
 from oag_forensics.errors import InputError
 from oag_forensics.ledger.canonical import digest_of
 from oag_forensics.runtime.failures import describe
@@ -22,12 +23,12 @@ StageSource = StrPath | Stage | Iterable[StrPath | Stage]
 
 @dataclass
 class Stages:
-    """Where two have one name, the later wins, so a revised gate can follow the original file."""
+    """A later stage replaces an earlier one of the same name, so a fix can be in a second file."""
 
     gates: dict[str, Gate] = field(default_factory=dict)
     tools: dict[str, Tool[Any]] = field(default_factory=dict)
     files: list[Path] = field(default_factory=list)
-    names: dict[str, Any] = field(default_factory=dict)
+    file_globals: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def load(cls, source: StageSource) -> Self:
@@ -37,19 +38,27 @@ class Stages:
             if isinstance(each, str | os.PathLike):
                 stages.files.append(Path(each).expanduser().resolve())
                 names = run_file(stages.files[-1])
-                stages.names |= names
+                stages.file_globals |= names
                 found = list(names.values())
             elif isinstance(each, Gate | Tool):
                 found = [each]
             else:
-                raise InputError(f"{each!r} needs @oag.tool or @oag.gate")
+                raise InputError(
+                    f"{each!r} is not a stage; decorate it with @oag.tool or @oag.gate"
+                )
             stages.gates |= {stage.name: stage for stage in found if isinstance(stage, Gate)}
             stages.tools |= {stage.name: stage for stage in found if isinstance(stage, Tool)}
         return stages
 
+    def function(self, name: str) -> Any:
+        if not callable(found := self.file_globals.get(name)):
+            hint = did_you_mean(name, self.file_globals)
+            raise InputError(f"the stages file has no function {name!r}{hint}")
+        return found
+
 
 def run_file(path: Path) -> dict[str, Any]:
-    """The names that a Python file defines. It is read afresh, so an edit counts at once."""
+    """Run a Python file and return its globals. It is never cached, so an edit counts at once."""
     source = read_text(path, "Python file")
     module = types.ModuleType(f"oag_stages_{digest_of(source.encode())[7:19]}")
     module.__file__ = str(path)
@@ -65,7 +74,7 @@ def run_file(path: Path) -> dict[str, Any]:
 
 @contextmanager
 def _importing_from(folder: Path) -> Iterator[None]:
-    """The file may import its neighbours. They are forgotten again, as they may be edited too."""
+    """Let a file import the modules beside it. Unload them afterwards, since they may be edited."""
     before, wrote_bytecode = set(sys.modules), sys.dont_write_bytecode
     sys.path.insert(0, str(folder))
     sys.dont_write_bytecode = True

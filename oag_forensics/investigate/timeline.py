@@ -1,211 +1,119 @@
-"""A run's timeline, and its context at one event."""
+"""A run's events in order, each with its lane, its waiting time and its findings."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, fields
-from typing import Any
+from dataclasses import dataclass
+from datetime import datetime
 
-from oag_forensics._util.text import counted, printable, shortened, utc
-from oag_forensics.investigate.context import Context
-from oag_forensics.investigate.record import Entry, Payload, RunRecord
+from oag_forensics._util.text import counted, shortened, utc
+from oag_forensics.investigate.loaded_run import LoadedRun, RunEvent
 from oag_forensics.ledger.events import MODELS
 from oag_forensics.ledger.times import parse_time
-from oag_forensics.policy import State
-from oag_forensics.rendering.formatting import dollars, duration
-from oag_forensics.rendering.html import render
-from oag_forensics.rendering.terminal import as_text, section
+from oag_forensics.rendering.formatting import duration
+from oag_forensics.rendering.terminal import section
 from oag_forensics.store.database import Row
 
-LANES = ("run", "model", "tools", "approvals", "gates")
-_LANE_OF = {
+_LANES = {
     "model": "model",
     "tool": "tools",
     "approval": "approvals",
     "validation": "gates",
     "artifact": "gates",
 }
-WINDOW, MOST_ACTIONS, LONGEST_PAYLOAD = 40, 12, 4000
-_LONG_WAIT = 10
+_LONG_WAIT_SECONDS = 10
 
 
-def timeline_rows(run: RunRecord, findings: list[Row], places: Iterable[int]) -> Iterator[Row]:
-    found = defaultdict(list)
+@dataclass(frozen=True)
+class TimelineRow:
+    """One event of a run's timeline.
+
+    Attributes:
+        place: The event's position in the run, counted from 0.
+        after_s: The seconds since the event before it.
+        lane: `run`, `model`, `tools`, `approvals` or `gates`.
+        findings: The codes of the findings and exceptions at this event.
+    """
+
+    place: int
+    sequence: int
+    time: datetime | None
+    after_s: float | None
+    lane: str
+    type: str
+    subject: str | None
+    details: list[str]
+    went_wrong: bool
+    verified: bool
+    findings: list[str]
+
+    @property
+    def long_wait(self) -> str | None:
+        """The time since the event before, in words, if it is long enough to point out."""
+        seconds = self.after_s or 0
+        return duration(seconds) if seconds >= _LONG_WAIT_SECONDS else None
+
+
+def timeline_rows(
+    run: LoadedRun, findings: list[Row], positions: Iterable[int]
+) -> Iterator[TimelineRow]:
+    codes = defaultdict(list)
     for finding in findings:
-        found[finding["sequence"]].append(finding)
-    for place in places:
-        entry = run.entries[place]
-        moment = parse_time(entry.get("timestamp"))
-        before = parse_time(run.entries[place - 1].get("timestamp")) if place else None
-        kind, _, verb = entry.type.partition(".")
-        yield {
-            "place": place,
-            "sequence": entry.sequence,
-            "time": moment,
-            "after_s": (moment - before).total_seconds() if moment and before else None,
-            "lane": _LANE_OF.get(kind, "run") if entry.type in MODELS else "run",
-            "type": entry.type,
-            "subject": entry.subject,
-            "details": list(_details(entry)),
-            "went_wrong": verb in ("failed", "rejected", "abandoned"),
-            "verified": entry.status == "verified",
-            "findings": [finding["code"] for finding in found[entry.sequence]],
-        }
-
-
-def _details(entry: Entry) -> Iterator[str]:
-    if (entry.get("attempt") or 0) > 1:
-        yield f"retry: attempt {entry.get('attempt')}"
-    if entry.type in ("approval.granted", "approval.rejected"):
-        yield f"by {entry.fields['actor']}"
-    yield from (
-        word.replace("_", " ")
-        for word in ("fallback", "fixture", "outcome_unknown")
-        if entry.get(word)
-    )
-    yield from filter(None, map(entry.get, ("agent", "operation_id", "error", "reason")))
-
-
-def wait_of(row: Row) -> str | None:
-    return duration(row["after_s"]) if (row["after_s"] or 0) >= _LONG_WAIT else None
-
-
-def headline_of(run: RunRecord) -> str:
-    summary = run.summary
-    parts = [
-        summary["workflow"],
-        summary["tenant"],
-        summary["outcome"],
-        counted(summary["events"], "event"),
-    ]
-    parts += [summary["started_at"] and f"started {utc(summary['started_at'])}"]
-    parts += [summary["replay_of"] and f"a replay of {summary['replay_of']}"]
-    imported = " Imported: custody begins at import." if summary["imported_from"] else ""
-    return f"{', '.join(filter(None, parts))}.{imported}"
-
-
-def timeline_text(run: RunRecord, findings: list[Row]) -> str:
-    lines = [f"{run.summary['verdict'].upper()}  {run.id}: {headline_of(run)}"]
-    lines += section(
-        "Findings", (f"  {f['code']} at event {f['sequence']}: {f['message']}" for f in findings)
-    )
-    lines.append("")
-    for row in timeline_rows(run, findings, range(len(run.entries))):
-        if wait := wait_of(row):
-            lines.append(f"{'':7}… {wait}")
-        marks = "".join(f"  ✕ {code}" for code in row["findings"])
-        what = shortened("  ".join(filter(None, [row["subject"], "; ".join(row["details"])])), 300)
-        lines.append(
-            f"{row['sequence']:>5}  {row['lane']:<10}{row['type']:<20}{what}{marks}".rstrip()
+        codes[finding["sequence"]].append(finding["code"])
+    for position in positions:
+        event = run.events[position]
+        time = parse_time(event.get("timestamp"))
+        before = parse_time(run.events[position - 1].get("timestamp")) if position else None
+        kind, _, verb = event.type.partition(".")
+        yield TimelineRow(
+            place=position,
+            sequence=event.sequence,
+            time=time,
+            after_s=(time - before).total_seconds() if time and before else None,
+            lane=_LANES.get(kind, "run") if event.type in MODELS else "run",
+            type=run.mask(event.type),
+            subject=run.mask(event.subject),
+            details=list(map(run.mask, _details(event))),
+            went_wrong=verb in ("failed", "rejected", "abandoned"),
+            verified=event.status == "verified",
+            findings=codes[event.sequence],
         )
-    return as_text(lines)
 
 
-def timeline_html(run: RunRecord, findings: list[Row], place: int | None = None) -> str:
-    start = (place or 0) // WINDOW * WINDOW
-    places = range(start, min(start + WINDOW, len(run.entries)))
-    rows = list(timeline_rows(run, findings, places))
-    return render(
-        "timeline.html",
-        rows=rows,
-        lanes=LANES,
-        chosen=place,
-        wait_of=wait_of,
-        total=len(run.entries),
-    )
+def _details(event: RunEvent) -> Iterator[str]:
+    if (event.get("attempt") or 0) > 1:
+        yield f"retry: attempt {event.get('attempt')}"
+    if event.type in ("approval.granted", "approval.rejected"):
+        yield f"by {event.fields['actor']}"
+    for flag in filter(event.get, ("fallback", "fixture", "outcome_unknown")):
+        yield flag.replace("_", " ")
+    yield from filter(None, map(event.get, ("agent", "operation_id", "error", "reason")))
 
 
-def payload_text(payload: Payload) -> str:
-    if payload.data is None:
-        return f"({payload.problem})"
-    value = payload.value
-    if isinstance(value, bytes):
-        text = value[: 4 * LONGEST_PAYLOAD].decode(errors="replace")
-        if "\0" in text or text.count("\ufffd") > 1:
-            return f"({counted(len(value), 'byte')} that are not text)"
-    else:
-        text = (
-            json.dumps(value, indent=2, ensure_ascii=False)
-            .encode(errors="backslashreplace")
-            .decode()
-        )
-    more = f"\n… of {counted(len(payload.data), 'byte')}" if len(text) > LONGEST_PAYLOAD else ""
-    return text[:LONGEST_PAYLOAD] + more
+def run_headline(run: LoadedRun) -> str:
+    """Describes the run, and warns if its having no exceptions would prove little."""
+    summary = run.mask.row(run.summary)
+    facts = [summary["workflow"], summary["tenant"], summary["outcome"]]
+    facts.append(counted(summary["events"], "event"))
+    facts.append(summary["started_at"] and f"started {utc(summary['started_at'])}")
+    facts.append(summary["replay_of"] and f"a replay of {summary['replay_of']}")
+    headline = f"{', '.join(filter(None, facts))}."
+    if summary["imported_from"]:
+        headline += " It was imported, so its signatures protect it only since the import."
+    if not summary["trusted"]:
+        headline += " The run is not trusted, so no control was tested on it."
+    elif run.policy is None:
+        headline += " No policy was given, so the controls that need one were not tested."
+    return headline
 
 
-def context_facts(context: Context) -> dict[str, str]:
-    spend = "none recorded" if context.cost_usd is None else dollars(context.cost_usd)
-    if context.calls_without_cost:
-        spend += f", and {counted(context.calls_without_cost, 'call')} with no recorded cost"
-    facts = {
-        "actor": context.actor,
-        "tenant": context.tenant,
-        "state": context.state,
-        "registry": context.registry,
-    }
-    facts |= context.versions | {"spend so far": f"{spend}; {counted(context.tokens, 'token')}"}
-    return {name.replace("_", " "): _plain(value) for name, value in facts.items()}
-
-
-def _plain(value: Any) -> str:
-    if isinstance(value, list):
-        return ", ".join(map(str, value)) or "none"
-    return "not recorded" if value is None else str(value)
-
-
-def context_data(context: Context) -> dict[str, object]:
-    payloads = {
-        part: {"text": None if p.data is None else payload_text(p), "problem": p.problem}
-        for part, p in context.payloads.items()
-    }
-    return {each.name: getattr(context, each.name) for each in fields(context)} | {
-        "actions": list(map(asdict, context.actions)),
-        "payloads": payloads,
-    }
-
-
-def context_text(context: Context) -> str:
-    lines = [f"{context.run_id}, event {context.sequence}: {context.event['type']}"]
-    lines += section("Cannot be trusted", (f"  {doubt}" for doubt in context.doubts))
-    lines += section(
-        "Context", (f"  {name:22}{value}" for name, value in context_facts(context).items())
-    )
-    actions = (
-        f"  {a.status:22}{a.tool}  {counted(a.attempts, 'attempt')}  "
-        + " ".join(a.approvers + a.operation_ids)
-        for a in context.actions
-    )
-    lines += section("Actions", actions)
-    gates = (
-        f"  {'passed' if v['passed'] else 'failed':22}{gate}  {v['reason'] or ''}"
-        for gate, v in context.gates.items()
-    )
-    lines += section("Gates", gates)
-    for part, payload in context.payloads.items():
-        lines += section(
-            f"Payload: {part}", (f"  {line}" for line in payload_text(payload).split("\n"))
-        )
-    return as_text(lines) + "\n\nRaw line\n  " + printable(context.raw)
-
-
-def context_html(run: RunRecord, context: Context) -> str:
-    latest = sorted(context.actions, key=lambda action: action.last_event)[-MOST_ACTIONS:]
-    return render(
-        "context.html",
-        context=context,
-        facts=context_facts(context),
-        states=_states(run, context),
-        actions=latest,
-        payloads={part: payload_text(payload) for part, payload in context.payloads.items()},
-    )
-
-
-def _states(run: RunRecord, context: Context) -> dict[str, State]:
-    """The workflow's states in the order in which they can be reached, or else those seen."""
-    workflow = run.policy and run.policy.workflows.get(context.workflow or "")
-    known = workflow.states if workflow else {}
-    order = [workflow.initial] if workflow else []
-    for name in order:
-        order += [to for to in dict.fromkeys(known[name].transitions.values()) if to not in order]
-    seen = filter(None, [*context.states_visited[-50:], context.state])
-    return {name: known.get(name, State()) for name in dict.fromkeys([*order, *known, *seen])}
+def timeline_lines(run: LoadedRun, findings: list[Row]) -> Iterator[str]:
+    yield f"{run.summary['verdict'].upper()}  {run.mask(run.id)}: {run_headline(run)}"
+    listed = (f"  {f['code']} at event {f['sequence']}: {f['message']}" for f in findings)
+    yield from section("Findings", listed)
+    yield ""
+    for row in timeline_rows(run, findings, range(len(run.events))):
+        if row.long_wait:
+            yield f"{'':7}… {row.long_wait}"
+        marks = "".join(f"  ✕ {code}" for code in row.findings)
+        what = shortened("  ".join(filter(None, [row.subject, "; ".join(row.details)])), 300)
+        yield f"{row.sequence:>5}  {row.lane:<10}{row.type:<20}{what}{marks}".rstrip()

@@ -1,13 +1,14 @@
-"""What an engineer does next with the open run. Each tab works only once it is looked at."""
+"""The tabs under an open run. A tab does no work until the user selects it."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import ipywidgets as widgets
 
+from oag_forensics.case import Case
 from oag_forensics.errors import InputError
-from oag_forensics.investigate.comparisons import approvals_sheet
-from oag_forensics.investigate.relations import last_good_run, related_worst_first
+from oag_forensics.investigate import RecordedRun
+from oag_forensics.notebook.desk import Desk
 from oag_forensics.notebook.parts import (
     GRID_ROWS,
     ExportButtons,
@@ -20,129 +21,121 @@ from oag_forensics.notebook.parts import (
     unused_path,
 )
 
-if TYPE_CHECKING:
-    from oag_forensics.notebook.investigation import InvestigationPanel
 
+class RunTab(widgets.VBox):  # type: ignore[misc]
+    """A tab about one run. A subclass fills `children`, and prepares for each run in `_reset`."""
 
-class Followup(widgets.VBox):  # type: ignore[misc]
     title: str
+    _run: RecordedRun
 
-    def __init__(self, panel: "InvestigationPanel") -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._panel, self._answer = panel, Html()
-        self._shown_for: str | None = None
-        self.children = self._parts()
+        self._result = Html()
+        self._run_id: str | None = None
 
-    def refresh(self) -> None:
-        if self._shown_for != self._panel.run.id:
-            self._shown_for, self._answer.html = self._panel.run.id, ""
-            with self._answer.showing_errors():
-                self._show()
+    def show(self, run: RecordedRun) -> None:
+        if run.id != self._run_id:
+            self._run, self._run_id, self._result.html = run, run.id, ""
+            with self._result.showing_errors():
+                self._reset()
 
-    def _parts(self) -> list[Any]:
+    def _reset(self) -> None:
         raise NotImplementedError
 
-    def _show(self) -> None:
-        """Most tabs have something to say about a run before they are asked."""
-
-    def _answer_with(self, ask: Callable[[], Any]) -> None:
-        self._answer.say("Working…")
-        with self._answer.showing_errors():
-            self._answer.html = ask()._repr_html_()
+    def _show_result(self, work: Callable[[], Any]) -> None:
+        self._result.say("Working…")
+        with self._result.showing_errors():
+            self._result.html = work().as_html()
 
 
-class Relating(Followup):
+class RelatedRunsTab(RunTab):
     title = "Related runs"
 
-    def _parts(self) -> list[Any]:
-        self._grid = Grid(lambda other: self._panel.open_run(other["run_id"]))
-        return [self._answer, row(button("Find related runs", self._find)), self._grid]
+    def __init__(self, open_run: Callable[[str], object]) -> None:
+        super().__init__()
+        self._grid = Grid(lambda other: open_run(other["run_id"]))
+        self.children = [self._result, row(button("Find related runs", self._find)), self._grid]
 
-    def _show(self) -> None:
+    def _reset(self) -> None:
         self._grid.children = []
 
     def _find(self) -> None:
-        case = self._panel._case
-        query = related_worst_first(case._exceptions, GRID_ROWS)
-        with self._answer.showing_errors():
-            frame = case._ledger.tables.failures.frame(query, [self._panel.run.id])
-            total = int(frame["_total"].max()) if len(frame) else 0
-            self._grid.show(
-                frame, "No run shares a key, an operation, an input or a failure.", total
-            )
+        with self._result.showing_errors():
+            page = self._run.list_related(limit=GRID_ROWS)
+            empty = "No other run shares an idempotency key, an operation, an input or a failure."
+            self._grid.show(page.frame().drop(columns="workflow"), empty, page.total)
 
 
-class Comparing(Followup):
+class CompareTab(RunTab):
     title = "Compare"
 
-    def _parts(self) -> list[Any]:
+    def __init__(self) -> None:
+        super().__init__()
         self._approvals = Html()
         self._other = labelled(
             widgets.Text(description="Compare with the run", continuous_update=False), "30em"
         )
         on_change(self._other, self._show_diff)
-        return [self._approvals, row(self._other), self._answer]
+        self.children = [self._approvals, row(self._other), self._result]
 
-    def _show(self) -> None:
-        case, run = self._panel._case, self._panel.run._run
-        self._approvals.html = approvals_sheet(self._panel.run._approved_against_ran()).html()
-        self._other.value = ""
-        self._other.value = last_good_run(run, case._exceptions) or ""
+    def _reset(self) -> None:
+        self._approvals.html = self._run.compare_approvals().as_html()
+        self._other.value = ""  # so that the next line counts as a change, even for the same id
+        self._other.value = self._run.last_good_run or ""
 
     def _show_diff(self) -> None:
         if other := self._other.value.strip():
-            self._answer_with(lambda: self._panel.run.diff(other))
+            self._show_result(lambda: self._run.diff(other))
 
 
-class Replaying(Followup):
+class ReplayTab(RunTab):
     title = "Replay and test"
 
-    def _parts(self) -> list[Any]:
+    def __init__(self, case: Case, desk: Desk) -> None:
+        super().__init__()
+        self._case, self._desk = case, desk
         hint = "Python files of your gates and tools; separate several with ;"
         self._stages = labelled(widgets.Text(description="Stages", placeholder=hint), "95%")
         self._must_fail = labelled(widgets.Dropdown(description="In the test, this gate must fail"))
-        asks = [
-            button(
-                "Replay this run",
-                lambda: self._answer_with(lambda: self._panel.run.replay(self._files())),
-            ),
-            button(
-                "Back-test the gates",
-                lambda: self._answer_with(lambda: self._panel._case.backtest(self._files())),
-            ),
-        ]
-        return [
-            self._stages,
-            row(*asks, self._must_fail, button("Export a regression test", self._export)),
-            self._answer,
-        ]
-
-    def _show(self) -> None:
-        gates = dict.fromkeys(
-            filter(None, (entry.get("gate") for entry in self._panel.run._run.entries))
+        controls = row(
+            button("Replay this run", self._replay),
+            button("Back-test the gates", self._backtest),
+            self._must_fail,
+            button("Export a regression test", self._export),
         )
-        self._must_fail.options = [("none: as recorded", ()), *((gate, (gate,)) for gate in gates)]
+        self.children = [self._stages, controls, self._result]
+
+    def _reset(self) -> None:
+        gates = ((gate, (gate,)) for gate in self._run.gates)
+        self._must_fail.options = [("none: as recorded", ()), *gates]
         self._must_fail.index = 0
 
     def _files(self) -> list[str]:
-        if not (
-            files := list(filter(None, map(self._panel.desk.path, self._stages.value.split(";"))))
-        ):
-            raise InputError("name your stages file first; it is Python code, and is run")
+        files = list(filter(None, map(self._desk.path, self._stages.value.split(";"))))
+        if not files:
+            raise InputError("name your stages file first. It is Python code, and it will be run")
         return files
 
+    def _replay(self) -> None:
+        self._show_result(lambda: self._run.replay(self._files()))
+
+    def _backtest(self) -> None:
+        self._show_result(lambda: self._case.backtest(self._files()))
+
     def _export(self) -> None:
-        with self._answer.showing_errors():
+        with self._result.showing_errors():
             path = unused_path("test_regression", ".py")
-            self._panel.run.export_test(path, self._files(), must_fail=self._must_fail.value)
-            fails = " It fails until that gate is fixed." * bool(self._must_fail.value)
-            self._answer.say(f"Wrote {path}. Run it with pytest.{fails}")
+            self._run.export_test(path, self._files(), must_fail=self._must_fail.value)
+            warning = " It fails until that gate is fixed." if self._must_fail.value else ""
+            self._result.say(f"Wrote {path}. Run it with pytest.{warning}")
 
 
-class Noting(Followup):
+class NotesTab(RunTab):
     title = "Notes and report"
 
-    def _parts(self) -> list[Any]:
+    def __init__(self, current_sequence: Callable[[], int]) -> None:
+        super().__init__()
+        self._current_sequence = current_sequence
         self._text = labelled(widgets.Text(description="Note on this event"), "40em")
         self._tags = labelled(widgets.Text(description="Tags", placeholder="cause, fix"), "16em")
         self._grid = Grid()
@@ -150,21 +143,17 @@ class Noting(Followup):
         report = ExportButtons(
             "incident report",
             [".html"],
-            lambda path: self._panel.run.report(path, include_payloads=payloads.value),
+            lambda path: self._run.report(path, include_payloads=payloads.value),
         )
-        return [
-            row(self._text, self._tags, button("Add", self._add)),
-            self._answer,
-            self._grid,
-            row(report, payloads),
-        ]
+        new_note = row(self._text, self._tags, button("Add", self._add))
+        self.children = [new_note, self._result, self._grid, row(report, payloads)]
 
-    def _show(self) -> None:
-        self._grid.show(self._panel.run.notes.drop(columns="run_id"), "This run has no notes.")
+    def _reset(self) -> None:
+        self._grid.show(self._run.notes.drop(columns="run_id"), "This run has no notes.")
 
     def _add(self) -> None:
-        with self._answer.showing_errors():
+        with self._result.showing_errors():
             tags = [tag.strip() for tag in self._tags.value.split(",") if tag.strip()]
-            self._panel.run.note(self._panel.sequence, self._text.value, tags=tags)
-            self._text.value, self._answer.html = "", ""
-            self._show()
+            self._run.note(self._current_sequence(), self._text.value, tags=tags)
+            self._text.value, self._result.html = "", ""
+            self._reset()

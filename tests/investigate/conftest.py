@@ -6,13 +6,31 @@ import oag_forensics as oag
 from tests.conftest import SAMPLES
 
 PAID_TWICE, INPUT_CHANGED, TOO_LARGE = "run_d4472cb9e661", "run_b4ca96131c43", "run_a0e6b0c7a4e9"
+INCIDENT = SAMPLES / "incident"
+
+
+@pytest.fixture(scope="session")
+def incident():
+    """The incident sample, loaded once. A test that writes beside it must use `own_incident`."""
+    with oag.load(INCIDENT / "case.toml") as case:
+        yield case
 
 
 @pytest.fixture
 def folder(tmp_path):
-    return shutil.copytree(SAMPLES / "incident", tmp_path / "incident")
+    """A copy of the incident sample that a test may change."""
+    return shutil.copytree(INCIDENT, tmp_path / "incident")
 
 
 @pytest.fixture
-def incident(folder):
+def own_incident(folder):
     return oag.load(folder / "case.toml")
+
+
+def raising(error):
+    """A gate or tool function that raises `error`."""
+
+    def stage(_):
+        raise error
+
+    return stage

@@ -1,8 +1,7 @@
-"""Compare and the context say what the audit says."""
+"""The comparison with approvals, and the context, must agree with the audit."""
 
 import pytest
 
-from oag_forensics.investigate.comparisons import approvals_sheet
 from tests.audit.conftest import case_of, completed, granted, started, story  # noqa: F401
 from tests.audit.test_rules import FAILED, STORIES
 from tests.forge import at
@@ -24,24 +23,25 @@ NOT_AS_APPROVED = {
 }
 
 
-def compared(case):
-    return approvals_sheet(case.run("r")._approved_against_ran()).word
+def conclusion(case):
+    return case.run("r").compare_approvals().conclusion
 
 
 @pytest.mark.parametrize("name", NOT_AS_APPROVED)
-def test_compare_does_not_say_same_where_the_audit_objects(case_of, name):  # noqa: F811
-    assert compared(case_of(story(*NOT_AS_APPROVED[name]))) == "diverged"
+def test_an_action_that_the_audit_objects_to_has_diverged(case_of, name):  # noqa: F811
+    assert conclusion(case_of(story(*NOT_AS_APPROVED[name]))) == "diverged"
 
 
-def test_compare_says_same_only_with_the_evidence(case_of, forge):  # noqa: F811
+def test_an_action_is_the_same_as_approved_only_with_full_evidence(case_of, forge):  # noqa: F811
     events = story(granted(), completed(), completed(action_id="b", tool="lookup"))
-    assert compared(case_of(events)) == "same"
-    assert compared(case_of(story(granted(), started(), started())[:-1])) == "unproven"
+    assert conclusion(case_of(events)) == "same"
+    assert conclusion(case_of(story(granted(), started(), started())[:-1])) == "unproven"
     case_of(events)
-    assert compared(forge.load()) == "unproven"
-    assert compared(forge.load(keys=None, policy=forge.folder / "policy.toml")) == "unproven"
+    assert conclusion(forge.load()) == "unproven"
+    assert conclusion(forge.load(keys=None, policy=forge.folder / "policy.toml")) == "unproven"
     assert (
-        compared(case_of(story(granted(), completed(), {"type": "x", "tool": "pay"}))) == "unproven"
+        conclusion(case_of(story(granted(), completed(), {"type": "x", "tool": "pay"})))
+        == "unproven"
     )
 
 

@@ -6,8 +6,7 @@ from pydantic import BaseModel, Field, field_validator
 
 import oag_forensics as oag
 from oag_forensics.investigate.contracts.contract import Contract
-from oag_forensics.investigate.contracts.review import review_outputs
-from oag_forensics.investigate.contracts.rules import Output
+from oag_forensics.investigate.contracts.rules import ModelOutput, contract_defects
 from oag_forensics.investigate.stages import run_file
 from oag_forensics.testing import assert_prompt_names_only, assert_tight_contract
 from tests.conftest import SAMPLES
@@ -16,10 +15,10 @@ MINE = SAMPLES / "mine_shift"
 
 
 def defects(contract, outputs=(), roles=None):
-    return {(d.code, d.field) for d in review_outputs(Contract(contract), outputs, roles)}
+    return {(d.code, d.field) for d in contract_defects(Contract(contract), outputs, roles)}
 
 
-def test_all_of_the_loose_contracts_defects_and_none_in_the_tight():
+def test_the_samples_loose_contract_has_every_defect_and_its_tight_one_has_none():
     case, contracts = oag.load(MINE / "case.toml"), run_file(MINE / "contracts.py")
     loose, tight = (case.review(contracts[name]) for name in ("LoosePlan", "TightPlan"))
     assert set(zip(loose.defects.code, loose.defects.field, strict=True)) == {
@@ -65,7 +64,7 @@ class Runbook(BaseModel):
         return tone
 
 
-def test_the_rules_on_another_model():
+def test_defects_are_found_in_a_model_without_any_outputs():
     found = defects(Runbook, roles={"dba"})
     assert {each for each in found if not each[1].startswith("parent")} == {
         ("open_enum", "steps[].risk"),
@@ -76,7 +75,7 @@ def test_the_rules_on_another_model():
     }
 
 
-def test_the_rules_on_a_json_schema_and_its_outputs():
+def test_defects_are_found_in_a_json_schema_from_its_outputs():
     text = {"type": "string"}
     schema = {
         "properties": {
@@ -90,7 +89,7 @@ def test_the_rules_on_a_json_schema_and_its_outputs():
         "$defs": {"source": {"type": "object", "properties": {"id": text}}},
     }
     outputs = [
-        Output(
+        ModelOutput(
             {
                 "sources": [{"id": f"s{n}"}],
                 "best_match": f"s{n}",
@@ -110,12 +109,12 @@ def test_the_rules_on_a_json_schema_and_its_outputs():
     }
 
 
-def test_a_reference_to_elsewhere_is_refused_and_not_fetched():
+def test_an_outside_schema_reference_is_refused_and_not_fetched():
     with pytest.raises(oag.InputError, match="not in it"):
         Contract({"properties": {"a": {"$ref": "http://127.0.0.1:9/a.json"}}})
 
 
-def test_the_assertions():
+def test_the_assertions_fail_on_a_defect_unless_it_is_ignored():
     assert_tight_contract(Step, ignore=["open_enum", "timeout"])
     with pytest.raises(AssertionError, match="open_enum risk"):
         assert_tight_contract(Step)
@@ -124,7 +123,7 @@ def test_the_assertions():
         assert_prompt_names_only("Use signals.read first.", [], policy=MINE / "policy.toml")
 
 
-def test_maps_tuples_peers_and_decimals():
+def test_defects_are_found_in_mappings_tuples_parent_ids_and_decimals():
     class Step(BaseModel):
         id: str
         parent_id: str | None = None
@@ -136,7 +135,10 @@ def test_maps_tuples_peers_and_decimals():
         zip_code: int = 0
         saving_usd: Decimal = Decimal(0)
 
-    outputs = [Output({"saving_usd": "1.5"}, "one"), Output({"saving_usd": "-2"}, "other")]
+    outputs = [
+        ModelOutput({"saving_usd": "1.5"}, "one"),
+        ModelOutput({"saving_usd": "-2"}, "other"),
+    ]
     assert defects(Plan, outputs) == {
         ("unchecked_reference", "steps[].parent_id"),
         ("unstated_unit", "weights.*"),
@@ -153,7 +155,7 @@ def test_a_tool_is_found_as_prompts_spell_it(prompt):
 
 
 @pytest.mark.parametrize(
-    ("said", "recorded", "is_an_enum"),
+    ("description", "recorded", "is_an_enum"),
     [
         ("Name, address", [], False),
         ("Name, address, phone", [], False),
@@ -164,9 +166,9 @@ def test_a_tool_is_found_as_prompts_spell_it(prompt):
         ("Values: open, closed", ["ajar"], True),
     ],
 )
-def test_a_list_with_commas_is_not_always_an_enum(said, recorded, is_an_enum):
-    schema = {"properties": {"text": {"type": "string", "description": said}}}
-    found = defects(schema, [Output({"text": value}) for value in recorded])
+def test_a_list_with_commas_is_not_always_an_enum(description, recorded, is_an_enum):
+    schema = {"properties": {"text": {"type": "string", "description": description}}}
+    found = defects(schema, [ModelOutput({"text": value}) for value in recorded])
     assert found == ({("open_enum", "text")} if is_an_enum else set())
 
 
@@ -180,7 +182,7 @@ def test_a_list_with_commas_is_not_always_an_enum(said, recorded, is_an_enum):
         ("unit", ["weight"], []),
     ],
 )
-def test_a_unit_beside_numbers_serves_only_its_own(unit, excused, unstated):
+def test_a_unit_field_covers_only_the_numbers_that_it_belongs_to(unit, excused, unstated):
     numbers = {name: {"type": "number"} for name in excused + unstated}
     schema = {"properties": numbers | {unit: {"type": "string"}}}
     assert defects(schema) == {("unstated_unit", name) for name in unstated}

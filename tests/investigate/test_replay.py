@@ -1,9 +1,6 @@
 import csv
 import json
-import shutil
-import subprocess
 import sys
-from contextlib import suppress
 from functools import partial
 
 import duckdb
@@ -11,23 +8,21 @@ import pytest
 from pydantic import BaseModel
 
 import oag_forensics as oag
-from oag_forensics.investigate.record import BrokenRunError
-from oag_forensics.investigate.replay import check_gate
-from oag_forensics.investigate.stages import run_file
+from oag_forensics.investigate import BrokenRunError
+from oag_forensics.investigate.stage_checks import check_gate
 from oag_forensics.ledger.canonical import digest_of
-from oag_forensics.runtime import Agent
 from oag_forensics.testing import Recorded, assert_stage
 from tests.conftest import SAMPLES
 from tests.forge import chain
-from tests.investigate.conftest import PAID_TWICE, TOO_LARGE
-from tests.runtime.world import Order, World, positive
+from tests.investigate.conftest import PAID_TWICE, TOO_LARGE, raising
+from tests.runtime.world import Order
 
 
 def results(replay):
     return dict(zip(replay.stages.name, replay.stages.result, strict=True))
 
 
-def test_the_same_stages_give_the_same(cli, folder):
+def test_unchanged_stages_replay_the_same_and_revised_ones_diverge(cli, folder):
     done = cli(
         "replay",
         folder / "case.toml",
@@ -63,7 +58,7 @@ def test_the_same_stages_give_the_same(cli, folder):
         ("tools.other = {gate = 'automatic', mutates = false}", False, False),
     ],
 )
-def test_a_mutations_function_is_never_called(forge, policy, declared, runs):
+def test_a_tool_that_may_mutate_is_never_called(forge, policy, declared, runs):
     store, calls = oag.PayloadStore(forge.folder / "payloads"), []
     (forge.folder / "p.toml").write_text(policy or "")
     step = {
@@ -82,7 +77,7 @@ def test_a_mutations_function_is_never_called(forge, policy, declared, runs):
     assert (results(replay), calls) == (({"t": "same"}, [1]) if runs else ({"t": "refused"}, []))
 
 
-def test_a_divergence_is_shown_by_field_and_a_crash_ends_nothing(incident):
+def test_a_divergence_is_shown_by_field_and_a_crash_does_not_stop_the_replay(incident):
     stages = [
         oag.tool("rates.convert")(lambda request: {"usd_cents": 1}),
         oag.tool("invoices.lookup")(lambda request: 1 / 0),
@@ -92,13 +87,13 @@ def test_a_divergence_is_shown_by_field_and_a_crash_ends_nothing(incident):
     assert [(each["field"], each["actual"]) for each in convert.differences] == [("usd_cents", 1)]
 
 
-def test_a_payload_that_is_absent_or_changed_is_no_pass(incident, folder):
+def test_a_payload_that_is_absent_or_changed_leaves_the_replay_unproven(own_incident, folder):
     files = [path for path in (folder / "payloads").rglob("*") if path.is_file()]
     for path in files[::2]:
         path.unlink()
     for path in files[1::2]:
         path.write_text("{}")
-    replay = incident.run(TOO_LARGE).replay(folder / "stages.py")
+    replay = own_incident.run(TOO_LARGE).replay(folder / "stages.py")
     assert (replay.conclusion, set(replay.stages.result)) == (
         "unproven",
         {"no_payload", "no_stage", "refused"},
@@ -112,8 +107,11 @@ def test_a_broken_run_is_refused_before_any_code_is_loaded(tmp_path):
         )
 
 
-def test_a_replay_is_recorded_as_a_signed_run_elsewhere(incident, folder):
-    key, replay = oag.SigningKey.generate(), incident.run(TOO_LARGE).replay(folder / "stages.py")
+def test_a_replay_is_recorded_as_a_signed_run_elsewhere(own_incident, folder):
+    key, replay = (
+        oag.SigningKey.generate(),
+        own_incident.run(TOO_LARGE).replay(folder / "stages.py"),
+    )
     with pytest.raises(oag.InputError, match="inside the ledger"):
         replay.record(folder / "ledger", key)
     run_id = replay.record(folder / "replays", key, actor="eva")
@@ -126,28 +124,6 @@ def test_a_replay_is_recorded_as_a_signed_run_elsewhere(incident, folder):
     )
     assert (both.verdict, both.metrics().replays.replayed.sum()) == ("intact", 1)
     assert both.run(run_id).findings.empty
-
-
-def test_the_exported_test_fails_on_the_weak_gate_and_passes_once_it_is_fixed(
-    incident, folder, tmp_path
-):
-    def pytest_says():
-        command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", path]
-        return subprocess.run(
-            command, cwd=tmp_path, capture_output=True, text=True
-        ).stdout.splitlines()[-1]
-
-    incident.run(TOO_LARGE).export_test(
-        path := tmp_path / "test_it.py", folder / "stages.py", must_fail="business_rules"
-    )
-    for evidence in ("ledger", "payloads"):
-        shutil.rmtree(folder / evidence)
-    assert pytest_says().startswith("1 failed, 2 passed")
-    weak = (folder / "stages.py").read_text()
-    (folder / "stages.py").write_text(
-        weak.replace("plan.refund_cents > 0", "0 < plan.refund_cents <= plan.paid_cents")
-    )
-    assert pytest_says().startswith("3 passed")
 
 
 def test_a_backtest_lists_what_would_change(incident, folder, forge):
@@ -170,57 +146,12 @@ def test_a_backtest_lists_what_would_change(incident, folder, forge):
     assert list(tested.artifacts.change) == ["would_pass", "no_payload", "unchanged"]
 
 
-def flow(run, request, extra=0):
-    order = run.ask(Agent("a", "Decide.", Order), request)
-    run.deliver("plan", order)
-    run.call("pay", Order(amount=order.amount + extra))
-
-
-def test_a_whole_workflow_replays_against_its_recording(forge):
-    world = World(forge)
-    world.script([Order(amount=5)])
-    world.runtime.start(flow, "why", actor="gus", run_id="r")
-    world.approve("ana")
-    world.runtime.resume(flow, "r")
-    world.reached.clear()
-    recorded = forge.load(policy=world.policy, payloads=world.payloads).run("r")
-    stages = [positive, world.tool("pay")]
-
-    assert recorded.replay_workflow(flow, stages).conclusion == "same"
-    changed = recorded.replay_workflow(lambda run, request: flow(run, request, extra=1), stages)
-    assert (changed.conclusion, changed.sequence, changed.differences) == (
-        "diverged",
-        4,
-        [("input.amount", 5, 6)],
-    )
-    assert (
-        recorded.replay_workflow(flow, [oag.gate("positive")(lambda _: False)]).conclusion
-        == "diverged"
-    )
-    assert recorded.replay_workflow(flow).conclusion == "unproven"
-
-    def delivers_another(run, request):
-        order = run.ask(Agent("a", "Decide.", Order), request)
-        run.deliver("plan", Order(amount=9))
-        run.call("pay", order)
-
-    assert recorded.replay_workflow(delivers_another, stages).conclusion == "diverged"
-    assert world.reached == []
-
-
 class TooLargeError(Exception):
     pass
 
 
 class BankDownError(ConnectionError):
     pass
-
-
-def raising(error):
-    def stage(_):
-        raise error
-
-    return stage
 
 
 REFUSAL = Recorded(1, "gate", "g", b"{}", succeeded=False)
@@ -260,7 +191,7 @@ def test_an_error_class_from_beside_the_stages_file_is_a_refusal(tmp_path):
     ("error", "result", "change"),
     [(RuntimeError, "same", "unchanged"), (OSError, "diverged", "crashed")],
 )
-def test_the_very_error_that_was_recorded_is_no_crash(forge, error, result, change):
+def test_raising_the_recorded_error_again_is_not_a_crash(forge, error, result, change):
     store, why = oag.PayloadStore(forge.folder / "payloads"), "RuntimeError: too large"
     steps = [
         {"type": "validation.failed", "gate": "g", "artifact_digest": store.put(1), "reason": why},
@@ -270,38 +201,6 @@ def test_the_very_error_that_was_recorded_is_no_crash(forge, error, result, chan
     stages = [oag.gate("g")(raising(error)), oag.tool("t", mutates=False)(raising(error))]
     assert results(case.run("r").replay(stages)) == {"g": result, "t": result}
     assert list(case.backtest(stages).artifacts.change) == [change]
-
-
-def test_a_workflow_that_fails_in_another_way_diverges(forge):
-    def refused(run, _, then=None):
-        run.validate("plan", Order(amount=0))
-        (then or raising(OSError("down")))(run)
-
-    def conclusion(then=None, gate=positive):
-        return recorded.replay_workflow(partial(refused, then=then), gate).conclusion
-
-    world = World(forge)
-    world.runtime.start(refused, {}, actor="gus", run_id="r", name="flow")
-    recorded = forge.load(policy=world.policy, payloads=world.payloads).run("r")
-    assert conclusion() == "same"
-    assert conclusion(gate=oag.gate("positive")(raising(RuntimeError))) == "diverged"
-    assert conclusion(raising(RuntimeError)) == "diverged"
-    assert conclusion(raising(OSError("full"))) == "unproven"
-    assert conclusion(lambda run: run.ask(Agent("a", "Go.", Order), "")) == "diverged"
-
-
-def test_two_refusals_of_the_runtime_are_not_the_same_failure(forge):
-    def stopped(run, _, errors=()):
-        with suppress(*errors):
-            run.deliver("plan", Order(amount=0))
-        run.call("no such tool", {})
-
-    world = World(forge)
-    world.runtime.start(stopped, {}, actor="gus", run_id="r", name="flow")
-    recorded = forge.load(policy=world.policy, payloads=world.payloads).run("r")
-    assert recorded.replay_workflow(stopped, positive).conclusion == "same"
-    changed = partial(stopped, errors=[oag.ForensicsError])
-    assert recorded.replay_workflow(changed, positive).conclusion != "same"
 
 
 def test_an_output_is_compared_as_its_type_reads_it():
@@ -317,35 +216,13 @@ def test_an_output_is_compared_as_its_type_reads_it():
         assert_stage(oag.tool("count", mutates=False)(partial(count, 2)), recorded)
 
 
-def test_an_exported_test_names_the_tools_that_it_leaves_out(incident, folder, tmp_path):
-    stages = folder / "stages.py"
-    stages.write_text(stages.read_text().replace(", mutates=False", ""))
-    incident.run(TOO_LARGE).export_test(tmp_path / "test_it.py", stages)
-    exported = run_file(tmp_path / "test_it.py")
-    assert exported["NOT_TESTED"] == ["rates.convert"]
-    assert {case.kind for case in exported["EXPECTED"]} == {"gate"}
-
-
-def test_an_exported_test_runs_no_tool_that_may_mutate():
-    calls = []
-    with pytest.raises(AssertionError, match="mutates=False"):
-        assert_stage(
-            oag.tool("t")(lambda r: calls.append(r)), Recorded(1, "tool", "t", b"{}", True)
-        )
-    assert calls == []
-
-
 def test_a_replay_that_lacks_a_gate_is_unproven(incident):
     assert (
         incident.run(PAID_TWICE).replay(oag.gate("schema")(lambda _: True)).conclusion == "unproven"
     )
 
 
-def test_a_gate_cannot_be_expected_to_fail_and_to_pass(incident, folder):
-    with pytest.raises(oag.ForensicsError, match="both"):
-        incident.run(PAID_TWICE).export_test(
-            folder.parent / "test_it.py",
-            folder / "stages.py",
-            must_fail="schema",
-            must_pass="schema",
-        )
+def test_the_command_exits_with_1_for_a_broken_run(cli):
+    case = SAMPLES / "tampered" / "case.toml"
+    done = cli("replay", case, "--run", "run_e40cfb67402c", "--stages", "absent.py")
+    assert (done.returncode, "so it is not replayed" in done.stderr) == (1, True)

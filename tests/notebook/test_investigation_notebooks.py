@@ -18,8 +18,11 @@ def test_from_an_invoice_number_to_a_failing_test(page, lab, screenshot, tmp_pat
 
     with lab() as url:
         run_notebook(page, url, "investigation")
+        expect(page.get_by_role("cell", name="not tested").first).to_be_visible()
+        page.get_by_label("Test the controls on all runs").check()
+        expect(page.get_by_role("cell", name="not tested")).to_have_count(0)
         open_run_of("INV-20417")
-        expect(page.get_by_text("to take effect once; it made the operations")).to_be_visible()
+        expect(page.locator("p[data-pick]", has_text="duplicate_effect")).to_be_visible()
         page.locator(".lanes tr", has_text="duplicate_effect").click()
         expect(page.locator("h3:text-is('Actions') + table")).to_contain_text("2 operations")
         screenshot("investigation", page.get_by_label("Search", exact=True))
@@ -60,7 +63,7 @@ def test_from_an_invoice_number_to_a_failing_test(page, lab, screenshot, tmp_pat
     screenshot("incident-report")
 
 
-def test_the_contract_review(page, lab, screenshot):
+def test_the_contract_review_notebook_shows_defects_and_refused_outputs(page, lab, screenshot):
     with lab() as url:
         run_notebook(page, url, "contract_review")
         expect(page.get_by_role("cell", name="divert_trucks")).to_be_visible()

@@ -1,1 +1,1 @@
-"""Reviewing a model's output contract for rules that it states but does not enforce."""
+"""Reviewing a model's output contract for rules that it describes but does not enforce."""

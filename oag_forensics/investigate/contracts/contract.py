@@ -1,4 +1,4 @@
-"""A pydantic model or a JSON Schema, as a flat list of fields that can be probed."""
+"""An output contract, which is a pydantic model or a JSON Schema, as a flat list of its fields."""
 
 import copy
 import inspect
@@ -13,65 +13,64 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, get_args
 
-from jsonschema import Draft202012Validator, SchemaError
-from jsonschema.exceptions import best_match
-from jsonschema.validators import validator_for
 from pydantic import BaseModel, ValidationError
-from referencing import Registry
-from referencing.exceptions import Unresolvable
-from referencing.jsonschema import DRAFT202012
 
 from oag_forensics.errors import InputError, LimitError
+from oag_forensics.investigate.differences import MaskFunction
 from oag_forensics.recording.values import is_model
 
 Schema = dict[str, Any]
-Path = tuple[str, ...]
-EACH, ANY_KEY = "[]", "*"
-MOST_FIELDS = 10_000
+FieldPath = tuple[str, ...]
+ANY_ITEM, ANY_KEY = "[]", "*"  # in a path: every item of a list, and every value of a mapping
+_MAX_FIELDS = 10_000
+_CONSTRAINTS = {"enum", "const", "pattern", "format"}
+_CONSTRAINTS |= {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
 
 
 @dataclass(frozen=True)
-class Field:
-    """A value with no parts. `said` is its description, and any comment on it in the source."""
+class ContractField:
+    """A field that is not an object or a list. `description` includes its source comments."""
 
-    path: Path
+    path: FieldPath
     schema: Schema
-    said: str
+    description: str
 
     def __str__(self) -> str:
-        return ".".join(self.path).replace(f".{EACH}", EACH)
+        return ".".join(self.path).replace(f".{ANY_ITEM}", ANY_ITEM)
 
     @property
     def words(self) -> list[str]:
-        """Those of its own name: `approverRole` gives approver and role."""
-        name = next(
-            (
-                part
-                for part in reversed(self.path)
-                if part not in (EACH, ANY_KEY) and not part.isdecimal()
-            ),
-            "",
-        )
-        return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name)]
+        return words_in(self.path)
 
-    def is_of(self, *types: str) -> bool:
-        kind = self.schema.get("type")
-        return any(each in types for each in (kind if isinstance(kind, list) else [kind]))
+    @property
+    def name(self) -> str:
+        return " ".join(self.words)
 
     @property
     def choices(self) -> list[Any] | None:
         return [self.schema["const"]] if "const" in self.schema else self.schema.get("enum")
 
+    def has_type(self, *types: str) -> bool:
+        kind = self.schema.get("type")
+        return any(each in types for each in (kind if isinstance(kind, list) else [kind]))
+
     def values_in(self, output: Any) -> list[Any]:
-        return [
-            holder[key] for holder, key in _places(output, self.path) if holder[key] is not None
-        ]
+        values = (container[key] for container, key in _locate(output, self.path))
+        return [value for value in values if value is not None]
 
 
-def _places(value: Any, path: Path) -> Iterator[tuple[Any, Any]]:
+def words_in(path: FieldPath) -> list[str]:
+    """The words of the last name in a path: `approverRole` gives "approver" and "role"."""
+    names = [part for part in path if part not in (ANY_ITEM, ANY_KEY) and not part.isdecimal()]
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", names[-1] if names else "")
+    return [word.lower() for word in words]
+
+
+def _locate(value: Any, path: FieldPath) -> Iterator[tuple[Any, Any]]:
+    """Each container and key in `value` that the path leads to."""
     if not path:
         return
-    if path[0] == EACH:
+    if path[0] == ANY_ITEM:
         keys: Any = range(len(value)) if isinstance(value, list) else ()
     elif path[0] == ANY_KEY:
         keys = list(value) if isinstance(value, dict) else ()
@@ -80,120 +79,119 @@ def _places(value: Any, path: Path) -> Iterator[tuple[Any, Any]]:
     else:
         keys = [path[0]] if isinstance(value, dict) and path[0] in value else ()
     for key in keys:
-        yield from _places(value[key], path[1:]) if path[1:] else [(value, key)]
+        yield from _locate(value[key], path[1:]) if path[1:] else [(value, key)]
 
 
 class Contract:
-    def __init__(self, given: type[BaseModel] | Schema) -> None:
+    def __init__(self, given: Any) -> None:
+        import jsonschema  # noqa: PLC0415 (slow to import)
+        import referencing.jsonschema  # noqa: PLC0415 (slow to import)
+
         self._model = given if is_model(given) else None
         if not (self._model or isinstance(given, dict)):
-            raise InputError("a contract is a pydantic model or a JSON Schema")
-        self.schema: Schema = self._model.model_json_schema() if self._model else given  # type: ignore[assignment]
-        validator = validator_for(self.schema, Draft202012Validator)
+            raise InputError("a contract must be a pydantic model or a JSON Schema")
+        self.schema: Schema = self._model.model_json_schema() if self._model else given
+        validator = jsonschema.validators.validator_for(
+            self.schema, jsonschema.Draft202012Validator
+        )
         try:
             validator.check_schema(self.schema)
-        except SchemaError as error:
-            raise InputError(f"not a JSON Schema: {error.message}") from None
-        self._validator = validator(self.schema, registry=Registry())  # so that no $ref is fetched
+        except jsonschema.SchemaError as error:
+            raise InputError(f"the contract is not a valid JSON Schema: {error.message}") from None
+        registry: Any = referencing.Registry()  # it is empty, so a `$ref` is never downloaded
+        self._validator = validator(self.schema, registry=registry)
+        resource = referencing.jsonschema.DRAFT202012.create_resource(self.schema)
+        self._resolver = registry.with_resource("", resource).resolver()
+        self._unresolvable = referencing.exceptions.Unresolvable
+        self._best_error = jsonschema.exceptions.best_match
         self._models = _models_in(self._model, {})
-        self._comments = {name: _comments_on(model) for name, model in self._models.items()}
-        self.fields = list(islice(self._fields(self.schema, (), "", ()), MOST_FIELDS + 1))
-        if len(self.fields) > MOST_FIELDS:
-            raise LimitError(f"the contract has more than {MOST_FIELDS:,} fields")
+        self._comments = {name: _source_comments(model) for name, model in self._models.items()}
+        self.fields = list(islice(self._fields(self.schema, (), "", ()), _MAX_FIELDS + 1))
+        if len(self.fields) > _MAX_FIELDS:
+            raise LimitError(f"the contract has more than {_MAX_FIELDS:,} fields")
 
-    def refusal(self, output: Any) -> str | None:
+    def refusal(self, output: Any, mask: MaskFunction | None = None) -> str | None:
+        """Why the contract refuses this output, or None if it accepts it."""
+        reason = self._refusal(output)
+        if reason is None or mask is None or (masked := mask(output)) == output:
+            return reason
+        # A reason can quote the output, so it is taken from the masked output.
+        return self._refusal(masked) or "the contract refuses a masked credential"
+
+    def accepts_value(self, field: ContractField, wrong: Any, examples: list[Any]) -> bool:
+        """Whether a wrong value passes. The schema does not show validators, so try the value."""
+        for example in examples:
+            changed = copy.deepcopy(example)
+            for container, key in _locate(changed, field.path):
+                container[key] = wrong
+                return self.refusal(changed) is None
+        # With no example to change, assume that any validator of this field would refuse it.
+        for model in self._models.values():
+            decorators = model.__pydantic_decorators__
+            validated = {n for v in decorators.field_validators.values() for n in v.info.fields}
+            if decorators.model_validators or validated & {"*", *field.path}:
+                return False
+        return True
+
+    def _refusal(self, output: Any) -> str | None:
         if self._model:
             try:
                 self._model.model_validate_json(json.dumps(output))
             except ValidationError as error:
-                return "; ".join(_complaints(error))
-            except Exception as error:  # the user's own validator
+                return "; ".join(_validation_messages(error))
+            except Exception as error:  # the user's own validators can raise anything
                 return repr(error)
             return None
         try:
-            problem = best_match(self._validator.iter_errors(output))
-        except Unresolvable as error:
+            problem = self._best_error(self._validator.iter_errors(output))
+        except self._unresolvable as error:
             raise InputError(f"the schema refers to {error.ref}, which is not in it") from None
         except RecursionError:
-            raise InputError("the schema refers to itself without end") from None
+            raise InputError("the schema refers to itself in an endless loop") from None
         return problem and f"{problem.json_path}: {problem.message}"
 
-    def lets_through(self, field: Field, wrong: Any, samples: list[Any]) -> bool:
-        """Whether a wrong value passes. A validator in code shows in no schema, so try one."""
-        for sample in samples:
-            changed = copy.deepcopy(sample)
-            for holder, key in _places(changed, field.path):
-                holder[key] = wrong
-                return self.refusal(changed) is None
-        decorators = (model.__pydantic_decorators__ for model in self._models.values())
-        checked = {
-            name
-            for each in decorators
-            for name in [
-                *(f for v in each.field_validators.values() for f in v.info.fields),
-                *("*" for _ in each.model_validators),
-            ]
-        }
-        return checked.isdisjoint({"*", *field.path})
-
     def _fields(
-        self, schema: Any, path: Path, said: str, within: tuple[str, ...]
-    ) -> Iterator[Field]:
+        self, schema: Any, path: FieldPath, description: str, followed: tuple[str, ...]
+    ) -> Iterator[ContractField]:
+        """`followed` holds the references that led here, so that a recursive schema ends."""
         if not isinstance(schema, dict):
             return
         if "properties" not in schema:
-            said = " ".join(filter(None, (said, schema.get("description"), schema.get("$comment"))))
-        parts = [part for word in ("anyOf", "oneOf", "allOf") for part in schema.get(word, ())]
-        own = {name: value for name, value in schema.items() if name in _CONSTRAINTS}
-        if (reference := schema.get("$ref")) and reference not in within:
-            parts, within = [*parts, self._resolved(reference)], (*within, reference)
-        for part in parts:
-            yield from self._fields(
-                own | part if isinstance(part, dict) else part, path, said, within
-            )
+            texts = (description, schema.get("description"), schema.get("$comment"))
+            description = " ".join(filter(None, texts))
+        branches = [each for word in ("anyOf", "oneOf", "allOf") for each in schema.get(word, ())]
+        if (reference := schema.get("$ref")) and reference not in followed:
+            branches, followed = [*branches, self._resolve(reference)], (*followed, reference)
+        constraints = {name: value for name, value in schema.items() if name in _CONSTRAINTS}
+        for branch in branches:
+            if isinstance(branch, dict):
+                yield from self._fields(constraints | branch, path, description, followed)
         comments = self._comments.get(schema.get("title", ""), {})
-        for name, part in schema.get("properties", {}).items():
-            yield from self._fields(part, (*path, name), comments.get(name, ""), within)
-        for place, part in enumerate(schema.get("prefixItems", ())):
-            yield from self._fields(part, (*path, str(place)), said, within)
+        for name, inner in schema.get("properties", {}).items():
+            yield from self._fields(inner, (*path, name), comments.get(name, ""), followed)
+        unnamed = {str(index): inner for index, inner in enumerate(schema.get("prefixItems", ()))}
         if "properties" not in schema:
-            yield from self._fields(
-                schema.get("additionalProperties"), (*path, ANY_KEY), said, within
-            )
-        if "items" in schema:
-            yield from self._fields(schema["items"], (*path, EACH), said, within)
-        if (
-            path
-            and not parts
-            and not reference
-            and schema.get("type") not in ("object", "array", "null")
-        ):
-            yield Field(path, schema, said)
+            unnamed[ANY_KEY] = schema.get("additionalProperties")
+        unnamed[ANY_ITEM] = schema.get("items")
+        for step, inner in unnamed.items():
+            yield from self._fields(inner, (*path, step), description, followed)
+        has_parts = branches or reference or schema.get("type") in ("object", "array", "null")
+        if path and not has_parts:
+            yield ContractField(path, schema, description)
 
-    def _resolved(self, reference: str) -> Any:
-        root = Registry().with_resource("", DRAFT202012.create_resource(self.schema))
+    def _resolve(self, reference: str) -> Any:
         try:
-            return root.resolver().lookup(reference).contents
-        except Unresolvable:
+            return self._resolver.lookup(reference).contents
+        except self._unresolvable:
             raise InputError(f"the schema refers to {reference}, which is not in it") from None
 
 
-_CONSTRAINTS = (
-    "enum",
-    "const",
-    "pattern",
-    "format",
-    "minimum",
-    "maximum",
-    "exclusiveMinimum",
-    "exclusiveMaximum",
-)
-
-
-def _complaints(error: ValidationError) -> Iterator[str]:
+def _validation_messages(error: ValidationError) -> Iterator[str]:
     for problem in error.errors()[:5]:
         where = ".".join(map(str, problem["loc"]))
-        yield f"{where}{': ' if where else ''}{problem['msg'].removeprefix('Value error, ')}"
+        is_users_own = problem["type"] == "value_error" and "error" in problem.get("ctx", {})
+        message = problem["ctx"]["error"] if is_users_own else problem["msg"]
+        yield f"{where}: {message}" if where else str(message)
 
 
 def _models_in(annotation: Any, found: dict[str, type[BaseModel]]) -> dict[str, type[BaseModel]]:
@@ -206,25 +204,22 @@ def _models_in(annotation: Any, found: dict[str, type[BaseModel]]) -> dict[str, 
     return found
 
 
-def _comments_on(model: type[BaseModel]) -> dict[str, str]:
-    """By field: the comments above and beside it, and a string that stands under it."""
-    said: dict[str, list[str]] = defaultdict(list)
+def _source_comments(model: type[BaseModel]) -> dict[str, str]:
+    """For each field: the comments above and beside it, and any docstring under it."""
+    comments: dict[str, list[str]] = defaultdict(list)
     for base in model.__mro__[: model.__mro__.index(BaseModel)]:
-        with suppress(OSError, TypeError):  # a class typed at a prompt has no source
+        with suppress(OSError, TypeError):  # a class that was typed at a prompt has no source
             name = ""
             above: list[str] = []
             for token in tokenize.generate_tokens(io.StringIO(inspect.getsource(base)).readline):
-                starts_line = token.line.lstrip().startswith(token.string)
+                text, starts_line = token.string, token.line.lstrip().startswith(token.string)
                 if token.type == tokenize.COMMENT:
-                    (above if starts_line else said[name]).append(token.string.lstrip("#: "))
-                elif token.type == tokenize.NAME and re.match(
-                    rf"\s*{token.string}\s*:", token.line
-                ):
-                    name, said[token.string], above = token.string, said[token.string] + above, []
-                elif (
-                    token.type == tokenize.STRING
-                    and starts_line
-                    and token.string[:3] in ('"""', "'''")
-                ):
-                    said[name].append(token.string.strip("\"'"))
-    return {info.alias or name: " ".join(said[name]) for name, info in model.model_fields.items()}
+                    (above if starts_line else comments[name]).append(text.lstrip("#: "))
+                elif token.type == tokenize.NAME and re.match(rf"\s*{text}\s*:", token.line):
+                    name = text
+                    comments[name] += above
+                    above = []
+                elif token.type == tokenize.STRING and starts_line and text[:3] in ('"""', "'''"):
+                    comments[name].append(text.strip("\"'"))
+    fields = model.model_fields.items()
+    return {info.alias or name: " ".join(comments[name]) for name, info in fields}

@@ -1,27 +1,32 @@
-"""A contract against the outputs that were recorded for it."""
+"""Reviewing a contract against the model outputs that a ledger recorded."""
 
+import logging
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from oag_forensics.investigate.contracts.contract import ANY_KEY, Contract
+from oag_forensics._util.text import counted
+from oag_forensics.investigate.contracts.contract import ANY_ITEM, ANY_KEY, Contract
 from oag_forensics.investigate.contracts.rules import (
     Defect,
-    Evidence,
-    Output,
+    ModelOutput,
     contract_defects,
     prompt_defects,
 )
-from oag_forensics.investigate.record import payload_of
-from oag_forensics.ledger.payloads import PayloadStore
+from oag_forensics.investigate.payloads import read_payload
+from oag_forensics.investigate.summary import ResultSummary, ShownResult, as_frame, pick
 from oag_forensics.runtime.prompts import tools_named_in
 from oag_forensics.store.database import Row
 from oag_forensics.store.filters import Names, known_names
-from oag_forensics.store.tables import Tables
+from oag_forensics.verify.verified import VerifiedLedger
 
-_CALLS = """
+if TYPE_CHECKING:
+    import pandas as pd
+
+log = logging.getLogger(__name__)
+
+_MODEL_CALLS = """
 select run_id, sequence, concat_ws(' ', provider, model) as provider, tools, advertised_tools,
        registry, input_digest, output_digest
 from events join (select run_id, registry from trusted_runs where replay_of is null) using (run_id)
@@ -32,93 +37,117 @@ order by timestamp, run_id, sequence
 _PROMPT_FIELDS = ("prompt", "system", "system_prompt", "instructions")
 
 
-@dataclass(frozen=True)
-class ReviewResults:
-    """`refused` are recorded outputs of the contract's shape that it would not accept."""
+class Review(ShownResult):
+    """The defects of a contract, and the recorded outputs that it refuses. See `Case.review`."""
 
-    defects: list[Defect]
-    refused: list[Row]
-    outputs: int
-    withheld: int
-    has_policy: bool
+    def __init__(
+        self, ledger: VerifiedLedger, model_or_schema: Any, agent: Names, prompt_version: Names
+    ) -> None:
+        contract, mask = Contract(model_or_schema), ledger.tables.mask
+        calls, self._withheld = _read_calls(ledger, contract, agent, prompt_version)
+        policies = ledger.tables.policies
+        self._has_policy, self._outputs = bool(policies), len(calls)
+        self._refused = [
+            mask.row(pick(call, "run_id", "sequence", "provider") | {"reason": reason})
+            for call in calls
+            if (reason := contract.refusal(call["output"], mask))
+        ]
+        roles = {role for policy in policies for role in policy.roles} if policies else None
+        tools = {tool for policy in policies for tool in policy.tools}
+        outputs = [ModelOutput(call["output"], call["provider"], _source(call)) for call in calls]
+        found = contract_defects(contract, outputs, roles, mask)
+        found += _merged(_prompt_defects(contract, calls, tools))
+        self._defects = [
+            Defect(code, mask(field), mask(message), heuristic, tuple(map(mask, seen_in)))
+            for code, field, message, heuristic, seen_in in found
+        ]
+        log.debug("Reviewed a contract: %d outputs, %d defects", len(calls), len(found))
+
+    @property
+    def defects(self) -> "pd.DataFrame":
+        """One row for each defect. `heuristic` is true if the rule guesses from names or words."""
+        return as_frame(self._defects, Defect._fields)
+
+    @property
+    def refused(self) -> "pd.DataFrame":
+        """The recorded outputs that the contract would refuse, with the reasons."""
+        return as_frame(self._refused, ("run_id", "sequence", "provider", "reason"))
+
+    def _summary(self) -> ResultSummary:
+        sentence = (
+            f"The review found {counted(len(self._defects), 'defect')}, using"
+            f" {counted(self._outputs, 'recorded output')}."
+            f" The contract would refuse {len(self._refused):,} of them."
+        )
+        if self._withheld:
+            sentence += f" {counted(self._withheld, 'more output')} could not be read."
+        if not self._has_policy:
+            sentence += " No policy was given, so roles were not checked."
+        defects = [
+            {
+                "defect": defect.code,
+                "field": defect.field,
+                "what_is_wrong": defect.message,
+                "seen_in": ", ".join(defect.seen_in[:5]),
+                "rule": "heuristic" if defect.heuristic else "exact",
+            }
+            for defect in self._defects
+        ]
+        label = "defects" if defects else "none found" if self._outputs else "unproven"
+        tables = {"Defects": defects, "Outputs that the contract would refuse": self._refused}
+        return ResultSummary(label, sentence, tables)
 
 
-def review_outputs(
-    contract: Contract, outputs: Iterable[Output], roles: set[str] | None
-) -> list[Defect]:
-    accepted = [output for output in outputs if contract.refusal(output.value) is None]
-    return list(dict.fromkeys(contract_defects(Evidence(contract, accepted, roles))))
-
-
-def review_ledger(
-    tables: Tables,
-    store: PayloadStore | None,
-    contract: Contract,
-    agent: Names,
-    prompt_version: Names,
-) -> ReviewResults:
-    database = tables.trusted
-    chosen = [
+def _read_calls(
+    ledger: VerifiedLedger, contract: Contract, agent: Names, prompt_version: Names
+) -> tuple[list[Row], int]:
+    """The model calls to review, with their payloads, and the number of unreadable outputs."""
+    database = ledger.tables.trusted
+    filters = [
         known_names(database, agent, "agent", "agent", "events"),
         known_names(database, prompt_version, "prompt version", "prompt_version", "events"),
     ]
-    calls: list[Row] = []
-    withheld = 0
-    for call in database.rows(_CALLS, chosen):
-        payload = payload_of(store, call["output_digest"])
-        withheld += payload.data is None
+    calls, withheld = [], 0
+    for call in database.rows(_MODEL_CALLS, filters):
+        payload = read_payload(ledger.payloads, call["output_digest"])
         if payload.data is None:
+            withheld += 1
             continue
         output = payload.value
-        if any(chosen) or _has_its_shape(contract, output):
-            request = payload_of(store, call["input_digest"]).value
-            calls.append(
-                call | {"output": output, "request": request if isinstance(request, dict) else {}}
-            )
-    refused = [
-        {name: call[name] for name in ("run_id", "sequence", "provider")} | {"reason": reason}
-        for call in calls
-        if (reason := contract.refusal(call["output"]))
-    ]
-    roles = (
-        {role for policy in tables.policies for role in policy.roles} if tables.policies else None
-    )
-    outputs = [Output(call["output"], call["provider"], _place(call)) for call in calls]
-    known = {tool for policy in tables.policies for tool in policy.tools}
-    defects = [
-        *review_outputs(contract, outputs, roles),
-        *_merged(_prompts(contract, calls, known)),
-    ]
-    return ReviewResults(defects, refused, len(calls), withheld, roles is not None)
+        if any(filters) or _has_shape_of(contract, output):
+            request = read_payload(ledger.payloads, call["input_digest"]).value
+            request = request if isinstance(request, dict) else {}
+            calls.append(call | {"output": output, "request": request})
+    return calls, withheld
 
 
-def _place(call: Row) -> str:
+def _source(call: Row) -> str:
     return f"{call['run_id']} event {call['sequence']}"
 
 
-def _has_its_shape(contract: Contract, output: Any) -> bool:
-    """Other agents' answers are none of this contract's business."""
+def _has_shape_of(contract: Contract, output: Any) -> bool:
+    """Whether the two share at least half of their top-level fields. Other outputs are skipped."""
     names = {field.path[0] for field in contract.fields}
     if isinstance(output, dict):
-        return (
-            ANY_KEY in names or len(names & output.keys()) * 2 >= min(len(names), len(output)) > 0
-        )
-    return isinstance(output, list) and "[]" in names
+        shared = len(names & output.keys())
+        return ANY_KEY in names or shared * 2 >= min(len(names), len(output)) > 0
+    return isinstance(output, list) and ANY_ITEM in names
 
 
-def _prompts(contract: Contract, calls: list[Row], known: set[str]) -> Iterator[Defect]:
-    """Where requests recorded their schema, only the prompts that went with this one count."""
+def _prompt_defects(contract: Contract, calls: list[Row], tools: set[str]) -> Iterator[Defect]:
+    """If any request recorded this very schema, only the prompts of those requests are read."""
     schema = orjson.loads(orjson.dumps(contract.schema))
-    own = [call for call in calls if call["request"].get("output_schema") == schema]
-    for call in own or calls:
+    with_this_schema = [call for call in calls if call["request"].get("output_schema") == schema]
+    for call in with_this_schema or calls:
         prompts = (call["request"].get(name) for name in _PROMPT_FIELDS)
-        named = tools_named_in("\n".join(p for p in prompts if isinstance(p, str)), known)
+        named = tools_named_in("\n".join(p for p in prompts if isinstance(p, str)), tools)
         named.update(call["advertised_tools"] or ())
-        yield from prompt_defects(named, call["tools"], call["registry"], _place(call))
+        yield from prompt_defects(named, call["tools"], call["registry"], _source(call))
 
 
 def _merged(defects: Iterable[Defect]) -> list[Defect]:
-    places: dict[Defect, list[str]] = {}
+    """Join the defects that differ only in where they were seen."""
+    sources: dict[Defect, list[str]] = {}
     for defect in defects:
-        places.setdefault(defect._replace(seen_in=()), []).extend(defect.seen_in)
-    return [defect._replace(seen_in=tuple(seen_in)) for defect, seen_in in places.items()]
+        sources.setdefault(defect._replace(seen_in=()), []).extend(defect.seen_in)
+    return [defect._replace(seen_in=tuple(seen_in)) for defect, seen_in in sources.items()]

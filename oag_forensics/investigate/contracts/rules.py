@@ -1,295 +1,278 @@
-"""The review's rules. Those marked as heuristics guess from names and wording."""
+"""The rules of the contract review.
+
+All but `phantom_tool` are heuristics. They guess what a field means from the English words in its
+name and description, so their defects are advice and never affect a verdict or an audit.
+"""
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from oag_forensics.investigate.contracts.contract import EACH, Contract, Field
+from oag_forensics.investigate.contracts.contract import ANY_ITEM, Contract, ContractField, words_in
+from oag_forensics.investigate.differences import MaskFunction
+from oag_forensics.ledger.credentials import redact
 
-_BOGUS = "zz_no_such_value"
-_TOKEN = r"""["'`]?[\w-]+["'`]?"""
-_LISTED = re.compile(
+
+def _any_word(words: str) -> re.Pattern[str]:
+    return re.compile(rf"\b(?:{'|'.join(words.split())})\b", re.IGNORECASE)
+
+
+_WRONG_TEXT, _WRONG_NUMBER = "zz_no_such_value", 987_654_321
+_CHOICE = r"""["'`]?[\w-]+["'`]?"""
+# A list of choices, such as "one of: low, medium or high".
+_LISTED_CHOICES = re.compile(
     rf"(?:\b(?P<cue>one of|either|must be|allowed|valid values?|values|options|choices)\b"
     r"\W*(?:are\W+)?|^|[:(]\s*)"
-    rf"(?P<list>{_TOKEN}(?:\s*(?:,\s*or\b|[,|/]|\bor\b)\s*{_TOKEN})+)\s*(?:[.;)\]]|$)",
+    rf"(?P<list>{_CHOICE}(?:\s*(?:,\s*or\b|[,|/]|\bor\b)\s*{_CHOICE})+)\s*(?:[.;)\]]|$)",
     re.IGNORECASE,
 )
-_OPEN_ENDED = re.compile(r"\b(e\.g|for example|such as|etc)\b", re.IGNORECASE)
-_IDENTIFYING = {"id", "ids", "uuid", "ref", "refs"}
-_REFERRING = _IDENTIFYING | {"key", "keys", "name"}
-_CHOOSING = {"chosen", "selected", "recommended", "best"}
-_TO_A_PEER = {"parent", "depends", "dependencies"}
-_UNITS = re.compile(
-    r"[%$€£°]|\b(usd|eur|gbp|cents?|pence|dollars?|euros?|currency|percent(age)?|pct|bps|fraction|ratio"
-    r"|probability|ms|(milli)?sec(ond)?s?|min(ute)?s|h(ou)?rs?|days?|weeks?|months?|years?|kg|grams?|lbs?"
-    r"|tonnes?|tons?|mm|cm|km|met(er|re)s?|miles?|feet|lit(er|re)s?|celsius|kelvin|fahrenheit|degrees"
-    r"|[kmg]i?b|bytes?|kwh?|mwh?|watts?|volts?|hz|rpm|tokens?|pixels?|px)\b",
-    re.IGNORECASE,
+_EXAMPLES_ONLY = _any_word(r"e\.g for\sexample such\sas etc")
+_IDENTIFIER = _any_word("ids? uuid refs?")
+_REFERENCE = _any_word("ids? uuid refs? keys? name chosen selected recommended best")
+_REFERENCE_TO_PEER = _any_word("parent depends dependencies")
+_UNIT_SYMBOL = re.compile("[%$€£°]")
+_UNIT = _any_word(
+    "usd eur gbp cents? pence dollars? euros? currency percent(age)? pct bps fraction ratio"
+    " probability ms (milli)?sec(ond)?s? min(ute)?s h(ou)?rs? days? weeks? months? years? kg"
+    " grams? lbs? tonnes? tons? mm cm km met(er|re)s? miles? feet lit(er|re)s? celsius kelvin"
+    " fahrenheit degrees [kmg]i?b bytes? kwh? mwh? watts? volts? hz rpm tokens? pixels? px"
 )
-_UNITLESS = {
-    "count",
-    "number",
-    "num",
-    "n",
-    "index",
-    "id",
-    "year",
-    "quantity",
-    "qty",
-    "rank",
-    "priority",
-}
-_UNITLESS |= {"code", "zip", "latitude", "longitude", "lat", "lon"}
-_UNITLESS |= {"page", "line", "attempts", "retries", "version", "port", "sequence", "step", "age"}
-_MONEY = re.compile(
-    r"\b(amount|price|(sub)?total|cost|fee|tax|vat|balance|value|refund|payment|paid|charge|discount"
-    r"|budget|revenue|salary|credit|debit|gross|net|saving|sum|due)s?\b"
+_NEEDS_NO_UNIT = _any_word(
+    "count number num n index id year quantity qty rank priority code zip latitude longitude lat"
+    " lon page line attempts retries version port sequence step age"
 )
-_MEASURES = {"value", "amount", "reading", "measurement", "size", "total", "min", "max"}
-_SIGNED = {
-    "impact",
-    "delta",
-    "change",
-    "variance",
-    "adjustment",
-    "balance",
-    "net",
-    "diff",
-    "offset",
-}
-_SIGNED |= {"difference", "gain", "loss", "shortfall", "deviation", "effect"}
-_SIGN_WORDS = re.compile(
-    r"\b(negative|positive|signed?|minus|below zero|absolute)\b", re.IGNORECASE
+_MONEY = _any_word(
+    "amounts? prices? (sub)?totals? costs? fees? tax vat balances? values? refunds? payments? paid"
+    " charges? discounts? budgets? revenues? salary credits? debits? gross net savings? sums? dues?"
 )
+_MEASURE = _any_word("value amount reading measurement size total min max")
+_CHANGE = _any_word(
+    "impact delta change variance adjustment balance net diff offset difference gain loss"
+    " shortfall deviation effect"
+)
+_SIGN = _any_word(r"negative positive signed? minus below\szero absolute")
 
 
-class Output(NamedTuple):
+class ModelOutput(NamedTuple):
     value: Any
     provider: str = "unnamed"
-    place: str = "an output"
+    source: str = "an output"
 
 
 class Defect(NamedTuple):
     code: str
     field: str
     message: str
-    heuristic: bool
+    heuristic: bool = True
     seen_in: tuple[str, ...] = ()
 
 
+_ValueInOutput = tuple[Any, ModelOutput]
+
+
 @dataclass(frozen=True)
-class Evidence:
-    """`outputs` are those that the contract accepts."""
+class _UnderReview:
+    """A contract, the outputs that it accepts, and the policy's roles if there is a policy."""
 
     contract: Contract
-    outputs: Sequence[Output]
+    outputs: list[ModelOutput]
     roles: Collection[str] | None
+    mask: MaskFunction
 
-    def values(self, field: Field) -> list[tuple[Any, Output]]:
-        return [
-            (value, output) for output in self.outputs for value in field.values_in(output.value)
-        ]
+    def values(self, field: ContractField) -> list[_ValueInOutput]:
+        return [(value, out) for out in self.outputs for value in field.values_in(out.value)]
 
-    def matches(self, field: Field, target: Field) -> list[tuple[bool, tuple[Any, Output]]]:
-        """Each value of `field`, and whether the same output holds it as a `target`."""
-        return [
-            (repr(value) in held, (value, output))
-            for output in self.outputs
-            for held in [set(map(repr, target.values_in(output.value)))]
-            for value in field.values_in(output.value)
-        ]
+    def dangling(self, field: ContractField, target: ContractField) -> list[_ValueInOutput]:
+        """The values of `field` that are not a value of `target` in the same output."""
+        found = []
+        for output in self.outputs:
+            targets = set(map(repr, target.values_in(output.value)))
+            found += [(v, output) for v in field.values_in(output.value) if repr(v) not in targets]
+        return found
 
-    def is_open(self, field: Field, wrong: Any = _BOGUS) -> bool:
-        samples = [output.value for output in self.outputs]
-        return field.choices is None and self.contract.lets_through(field, wrong, samples)
+    def accepts_anything(self, field: ContractField, wrong: Any = _WRONG_TEXT) -> bool:
+        examples = [output.value for output in self.outputs]
+        return field.choices is None and self.contract.accepts_value(field, wrong, examples)
+
+    def quote(self, field: ContractField, values: Iterable[Any]) -> list[Any]:
+        """Mask values under their field's name, which may be what shows them to be credentials."""
+        distinct = {repr(value): value for value in values}
+        [masked] = self.mask({str(field): list(distinct.values())}).values()
+        return list(masked)
+
+    def defect(
+        self, code: str, field: ContractField, message: str, wrong: list[_ValueInOutput]
+    ) -> Defect:
+        """A defect that quotes the first wrong values that were recorded."""
+        if values := self.quote(field, (value for value, _ in wrong))[:5]:
+            message += f" These wrong values were recorded: {', '.join(map(repr, values))}."
+        return Defect(code, str(field), message, seen_in=_sources(wrong))
 
 
-def contract_defects(evidence: Evidence) -> Iterator[Defect]:
-    for field in evidence.contract.fields:
-        if field.is_of("string"):
-            yield from (
-                _roles(evidence, field)
-                if _names_a_role(evidence, field)
-                else _open_enum(evidence, field)
-            )
-        if field.is_of("string", "integer"):
-            yield from _reference(evidence, field)
-        if field.is_of("number", "integer") and field.choices is None:
-            yield from _number(evidence, field)
+def contract_defects(
+    contract: Contract,
+    outputs: Iterable[ModelOutput],
+    roles: Collection[str] | None,
+    mask: MaskFunction = redact,
+) -> list[Defect]:
+    accepted = [output for output in outputs if contract.refusal(output.value) is None]
+    review = _UnderReview(contract, accepted, roles, mask)
+    defects: list[Defect] = []
+    for field in contract.fields:
+        if field.has_type("string"):
+            defects += (_unknown_role if _is_a_role(review, field) else _open_enum)(review, field)
+        if field.has_type("string", "integer"):
+            defects += _unchecked_reference(review, field)
+        if field.has_type("number", "integer") and field.choices is None:
+            defects += _unclear_number(review, field)
+    return list(dict.fromkeys(defects))
 
 
 def prompt_defects(
     named: Collection[str],
     allowed: Collection[str] | None,
     registry: Collection[str] | None,
-    place: str,
+    source: str,
 ) -> Iterator[Defect]:
+    lists = {"the run's registry": registry, "the agent's allow-list": allowed}
     for tool in sorted(named):
-        lists = (("the run's registry", registry), ("the agent's allow-list", allowed))
-        if lacking := next(
-            (what for what, names in lists if names is not None and tool not in names), None
-        ):
-            yield Defect(
-                "phantom_tool",
-                tool,
-                f"The prompt names a tool that is not in {lacking}.",
-                False,
-                (place,),
-            )
+        for list_name, tools in lists.items():
+            if tools is not None and tool not in tools:
+                message = f"The prompt names a tool that is not in {list_name}."
+                yield Defect("phantom_tool", tool, message, heuristic=False, seen_in=(source,))
+                break
 
 
-def _offending(seen: list[tuple[Any, Output]]) -> tuple[str, tuple[str, ...]]:
-    values = ", ".join(list(dict.fromkeys(repr(value) for value, _ in seen))[:5])
-    return values, tuple(dict.fromkeys(output.place for _, output in seen))
+def _sources(values: list[_ValueInOutput]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(output.source for _, output in values))
 
 
-def _listed_values(said: str, recorded: list[Any]) -> list[str]:
-    """The choices that a description lists. "Name, address" lists what a text holds instead."""
-    if not (listed := _LISTED.search(said)) or _OPEN_ENDED.search(said):
+def _listed_choices(description: str, recorded: set[str]) -> list[str]:
+    """The choices that a description lists. "Name, address" lists contents, and not choices."""
+    if not (listed := _LISTED_CHOICES.search(description)) or _EXAMPLES_ONLY.search(description):
         return []
     words = [word for word in re.findall(r"[\w-]+", listed["list"]) if word.lower() != "or"]
     if listed["cue"] or re.search(r"""["'`|/]|\bor\b""", listed["list"], re.IGNORECASE):
         return words
-    if used := {value.casefold() for value in recorded if isinstance(value, str)}:
-        return words if used & {word.casefold() for word in words} else []
+    if recorded:
+        is_used = {value.casefold() for value in recorded} & {word.casefold() for word in words}
+        return words if is_used else []
     is_in_one_case = listed["list"].islower() or listed["list"].isupper()
     return words if len(words) > 2 and is_in_one_case else []
 
 
-def _open_enum(evidence: Evidence, field: Field) -> Iterator[Defect]:
-    if {"pattern", "format"} & field.schema.keys() or not evidence.is_open(field):
+def _open_enum(review: _UnderReview, field: ContractField) -> Iterator[Defect]:
+    if {"pattern", "format"} & field.schema.keys() or not review.accepts_anything(field):
         return
-    seen = evidence.values(field)
-    if legal := _listed_values(field.said, [value for value, _ in seen]):
-        values, places = _offending([each for each in seen if each[0] not in legal])
-        message = f"Its legal values ({', '.join(legal)}) stand only in a comment or description."
-        yield Defect(
-            "open_enum",
-            str(field),
-            message + (f" Recorded: {values}." if values else ""),
-            True,
-            places,
-        )
-        return
+    seen = review.values(field)
     distinct = {value for value, _ in seen if isinstance(value, str)}
-    is_wordlike = all(re.fullmatch(r"[A-Za-z][A-Za-z_-]{0,39}", value) for value in distinct)
-    if (
+    if legal := _listed_choices(field.description, distinct):
+        message = f"Only a comment or description lists its legal values: {', '.join(legal)}."
+        yield review.defect("open_enum", field, message, [s for s in seen if s[0] not in legal])
+    elif (
         2 <= len(distinct) <= min(10, len(seen) / 3)
-        and is_wordlike
-        and not _IDENTIFYING & {*field.words}
+        and all(re.fullmatch(r"[A-Za-z][A-Za-z_-]{0,39}", value) for value in distinct)
+        and not _IDENTIFIER.search(field.name)
     ):
-        message = (
-            f"Any text passes, but {len(seen):,} outputs use only {', '.join(sorted(distinct))}."
-        )
-        yield Defect("open_enum", str(field), message, True)
+        used = ", ".join(review.quote(field, sorted(distinct)))
+        message = f"Any text is accepted, but {len(seen):,} outputs use only {used}."
+        yield Defect("open_enum", str(field), message)
 
 
-def _names_a_role(evidence: Evidence, field: Field) -> bool:
-    """A bare `role` may be a chat message's, so it must show one of the policy's."""
-    if evidence.roles is None or not {"role", "roles"} & {*field.words}:
+def _is_a_role(review: _UnderReview, field: ContractField) -> bool:
+    """A field named just `role` may be a chat message's, so it must use a role of the policy."""
+    if review.roles is None or not {"role", "roles"} & {*field.words}:
         return False
-    used = field.choices or [value for value, _ in evidence.values(field)]
-    return len(field.words) > 1 or any(isinstance(v, str) and v in evidence.roles for v in used)
+    used = field.choices or [value for value, _ in review.values(field)]
+    return len(field.words) > 1 or any(isinstance(v, str) and v in review.roles for v in used)
 
 
-def _roles(evidence: Evidence, field: Field) -> Iterator[Defect]:
-    roles = list(evidence.roles or ())
+def _unknown_role(review: _UnderReview, field: ContractField) -> Iterator[Defect]:
+    roles = list(review.roles or ())
     if unknown := [choice for choice in field.choices or () if choice not in (*roles, None)]:
-        message = f"It allows roles that the policy lacks: {', '.join(map(repr, unknown))}."
-        yield Defect("unknown_role", str(field), message, True)
-    elif evidence.is_open(field):
-        values, places = _offending(
-            [each for each in evidence.values(field) if each[0] not in roles]
-        )
-        recorded = f" Recorded, and not in the policy: {values}." if values else ""
-        yield Defect(
-            "unknown_role", str(field), f"Any text passes as a role.{recorded}", True, places
-        )
+        message = f"It allows roles that are not in the policy: {', '.join(map(repr, unknown))}."
+        yield Defect("unknown_role", str(field), message)
+    elif review.accepts_anything(field):
+        wrong = [each for each in review.values(field) if each[0] not in roles]
+        yield review.defect("unknown_role", field, "Any text is accepted as a role.", wrong)
 
 
-def _reference(evidence: Evidence, field: Field) -> Iterator[Defect]:
-    if len(field.words) < 2 and field.path[-1] != EACH:
+def _unchecked_reference(review: _UnderReview, field: ContractField) -> Iterator[Defect]:
+    if len(field.words) < 2 and field.path[-1] != ANY_ITEM:
         return
-    for target in evidence.contract.fields:
-        is_an_items_id = target.path[-2:-1] == (EACH,) and target.words[-1:] in (
-            ["id"],
-            ["key"],
-            ["name"],
-        )
-        if target != field and is_an_items_id and _points_at(evidence, field, target):
-            if evidence.is_open(field, _BOGUS if field.is_of("string") else 987_654_321):
-                dangling = [seen for hit, seen in evidence.matches(field, target) if not hit]
-                values, places = _offending(dangling)
-                recorded = f" Recorded, matching none: {values}." if values else ""
-                message = f"Nothing checks that it is one of {target}.{recorded}"
-                yield Defect("unchecked_reference", str(field), message, True, places)
+    for target in review.contract.fields:
+        is_in_a_list = target.path[-2:-1] == (ANY_ITEM,)
+        is_an_id = is_in_a_list and target.words[-1:] in (["id"], ["key"], ["name"])
+        if is_an_id and target != field and _refers_to(review, field, target):
+            wrong = _WRONG_TEXT if field.has_type("string") else _WRONG_NUMBER
+            if review.accepts_anything(field, wrong):
+                message = f"Nothing checks that it is one of {target}."
+                dangling = review.dangling(field, target)
+                yield review.defect("unchecked_reference", field, message, dangling)
             return
 
 
-def _points_at(evidence: Evidence, field: Field, target: Field) -> bool:
-    """By its name (`option_id` beside `options`), or because most of its values do."""
-    collection = Field(target.path[:-1], {}, "").words[-1:]
-    stems = {stem for word in collection for stem in (word, word[:-1], word[:-2], f"{word[:-3]}y")}
-    kinds = {word.removesuffix("s") for word in field.words[-1:]}
-    if stems & {*field.words[:-1]} and (target.words[-1] in kinds or kinds == {"ref"}):
+def _refers_to(review: _UnderReview, field: ContractField, target: ContractField) -> bool:
+    """Judged by name, as with `option_id` beside `options`, or else by the recorded values."""
+    plural = words_in(target.path[:-1])[-1:]
+    singular = {form for word in plural for form in (word, word[:-1], word[:-2], f"{word[:-3]}y")}
+    suffix = {word.removesuffix("s") for word in field.words[-1:]}
+    if singular & {*field.words[:-1]} and suffix & {target.words[-1], "ref"}:
         return True
     is_a_peer = field.path[: len(target.path) - 1] == target.path[:-1]
-    if is_a_peer and _TO_A_PEER & {*field.words} and target.words[-1] == "id":
+    if is_a_peer and _REFERENCE_TO_PEER.search(field.name) and target.words[-1] == "id":
         return True
-    hits = [hit for hit, _ in evidence.matches(field, target)]
-    is_plausible = field.is_of("string") or bool((_REFERRING | _CHOOSING) & {*field.words})
-    return is_plausible and sum(hits) > len(hits) / 2
+    could_refer = field.has_type("string") or bool(_REFERENCE.search(field.name))
+    return could_refer and 2 * len(review.dangling(field, target)) < len(review.values(field))
 
 
-def _amount(value: Any) -> float:
-    """A decimal travels as text."""
-    try:
-        return float(value)
-    except (TypeError, ValueError, OverflowError):
-        return 0
-
-
-def _has_a_unit_beside_it(contract: Contract, field: Field) -> bool:
+def _has_unit(contract: Contract, field: ContractField) -> bool:
+    """Whether the field's name, its description or a field beside it gives the unit."""
+    text = f"{field.name} {field.description}"
+    if _UNIT.search(text) or _UNIT_SYMBOL.search(text):
+        return True
     siblings = [each for each in contract.fields if each.path[:-1] == field.path[:-1]]
-    is_the_only_number = sum(each.is_of("number", "integer") for each in siblings) == 1
+    is_the_only_number = sum(each.has_type("number", "integer") for each in siblings) == 1
     for sibling in siblings:
         kinds = {"unit", "units", "currency"} & {*sibling.words}
         subject = {*sibling.words} - kinds  # the `weight` of `weight_unit`
         if kinds and subject & {*field.words}:
             return True
         if "currency" in kinds:
-            if _MONEY.search(" ".join(field.words)):
+            if _MONEY.search(field.name):
                 return True
-        elif kinds and not subject and (is_the_only_number or _MEASURES & {*field.words}):
+        elif kinds and not subject and (is_the_only_number or _MEASURE.search(field.name)):
             return True
     return False
 
 
-def _number(evidence: Evidence, field: Field) -> Iterator[Defect]:
-    words, schema = {*field.words}, field.schema
-    lowest = schema.get("minimum", schema.get("exclusiveMinimum"))
-    highest = schema.get("maximum", schema.get("exclusiveMaximum"))
-    said = " ".join([*field.words, field.said])
-    has_unit = _UNITS.search(said) or _has_a_unit_beside_it(evidence.contract, field)
-    if not (has_unit or words & _UNITLESS or None not in (lowest, highest)):
-        yield Defect(
-            "unstated_unit", str(field), "Neither its name nor its description gives a unit.", True
-        )
+def _as_number(value: Any) -> float:
+    """A decimal arrives in JSON as text. Anything that is not a number counts as 0."""
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return 0
+
+
+def _unclear_number(review: _UnderReview, field: ContractField) -> Iterator[Defect]:
+    lowest = field.schema.get("minimum", field.schema.get("exclusiveMinimum"))
+    highest = field.schema.get("maximum", field.schema.get("exclusiveMaximum"))
+    is_a_scale = None not in (lowest, highest)
+    if not (is_a_scale or _NEEDS_NO_UNIT.search(field.name) or _has_unit(review.contract, field)):
+        message = "Neither its name nor its description gives a unit."
+        yield Defect("unstated_unit", str(field), message)
     if (lowest is not None and lowest >= 0) or (highest is not None and highest <= 0):
         return
+    seen = [(value, output) for value, output in review.values(field) if _as_number(value)]
     signs: dict[str, set[bool]] = defaultdict(set)
-    seen = [(value, output) for value, output in evidence.values(field) if _amount(value)]
     for value, output in seen:
-        signs[output.provider].add(_amount(value) > 0)
-    only = {
-        sign: sorted(name for name, used in signs.items() if used == {sign})
-        for sign in (True, False)
-    }
-    if only[True] and only[False]:
-        positive, negative = (", ".join(only[sign]) for sign in (True, False))
-        message = f"It is always positive from {positive} and negative from {negative}."
-        yield Defect("sign_differs", str(field), message, True, _offending(seen)[1])
-    if words & _SIGNED and not _SIGN_WORDS.search(field.said):
-        yield Defect("unstated_sign", str(field), "Nothing says which direction is negative.", True)
+        signs[output.provider].add(_as_number(value) > 0)
+    positive = ", ".join(sorted(name for name in signs if signs[name] == {True}))
+    negative = ", ".join(sorted(name for name in signs if signs[name] == {False}))
+    if {True} in signs.values() and {False} in signs.values():
+        message = f"It is always positive from {positive} and always negative from {negative}."
+        yield Defect("sign_differs", str(field), message, seen_in=_sources(seen))
+    if _CHANGE.search(field.name) and not _SIGN.search(field.description):
+        yield Defect("unstated_sign", str(field), "Nothing says which direction is negative.")
