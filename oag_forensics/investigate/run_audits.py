@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 NOT_TESTED = "not tested"
 # Every audit has a large fixed cost. Past these limits, one audit of the whole ledger is cheaper.
-_MAX_PARTIAL_AUDITS, _MAX_RUNS_IN_PARTIAL_AUDIT = 4, 2000
+_MAX_PARTIAL_AUDITS, _MAX_RUNS_IN_PARTIAL_AUDIT = 3, 2000
 _RUNS_WITH_SAME_KEY = """
 select distinct run_id from events semi join (
     select idempotency_key from events
