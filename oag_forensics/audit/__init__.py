@@ -1,7 +1,6 @@
 """Testing what agents did against the policy. Each control is SQL that the auditor can read."""
 
 from oag_forensics.audit.audit import Audit
-from oag_forensics.audit.bundle import create_bundle
 from oag_forensics.audit.evidence import ItemEvidence
 from oag_forensics.audit.items import (
     AuditItem,
@@ -28,6 +27,5 @@ __all__ = [
     "QuickApproval",
     "SampledAction",
     "UntestedItem",
-    "create_bundle",
     "parse_waivers",
 ]

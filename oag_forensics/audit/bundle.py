@@ -43,13 +43,8 @@ workpaper.html is the sender's own report, and is not signed.
 _ADVICE = "signed lines and payloads cannot be masked, so use --include-secrets to send it anyway"
 
 
-def create_bundle(
-    ledger: VerifiedLedger,
-    runs: Names,
-    to: StrPath,
-    *,
-    include_payloads: bool = False,
-    include_secrets: bool = False,
+def write_bundle(
+    ledger: VerifiedLedger, runs: Names, to: StrPath, include_payloads: bool, include_secrets: bool
 ) -> None:
     """Audit the runs, and zip their lines with the workpaper. `Case.bundle` has the details."""
     plan = AuditPlan.of(ledger.inputs, runs=runs)
@@ -58,13 +53,8 @@ def create_bundle(
     if include_payloads and ledger.payloads is None:
         raise InputError("there are no payloads to include: no payload folder was given")
     payloads = ledger.payloads if include_payloads else None
-    write_bundle(AuditResults(ledger.without_cache(), plan), to, payloads, include_secrets)
-
-
-def write_bundle(
-    audit: AuditResults, to: StrPath, payloads: PayloadStore | None, include_secrets: bool
-) -> None:
-    path = checked_output(audit.inputs, to, ".zip")
+    path = checked_output(ledger.inputs, to, ".zip")
+    audit = AuditResults(ledger.without_cache(), plan)
     with writing(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as bundle:
         bundle.writestr("README.txt", _README)
         with bundle.open(EVENTS, "w", force_zip64=True) as events:

@@ -17,6 +17,7 @@ from oag_forensics.cli.source import (
     Seals,
     Source,
 )
+from oag_forensics.rendering.output import checked_output
 
 
 def audit(
@@ -91,9 +92,9 @@ def audit(
         seed=seed,
     )
     if output:
-        _check_output(inputs, output, *auditing.WORKPAPER_SUFFIXES)
+        checked_output(inputs, output, *auditing.WORKPAPER_SUFFIXES)
     with oag.Case(inputs, oag.VerifyOptions(keeps="bodies", cluster=cluster)) as case:
-        result = auditing.Audit(case._ledger, plan)  # noqa: SLF001
+        result = case.perform_audit(plan)
         if output:
             result.export(output)
         show_either(as_json, result.as_data(), repr(result))
@@ -126,13 +127,7 @@ def bundle(
 ) -> None:
     """Zip the chosen runs with their workpaper, for someone else to verify."""
     inputs = oag.Inputs.gather(source, keys, seals, policy, payloads, extract, profile)
-    _check_output(inputs, output, ".zip")
+    checked_output(inputs, output, ".zip")
     with oag.Case(inputs, oag.VerifyOptions(cluster=cluster)) as case:
         case.bundle(run, output, include_payloads=include_payloads, include_secrets=include_secrets)
     tell(f"Wrote {output}, from a ledger that is {case.verdict}.")
-
-
-def _check_output(inputs: "oag.Inputs", path: Path, *suffixes: str) -> None:
-    from oag_forensics.rendering.output import checked_output  # noqa: PLC0415 (slow to import)
-
-    checked_output(inputs, path, *suffixes)

@@ -17,7 +17,7 @@ _MIN_LENGTH_INSIDE_A_WORD = 8
 _WITHIN_A_WORD = re.compile("[A-Za-z0-9]")
 # These columns hold only our own fixed words. All others are masked, so a new one cannot leak.
 _OWN_COLUMNS = frozenset(
-    ("code", "findings", "guard", "lane", "outcome", "related_by", "status", "verdict"),
+    ("code", "exceptions", "findings", "guard", "lane", "outcome", "related_by", "status", "verdict"),
 )
 
 
