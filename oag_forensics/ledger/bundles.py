@@ -1,4 +1,4 @@
-"""Opening a bundle. Only known names are taken from it, so it cannot write anywhere else."""
+"""Unpacking an evidence bundle. Only known file names are unpacked, so none escapes the folder."""
 
 import hashlib
 import re
@@ -9,16 +9,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from oag_forensics.errors import InputError, LimitError
-from oag_forensics.ledger.reader import ALWAYS_UNPACKED, MAX_EXPANSION
+from oag_forensics.ledger.reader import MAX_EXPANSION, MIN_UNPACK_LIMIT
 
 EVENTS, PAYLOADS = "ledger/events.jsonl", "payloads/"
 _EVIDENCE = re.compile(f"{re.escape(EVENTS)}|{PAYLOADS}[0-9a-f]{{64}}")
-_OTHER = ("README.txt", "workpaper.html", "ledger/", PAYLOADS)
-_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # the others unpack without a bound
+_NOT_EVIDENCE = ("README.txt", "workpaper.html", "ledger/", PAYLOADS)
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # zipfile cannot limit the others' output
 
 
 @dataclass(frozen=True)
 class Bundle:
+    """The zip file's path, size and digest, and where its events and payloads were unpacked."""
+
     path: Path
     size: int
     digest: str
@@ -47,13 +49,19 @@ def open_bundle(path: Path, folder: Path) -> Bundle:
 def _evidence_in(bundle: zipfile.ZipFile, path: Path, size: int) -> list[zipfile.ZipInfo]:
     names = bundle.namelist()
     if EVENTS not in names:
-        raise InputError(f"{path} is no bundle; unpack it first")
-    members = [member for member in bundle.infolist() if member.filename not in _OTHER]
+        raise InputError(
+            f"{path} is not an evidence bundle. If it holds ledger files, unzip it and name the"
+            " folder"
+        )
+    members = [member for member in bundle.infolist() if member.filename not in _NOT_EVIDENCE]
     for member in members:
         if not _EVIDENCE.fullmatch(member.filename) or member.compress_type not in _METHODS:
-            raise InputError(f"the bundle {path} holds {member.filename}, which we would not write")
+            raise InputError(
+                f"the bundle {path} holds {member.filename}, which `oag-forensics bundle` would not"
+                " write under that name or with that compression. Ask for the original bundle"
+            )
     if len(set(names)) < len(names):
-        raise InputError(f"the bundle {path} holds one name twice")
-    if sum(member.file_size for member in members) > max(ALWAYS_UNPACKED, MAX_EXPANSION * size):
+        raise InputError(f"the bundle {path} holds two files with the same name")
+    if sum(member.file_size for member in members) > max(MIN_UNPACK_LIMIT, MAX_EXPANSION * size):
         raise LimitError(f"{path} unpacks to more than {MAX_EXPANSION} times its size")
     return members

@@ -8,15 +8,15 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO, NoReturn, Self, cast
+from typing import Any, BinaryIO, NamedTuple, NoReturn, Self, cast
 
 from oag_forensics._util.text import printable
 from oag_forensics.errors import InputError
 
 _JSON = r"\.(jsonl|ndjson|json)"
-# With a rotated log's number or date, and a packing that the reader will refuse by name.
+# A rotated log's number or date may follow. .bz2 and .xz match so that the reader can refuse them.
 _LEDGER_NAME = re.compile(rf"(?s).*{_JSON}([._-]\d[\d_-]*)?(\.(gz|zst|bz2|xz))?", re.I)
-# Backups and the like: not read, but the user must hear of them.
+# Names of backups and archives. They are not read, but the verdict says that they were skipped.
 _LEDGER_LIKE = re.compile(rf"{_JSON}(?!l|\.(lock|torn)$)|\.(gz|zst|zip|tar|log)$", re.I)
 _APPLE_DOUBLE = b"\x00\x05\x16\x07"
 
@@ -40,64 +40,69 @@ class LedgerFile:
 @dataclass
 class LedgerFiles:
     files: list[LedgerFile] = field(default_factory=list)
-    passed_over: list[str] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)  # not read, but may hold events
+
+
+class _Candidate(NamedTuple):
+    identity: str  # equal for two names of one file
+    name: str
+    is_from_folder: bool  # found by searching a folder, and not by a name or a glob
+    as_ledger_file: Callable[[], LedgerFile]
 
 
 def find_ledger(locations: Iterable[str]) -> LedgerFiles:
-    files: dict[object, LedgerFile] = {}
-    passed_over: dict[object, str] = {}
+    """List the files at these locations, each once. A location with none raises `InputError`."""
+    files: dict[str, LedgerFile] = {}
+    passed_over: dict[str, str] = {}
     for location in locations:
         is_empty = True
-        for identity, name, is_searched, describe in _files_at(location):
+        for identity, name, is_from_folder, as_ledger_file in _candidates_at(location):
             last_part = os.path.basename(name)  # noqa: PTH119 (it may be a URL)
-            if is_searched and not is_ledger_name(last_part):
-                passed_over |= {identity: printable(name)} if _LEDGER_LIKE.search(last_part) else {}
-            # A name that the user typed is read whatever it ends in; a writer's own files are not.
+            if is_from_folder and not is_ledger_name(last_part):
+                if _LEDGER_LIKE.search(last_part):
+                    passed_over[identity] = printable(name)
+            # A glob may also match a writer's helper files. They are read only if named in full.
             elif name == location or not name.endswith((".lock", ".torn")):
-                files.setdefault(identity, describe())
+                files.setdefault(identity, as_ledger_file())
                 is_empty = False
         if is_empty:
             raise InputError(
-                f"{location} holds no .jsonl, .ndjson or .json file, plain, .gz or .zst"
+                f"{location} holds no .jsonl, .ndjson or .json file (plain, .gz or .zst)"
             )
-    return LedgerFiles(
-        [*files.values()], [name for each, name in passed_over.items() if each not in files]
-    )
+    unread = [name for identity, name in passed_over.items() if identity not in files]
+    return LedgerFiles(list(files.values()), unread)
 
 
-# What makes two names one file, its name, whether a folder was searched for it, and the file.
-_Found = Iterator[tuple[object, str, bool, Callable[[], LedgerFile]]]
-
-
-def _files_at(location: str) -> _Found:
+def _candidates_at(location: str) -> Iterator[_Candidate]:
     if location.lower().startswith(("http://", "https://")):
         return _on_the_web(location)
-    return _remote(location) if is_url(location) else _local(location)
+    return _in_remote_storage(location) if is_url(location) else _on_disk(location)
 
 
-def _local(location: str) -> _Found:
+def _on_disk(location: str) -> Iterator[_Candidate]:
     for match in matches(location):
         is_folder = match.is_dir()
         for path in walk(match) if is_folder else [match]:
             if not (path.is_file() and _is_finder_metadata(path.name, partial(path.open, "rb"))):
-                yield os.path.realpath(path), str(path), is_folder, partial(LedgerFile.at, path)
+                file = partial(LedgerFile.at, path)
+                yield _Candidate(os.path.realpath(path), str(path), is_folder, file)
 
 
-def _on_the_web(url: str) -> _Found:
-    from oag_forensics.ledger import web  # urllib is slow to import
+def _on_the_web(url: str) -> Iterator[_Candidate]:
+    from oag_forensics.ledger import web  # noqa: PLC0415 (urllib is slow to import)
 
     name, opener = web.without_query(url), cast(Callable[[], BinaryIO], partial(web.Download, url))
     file = partial(LedgerFile, printable(name), web.size_of(url), opener, is_local=False)
-    yield url, name, False, file
+    yield _Candidate(url, name, False, file)
 
 
-def _remote(url: str) -> _Found:
-    import fsspec
+def _in_remote_storage(url: str) -> Iterator[_Candidate]:
+    import fsspec  # noqa: PLC0415 (slow to import)
 
     try:
         system, path = fsspec.core.url_to_fs(url, skip_instance_cache=True)  # no stale listing
         found = system.find(path, detail=True)
-        # As on a disk, a name is a pattern only if nothing has that very name.
+        # As on a disk, a name is a glob only if no file or folder has exactly that name.
         if is_glob := not found and glob.escape(path) != path:
             found = system.glob(path, detail=True)
         sizes = {
@@ -115,7 +120,7 @@ def _remote(url: str) -> _Found:
     for name, size in sorted(sizes.items()):
         full, opener = system.unstrip_protocol(name), partial(system.open, name, "rb")
         file = partial(LedgerFile, printable(full), size, opener, is_local=False)
-        yield full, full, not is_glob and name != path, file
+        yield _Candidate(full, full, not is_glob and name != path, file)
 
 
 def is_url(location: str) -> bool:
@@ -138,9 +143,9 @@ def is_within(path: Path, locations: Iterable[str]) -> bool:
 
 
 def walk(folder: Path) -> Iterator[Path]:
-    """Every file below `folder`, in a fixed order, through links but not round loops."""
+    """Every file below `folder`, in a fixed order. Links are followed, but only once."""
     seen = set()
-    for parent, folders, names in os.walk(folder, onerror=_refuse, followlinks=True):
+    for parent, folders, names in os.walk(folder, onerror=_raise_unreadable, followlinks=True):
         if (real := os.path.realpath(parent)) in seen:
             folders.clear()
             continue
@@ -150,6 +155,7 @@ def walk(folder: Path) -> Iterator[Path]:
 
 
 def matches(location: str) -> list[Path]:
+    """The path itself if it exists, or else the paths that it matches as a glob."""
     if os.path.lexists(location):
         return [Path(location)]
     if names := sorted(glob.glob(location, recursive=True)):  # noqa: PTH207 (may be absolute)
@@ -157,7 +163,7 @@ def matches(location: str) -> list[Path]:
     raise InputError(f"there is no ledger at {location}")
 
 
-def _refuse(error: OSError) -> NoReturn:
+def _raise_unreadable(error: OSError) -> NoReturn:
     raise InputError(f"cannot read the folder {error.filename}: {error.strerror}")
 
 

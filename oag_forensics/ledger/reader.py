@@ -1,4 +1,4 @@
-"""Reading one ledger file once: hashed, unpacked and cut into records in a single pass."""
+"""Reading a ledger file. It is hashed, unpacked and split into records in a single pass."""
 
 import gzip
 import hashlib
@@ -23,14 +23,15 @@ else:
 
 BLOCK_BYTES = 2**20
 MAX_EXPANSION = 500  # signatures do not compress, so a real ledger stays far below
-ALWAYS_UNPACKED = 64 * 2**20
+MIN_UNPACK_LIMIT = 64 * 2**20  # any file may unpack to this size, however small it is
 
+# For each suffix: the bytes that such a file starts with, and how to unpack it.
 _UNPACKERS: dict[str, tuple[tuple[bytes, ...], Callable[[Any], io.BufferedIOBase]]] = {
     ".gz": ((b"\x1f\x8b",), lambda file: gzip.GzipFile(fileobj=file)),
     ".zst": ((b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"), zstd.ZstdFile),
 }
-# Read as UTF-8 lines these would all look broken, when they were only saved another way.
-_OTHER_FORMS = {
+# Files that start with these bytes are refused. Read as lines, an honest ledger would look broken.
+_REFUSED_STARTS = {
     (BOM_UTF16_LE, BOM_UTF16_BE, BOM_UTF32_BE, b"{\0", b"\0{", b"[\0", b"\0["): (
         "is UTF-16 or UTF-32 text; save it as UTF-8"
     ),
@@ -65,7 +66,7 @@ class _Prefix(io.RawIOBase):
 
 
 class FileReader(io.RawIOBase):
-    """After `records()` has run, `digest` and `size` describe the very bytes that were read."""
+    """Reads a file once. `digest` and `size` then describe exactly the bytes that it read."""
 
     def __init__(self, file: LedgerFile) -> None:
         self.file = file
@@ -82,7 +83,7 @@ class FileReader(io.RawIOBase):
             yield from self._records()
 
     def hashed(self) -> Self:
-        """Read it only for `digest` and `size`."""
+        """Read the file only to get its `digest` and `size`."""
         with self._reading_to_the_end():
             return self
 
@@ -97,7 +98,7 @@ class FileReader(io.RawIOBase):
                     pass
         except LimitError as error:
             raise LimitError(f"{self.file.name}: {error}") from None
-        if self.size < self.file.size:  # what was read may end in a line that the file never had
+        if self.size < self.file.size:  # the bytes may be a mix of two versions of the file
             raise InputError(f"{self.file.name} got shorter while it was read; try again")
 
     @contextmanager
@@ -117,11 +118,11 @@ class FileReader(io.RawIOBase):
 
     def _records(self) -> Iterator[Records | Damage]:
         line, fragment = 0, b""
-        for found in split_records(self._checked(self._blocks())):
+        for found in split_records(self._refusing_other_file_types(self._blocks())):
             if isinstance(found, Records):
                 line = found.lines[-1] if found.lines else line
             elif self._unpacking_error and found.code == "torn_line":
-                fragment = found.text  # one cause, one finding
+                fragment = found.text  # reported below, with the damage that caused it
                 continue
             yield found
         if self._unpacking_error:
@@ -137,19 +138,21 @@ class FileReader(io.RawIOBase):
             start, _ = self._stream.read(4), self._stream.seek(0)
         if not start.startswith(magic):
             raise InputError(
-                f"{self.file.name} is named {suffix} but holds no such data; rename it"
+                f"{self.file.name} is named {suffix} but is not in that format; rename it"
             )
         return self._unpack(unpacker(self))
 
     def _unpack(self, stream: io.BufferedIOBase) -> Iterator[bytes]:
         block, unpacked = bytearray(), 0
         try:
-            # Small reads, because one that fails loses all that it had unpacked.
+            # Read in small pieces, because a read that fails loses what it had unpacked.
             while piece := stream.read1(2**16):
                 block += piece
                 unpacked += len(piece)
-                if unpacked > max(ALWAYS_UNPACKED, MAX_EXPANSION * self.size):
-                    raise LimitError(f"it unpacks to more than {MAX_EXPANSION} times its size")
+                if unpacked > max(MIN_UNPACK_LIMIT, MAX_EXPANSION * self.size):
+                    raise LimitError(
+                        f"the file unpacks to more than {MAX_EXPANSION} times its size"
+                    )
                 if len(block) >= BLOCK_BYTES:
                     yield bytes(block)
                     block.clear()
@@ -157,9 +160,9 @@ class FileReader(io.RawIOBase):
             self._unpacking_error = str(error)
         yield bytes(block)
 
-    def _checked(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
+    def _refusing_other_file_types(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
         first = next(blocks, b"")
-        for starts, advice in _OTHER_FORMS.items():
+        for starts, advice in _REFUSED_STARTS.items():
             if first.startswith(starts):
                 raise InputError(f"{self.file.name} {advice}")
         if first[257:262] == b"ustar" and b"\0" in first[:257]:

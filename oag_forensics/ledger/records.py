@@ -1,4 +1,4 @@
-"""Cutting a stream of bytes into the texts of its events, without parsing them."""
+"""Splitting a file into records, the texts that should each be one event, without parsing them."""
 
 import re
 from codecs import BOM_UTF8
@@ -19,7 +19,7 @@ class Records(NamedTuple):
 
 
 class Damage(NamedTuple):
-    """A place in a file that cannot be an event, whatever it says."""
+    """Bytes that cannot be an event, with the code and message of the finding that they give."""
 
     line: int
     code: Literal["malformed", "torn_line"]
@@ -27,20 +27,24 @@ class Damage(NamedTuple):
     text: bytes = b""
 
 
-# An array, or objects that span lines, as `jq .` prints them.
+# A "document" is a JSON array, or a series of objects that span lines, as `jq .` prints them.
 _DOCUMENT_START = re.compile(rb'\s*+(\[|\{([^\r\n]*[,{\[])?[ \t]*+[\r\n]\s*+")')
 # Skips to the next bracket outside a string. A line end stops an unclosed string.
 _NEXT_BRACKET = re.compile(rb'(?:[^"{}\[\]]++|"(?:[^"\\\r\n]++|\\.?)*+"?)*+([{}\[\]])')
-# What may stand around the objects, with spacing removed. Arrays may follow one another.
+# The punctuation allowed around a document's objects. Several arrays may follow one another.
 _BEFORE, _BETWEEN, _AFTER = map(re.compile, (rb"((\[\])*\[)?", rb",?|(\]\[)+", rb"(\](\[\])*)?"))
 _NO_EVENTS = re.compile(rb"(\[\])+")
-_TORN = "The file ends in a partial line, as a crash or a cut leaves it."
+_TORN = "The last line is incomplete: its writer crashed or is still writing, or the file was cut."
+
+
+def not_an_event(cause: object) -> str:
+    return f"This line is not an event: {cause}."
 
 
 def split_records(blocks: Iterator[bytes]) -> Iterator[Records | Damage]:
     first = next(blocks, b"").removeprefix(BOM_UTF8)
     blocks = chain([first], blocks)
-    return _Document().split(blocks) if is_document(first) else _split_lines(blocks)
+    return _DocumentSplitter().split(blocks) if is_document(first) else _split_lines(blocks)
 
 
 def is_document(start: bytes) -> bool:
@@ -58,25 +62,21 @@ def _split_lines(blocks: Iterator[bytes]) -> Iterator[Records | Damage]:
         _check_size(texts[0] if texts else rest, line)  # later lines lie within one block
         yield _without_blanks(line, texts)
         line += len(texts)
-    if not _is_blank(rest) and not rest.endswith(b"\r") and is_cut_short(rest):
+    if _without_filler(rest) and not rest.endswith(b"\r") and is_cut_short(rest):
         yield Damage(line, "torn_line", _TORN, rest)
     else:
         yield _without_blanks(line, rest.splitlines())
 
 
 def _without_blanks(line: int, texts: list[bytes]) -> Records:
-    if all(map(bytes.endswith, texts, repeat(b"}"))):
+    if all(map(bytes.endswith, texts, repeat(b"}"))):  # the usual case: no line is blank
         return Records(range(line, line + len(texts)), texts)
-    kept = [(number, text) for number, text in enumerate(texts, line) if not _is_blank(text)]
+    kept = [(number, text) for number, text in enumerate(texts, line) if _without_filler(text)]
     return Records([number for number, _ in kept], [text for _, text in kept])
 
 
-def _is_blank(text: bytes) -> bool:
-    return not _marks(text)
-
-
-def _marks(text: bytes) -> bytes:
-    """Without spacing, or what joining files leaves: byte-order marks, and Windows' Ctrl-Z."""
+def _without_filler(text: bytes) -> bytes:
+    """Remove whitespace, and the byte-order marks and Ctrl-Z that joining files can leave."""
     return b"".join(text.replace(BOM_UTF8, b"").split()).rstrip(b"\x1a")
 
 
@@ -85,12 +85,12 @@ def _check_size(text: bytes, line: int) -> None:
         raise LimitError(f"line {line} is longer than the limit of {MAX_LINE_BYTES >> 20} MiB")
 
 
-class _Document:
-    """Finds each top-level object by its brackets, so that one damaged event spoils no other."""
+class _DocumentSplitter:
+    """Finds each top-level object by its brackets, so that a damaged event hides no other."""
 
     def __init__(self) -> None:
         self._line = 1
-        self._opening: bytes | None = None  # what stood before the first object
+        self._opening: bytes | None = None  # the punctuation before the first object
 
     def split(self, blocks: Iterator[bytes]) -> Iterator[Records | Damage]:
         rest = b""
@@ -98,7 +98,7 @@ class _Document:
             data, position = rest + block, 0
             lines, texts = [], []
             while (start := data.find(b"{", position)) >= 0 and (end := _object_end(data, start)):
-                yield from self._pass_gap(data[position:start])
+                yield from self._check_gap(data[position:start])
                 text, position = data[start:end], end
                 _check_size(text, self._line)
                 lines.append(self._line)
@@ -109,33 +109,33 @@ class _Document:
             _check_size(rest, self._line)
         yield from self._finish(rest)
 
-    def _pass_gap(self, gap: bytes) -> Iterator[Damage]:
-        marks = _marks(gap)
+    def _check_gap(self, gap: bytes) -> Iterator[Damage]:
+        punctuation = _without_filler(gap)
         allowed = _BETWEEN
         if self._opening is None:
-            self._opening, allowed = marks, _BEFORE
-        if not allowed.fullmatch(marks):
-            yield self._stray(gap)
+            self._opening, allowed = punctuation, _BEFORE
+        if not allowed.fullmatch(punctuation):
+            yield self._stray_text(gap)
         self._line += gap.count(b"\n")
 
     def _finish(self, rest: bytes) -> Iterator[Damage]:
         gap, brace, unclosed = rest.partition(b"{")
-        marks = _marks(gap)
+        punctuation = _without_filler(gap)
         if brace:
-            yield from self._pass_gap(gap)
+            yield from self._check_gap(gap)
             if is_cut_short(text := brace + unclosed):
                 yield Damage(self._line, "torn_line", _TORN, text)
             else:
-                yield Damage(self._line, "malformed", "Not an event: a bracket is unclosed.", text)
-        elif (self._opening, marks) in ((b"[", b""), (b"[", b","), (None, b"[")):
-            yield Damage(self._line, "torn_line", "The file ends before its array does.")
-        elif not (_NO_EVENTS if self._opening is None else _AFTER).fullmatch(marks):
-            yield self._stray(gap)
+                yield Damage(self._line, "malformed", not_an_event("a bracket is not closed"), text)
+        elif (self._opening, punctuation) in ((b"[", b""), (b"[", b","), (None, b"[")):
+            yield Damage(self._line, "torn_line", "The file ends before its JSON array is closed.")
+        elif not (_NO_EVENTS if self._opening is None else _AFTER).fullmatch(punctuation):
+            yield self._stray_text(gap)
 
-    def _stray(self, gap: bytes) -> Damage:
+    def _stray_text(self, gap: bytes) -> Damage:
         before = gap[: len(gap) - len(gap.lstrip(b" \t\r\n,"))]
         line = self._line + before.count(b"\n")
-        return Damage(line, "malformed", "Not an event: not a JSON object.", gap.strip())
+        return Damage(line, "malformed", not_an_event("not a JSON object"), gap.strip())
 
 
 def _object_end(data: bytes, start: int) -> int | None:
@@ -152,7 +152,7 @@ def _object_end(data: bytes, start: int) -> int | None:
             if open_brackets[-1] == b"[":
                 open_brackets.pop()
         elif open_brackets[-1] + bracket == b"{{" and match[0][:-1].rstrip().endswith(b","):
-            return position - 1  # no member starts with a brace: this is the next event
+            return position - 1  # a brace where a key should be starts the next event
         else:
             open_brackets.append(bracket)
             if len(open_brackets) > MAX_NESTING + 1:

@@ -1,8 +1,9 @@
 """The envelope that events and seals share: a JSON object with a signature over the rest."""
 
+import base64
 from binascii import a2b_base64, b2a_base64
 from codecs import BOM_UTF8
-from typing import Any
+from typing import Any, Literal
 
 import orjson
 
@@ -13,6 +14,7 @@ MAX_SEQUENCE = 2**53 - 1
 ENDINGS = ("run.completed", "run.failed", "run.abandoned")
 
 Fields = dict[str, Any]
+Encoding = Literal["base64", "base64url", "hex"]
 
 
 def parse_object(text: bytes) -> Fields:
@@ -27,7 +29,7 @@ def take_signature(fields: Fields) -> tuple[bytes, bytes]:
     written = fields.pop("signature", None)
     if type(written) is not str:
         raise MalformedError("`signature` is missing or not text")
-    return encode(fields), decode_base64(written)
+    return encode(fields), decode(written, "base64")
 
 
 def unwrap(text: bytes) -> tuple[Fields, bytes, bytes]:
@@ -37,30 +39,42 @@ def unwrap(text: bytes) -> tuple[Fields, bytes, bytes]:
 
 
 def wrap(body: bytes, signature: bytes) -> bytes:
-    """One line that `unwrap` takes apart again."""
+    """The ledger line for a body and its signature. `unwrap` is the inverse."""
     return b'%s,"signature":"%s"}\n' % (body[:-1], b2a_base64(signature, newline=False))
 
 
 def check_required(fields: Fields, body: bytes) -> None:
-    """By hand: a wrong optional field must not reject an event, and this runs for each line."""
+    """Raise `MalformedError` unless the event has the fields that place it in a chain.
+
+    Pydantic is not used: it would reject a wrong optional field too, and this runs for every line.
+    """
     get = fields.get
     if not type(get("run_id")) is type(get("type")) is type(get("actor")) is str:
         name = next(name for name in ("run_id", "type", "actor") if type(get(name)) is not str)
         raise MalformedError(f"`{name}` is missing or not text")
     sequence = get("sequence")
     if type(sequence) is not int:
-        sequence = fields["sequence"] = orjson.loads(body).get("sequence")  # 17.0 is 17
+        sequence = fields["sequence"] = orjson.loads(body).get("sequence")  # 17.0 is signed as 17
     if type(sequence) is not int or not 0 <= sequence <= MAX_SEQUENCE:
-        raise MalformedError("`sequence` is missing or not a whole number from 0")
+        raise MalformedError("`sequence` is missing or not a whole number of 0 or more")
     previous = get("previous_digest")
     if type(previous) is not str and (previous is not None or sequence > 1):
         raise MalformedError("`previous_digest` is missing or not text")
 
 
-def decode_base64(written: str) -> bytes:
-    """Anything but standard base64 gives no bytes, which no key accepts."""
+def decode(written: str, encoding: Encoding) -> bytes:
+    """Decode a signature. Text in any other encoding gives b"", which never verifies.
+
+    Python's decoders skip stray characters, so base64 is encoded again and compared.
+    """
     try:
-        signature = a2b_base64(written)
+        if encoding == "base64":
+            raw = a2b_base64(written)
+            return raw if b2a_base64(raw, newline=False) == written.encode() else b""
+        if encoding == "base64url":
+            raw = base64.urlsafe_b64decode(written + "==")
+            is_exact = base64.urlsafe_b64encode(raw).decode().rstrip("=") == written.rstrip("=")
+            return raw if is_exact else b""
+        return base64.b16decode(written, casefold=True)
     except ValueError:
         return b""
-    return signature if b2a_base64(signature, newline=False) == written.encode() else b""

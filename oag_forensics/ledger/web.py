@@ -18,7 +18,7 @@ def without_query(url: str) -> str:
 
 
 def size_of(url: str) -> int:
-    """The file's length, or 0 if the server does not say. A presigned URL allows only GET."""
+    """The file's length, or 0 if the server omits it. Presigned URLs refuse HEAD, so use GET."""
     name = without_query(url)
     try:
         with _get(url) as response:
@@ -45,22 +45,22 @@ class Download(io.RawIOBase):
     def read(self, size: int = -1) -> bytes:
         self._response = self._response or _get(self._url)
         data = self._response.read(size)
-        # http.client ends a cut download quietly, and the ledger would then look cut.
+        # http.client ends an interrupted download quietly, and the ledger would look truncated.
         if size and not data and self._response.length:
             raise OSError("the download stopped before the end of the file; try again")
         return data
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         if (offset, whence) != (0, io.SEEK_SET):
-            raise io.UnsupportedOperation("a download can only be started again")
-        self._hang_up()
+            raise io.UnsupportedOperation("a download can only seek to its start")
+        self._disconnect()
         return 0
 
     def close(self) -> None:
-        self._hang_up()
+        self._disconnect()
         super().close()
 
-    def _hang_up(self) -> None:
+    def _disconnect(self) -> None:
         if self._response:
             self._response.close()
         self._response = None

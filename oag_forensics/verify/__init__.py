@@ -1,1 +1,1 @@
-"""Integrity: each signature in a worker, then chains, run numbers and seals in SQL."""
+"""Verifying a ledger. Workers check each line on its own, and SQL then checks chains and seals."""

@@ -1,12 +1,13 @@
-"""A ledger's files as chunks for the workers.
+"""Grouping a ledger's lines into chunks, which are the workers' units of work.
 
-Where a chunk ends depends only on its own files, so that a ledger which grows, or gains a file,
-gives the same chunks as before apart from those that hold the new bytes.
+Where a chunk ends depends only on the files in it. When a ledger grows or gains a file, only the
+chunks with the new bytes change, and the others can be taken from the cache.
 """
 
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Self
 
 from oag_forensics.ledger.discovery import LedgerFile
 from oag_forensics.ledger.reader import FileReader
@@ -14,15 +15,21 @@ from oag_forensics.ledger.records import Damage, Records
 
 CHUNK_BYTES = 3 * 2**20
 CHUNK_RECORDS = 10_000
-_SMALL_FILE = 2**18
-_SMALL_FILES_TOGETHER = 256  # on average
+_SMALL_FILE = 2**18  # files below this many bytes share their chunks
+_SMALL_FILES_PER_CHUNK = 256  # on average: the hash of a file's name decides if it starts a chunk
 
 
 @dataclass(frozen=True)
 class FileRead:
+    """A file's name, and the number and SHA-256 digest of the bytes that were read from it."""
+
     file: str
     size: int
     digest: str
+
+    @classmethod
+    def of(cls, reader: FileReader) -> Self:
+        return cls(reader.file.name, reader.size, reader.digest)
 
 
 @dataclass
@@ -47,24 +54,23 @@ class Chunk:
 class Chunker:
     def __init__(self, files: list[LedgerFile]) -> None:
         self._files = files
-        self.read: list[FileRead] = []
+        self.files_read: list[FileRead] = []
 
     def chunks(self) -> Iterator[tuple[Chunk, int]]:
-        """Each with the bytes read so far. There is at least one, for an empty ledger too."""
+        """Each chunk, with the number of bytes read so far. Even an empty ledger gives one."""
         chunk, bytes_before, is_large = Chunk(), 0, False
         for file in self._files:
             was_large, is_large = is_large, file.size >= _SMALL_FILE
-            must_cut = (
-                was_large or is_large or zlib.crc32(file.name.encode()) % _SMALL_FILES_TOGETHER == 0
-            )
+            is_boundary = zlib.crc32(file.name.encode()) % _SMALL_FILES_PER_CHUNK == 0
+            starts_chunk = was_large or is_large or is_boundary
             reader = FileReader(file)
             for piece in _in_small_pieces(reader.records()):
-                if chunk.pieces and (must_cut or chunk.is_full):
+                if chunk.pieces and (starts_chunk or chunk.is_full):
                     yield chunk, bytes_before + reader.size
                     chunk = Chunk()
                 chunk.add(file.name, piece)
-                must_cut = False
-            self.read.append(FileRead(file.name, reader.size, reader.digest))
+                starts_chunk = False
+            self.files_read.append(FileRead.of(reader))
             bytes_before += reader.size
         yield chunk, bytes_before
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -14,60 +15,61 @@ from oag_forensics.verify.job import Job
 from oag_forensics.verify.parts import save_part
 from oag_forensics.verify.worker import check_chunk
 
-PATIENCE = 3  # seconds of waiting before we look whether the cluster has workers
+SECONDS_BEFORE_WARNING = 3  # after this wait for a part, warn if the cluster has no workers
 
 
 class RemoteWorkers:
-    """They may share no disk with us, so chunks go to them and parts come back."""
+    """Like `LocalWorkers`, but needs no shared disk: chunks and parts go through the executor."""
 
     def __init__(self, job: Job, executor: Any) -> None:
         self._job, self._executor = job, executor
-        self._is_dask = hasattr(executor, "nthreads")
-        self._under_way: set[Any] = set()
+        dask = sys.modules.get("distributed")  # whoever made a Dask client has imported it
+        self._is_dask = dask is not None and isinstance(executor, dask.Client)
+        self._pending: set[Any] = set()
         self._has_warned = False
-        self.backlog = max(4 * (os.cpu_count() or 1), 3 * (self._threads() or 0))
+        self.max_pending = max(4 * (os.cpu_count() or 1), 3 * (self._dask_threads() or 0))
 
     def submit(self, chunk: Chunk, target: Path) -> Callable[[], None]:
         options = {"pure": False} if self._is_dask else {}  # or Dask would hash each chunk
         with _reporting_failure():
             future = self._executor.submit(check_chunk, chunk, self._job, **options)
-        self._under_way.add(future)
+        self._pending.add(future)
         return partial(self._collect, future, target)
 
     def close(self) -> None:
-        for future in self._under_way:
-            with suppress(Exception):  # the cluster may be gone, and that error is the one to show
+        for future in self._pending:
+            with suppress(Exception):  # if the cluster is gone, that has been reported already
                 future.cancel()
 
     def _collect(self, future: Any, target: Path) -> None:
         with _reporting_failure():
             while not future.done():
                 with suppress(TimeoutError):
-                    future.exception(PATIENCE)
-                if not future.done() and not self._has_warned and self._threads() == 0:
+                    future.exception(SECONDS_BEFORE_WARNING)
+                if not future.done() and not self._has_warned and self._dask_threads() == 0:
                     self._has_warned = True
                     logging.getLogger(__name__).warning("The cluster has no workers; waiting.")
             part = future.result()
-        self._under_way.remove(future)
+        self._pending.remove(future)
         save_part(target, part)
 
-    def _threads(self) -> int | None:
+    def _dask_threads(self) -> int | None:
         with _reporting_failure():
             return sum(self._executor.nthreads().values()) if self._is_dask else None
 
 
 @contextmanager
 def dask_client(address: str | None) -> Iterator[Any]:
-    """For the command line, which has the process to itself."""
+    """A client of the Dask scheduler at `address`, or None if there is no address."""
     if address is None:
         yield None
         return
     try:
-        from distributed import Client
+        from distributed import Client  # noqa: PLC0415 (optional, and slow to import)
     except ImportError:
-        extra = 'pip install "oag-forensics[distributed]"'
-        raise InputError(f"a cluster needs its extra: {extra}") from None
-    # It would log a traceback for each failure that we report in a line.
+        command = 'pip install "oag-forensics[distributed]"'
+        raise InputError(f"using a cluster needs Dask; install it with {command}") from None
+    # Dask would log a traceback for each failure, which we report in one line.
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     try:
         client = Client(address, timeout=10, set_as_default=False)  # type: ignore[no-untyped-call]

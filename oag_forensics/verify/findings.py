@@ -5,7 +5,13 @@ from enum import StrEnum
 
 
 class Verdict(StrEnum):
-    """From best to worst."""
+    """From best to worst.
+
+    Attributes:
+        INTACT: Valid keys signed every event, and every run is linked from its start to its end.
+        UNPROVEN: No change was found, but something could not be checked.
+        BROKEN: The ledger is damaged, or differs from what valid keys signed.
+    """
 
     INTACT = "intact"
     UNPROVEN = "unproven"

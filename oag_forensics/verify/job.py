@@ -1,20 +1,21 @@
-"""What the checks of every chunk share."""
+"""The settings that a worker needs, which are the same for every chunk of a ledger."""
 
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from oag_forensics.ledger.formats.profiles import Profile
 from oag_forensics.ledger.keyring import Check, Keyring, Status, TrustedKey, check_under
 from oag_forensics.ledger.signed import Fields
 
-Keeps = Literal["verdict", "bodies", "lines"]
-"""How much text a part keeps. Bodies and raw lines are most of its size."""
+Keeps = Literal["verdict", "bodies", "lines"]  # see `VerifyOptions.keeps`
 
-Handover = tuple[int, TrustedKey | None]
-Handovers = Mapping[str, Sequence[Handover]]
-"""For a chain of receipts, each sequence after which another key signs; None if unproven."""
+
+class RotatedKey(NamedTuple):
+    """The key that signs a chain of receipts after a rotation. None if the rotation failed."""
+
+    after_sequence: int
+    key: TrustedKey | None
 
 
 @dataclass(frozen=True)
@@ -22,30 +23,33 @@ class Job:
     keyring: Keyring
     keeps: Keeps
     profile: Profile | None = None
-    handovers: Handovers = field(default_factory=dict)
+    rotated_keys: dict[str, list[RotatedKey]] = field(default_factory=dict)  # by run, in order
 
     @property
-    def identity(self) -> bytes:
-        handovers = {
-            run: [(at, key and key.model_dump()) for at, key in chain]
-            for run, chain in self.handovers.items()
+    def cache_key(self) -> bytes:
+        """Every setting, since each can change the result for a line."""
+        rotated_keys = {
+            run_id: [(sequence, key and key.model_dump()) for sequence, key in chain]
+            for run_id, chain in self.rotated_keys.items()
         }
         keys = [key.model_dump() for key in self.keyring.keys]
-        return repr((keys, self.keeps, self.profile, handovers)).encode()
+        return repr((keys, self.keeps, self.profile, rotated_keys)).encode()
 
-    def check_after_rotation(self, fields: Fields, message: bytes, signature: bytes) -> Check:
-        handover = handover_before(self.handovers, fields["run_id"], fields["sequence"])
-        if handover and handover[1]:
-            return check_under(handover[1], fields, message, signature)
+    def check_with_rotations(self, fields: Fields, message: bytes, signature: bytes) -> Check:
+        """As `Keyring.check`, except that after a rotation only the new key may sign."""
+        rotated = key_at(self.rotated_keys.get(fields["run_id"], []), fields["sequence"])
+        if rotated and rotated.key:
+            return check_under(rotated.key, fields, message, signature)
         check = self.keyring.check(fields, message, signature)
-        if handover and check.status in (Status.BAD_SIGNATURE, Status.NO_KEY_FITS):
-            return Check(
-                Status.UNKNOWN_KEY, None, "It follows a key rotation that does not verify."
+        if rotated and check.status in (Status.BAD_SIGNATURE, Status.NO_KEY_FITS):
+            problem = (
+                "This receipt follows a key rotation that does not verify, so its key is unknown."
             )
+            return Check(Status.UNKNOWN_KEY, None, problem)
         return check
 
 
-def handover_before(handovers: Handovers, run_id: str, sequence: int) -> Handover | None:
-    chain = handovers.get(run_id, ())
-    place = bisect_left(chain, sequence, key=lambda handover: handover[0])
+def key_at(chain: list[RotatedKey], sequence: int) -> RotatedKey | None:
+    """The result of the chain's last rotation before `sequence`, if there was one."""
+    place = bisect_left(chain, sequence, key=lambda rotated: rotated.after_sequence)
     return chain[place - 1] if place else None

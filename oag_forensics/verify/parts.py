@@ -1,4 +1,4 @@
-"""A part: the checked lines of one chunk, as Parquet."""
+"""A part is a Parquet file with the result of checking one chunk: one row for each line."""
 
 import io
 from collections.abc import Sequence
@@ -12,15 +12,15 @@ from oag_forensics._util.scratch import reporting_no_room
 from oag_forensics.ledger.signed import Fields
 from oag_forensics.store.columns import TypedColumns
 
-_TEXT, _WHOLE, _BYTES = DataType.string(), DataType.int64(), DataType.binary()
+_TEXT, _INTEGER, _BYTES = DataType.string(), DataType.int64(), DataType.binary()
 _COLUMNS = {
     "file": _TEXT,
-    "line": _WHOLE,
+    "line": _INTEGER,
     "raw": _BYTES,
     "status": _TEXT,
     "problem": _TEXT,
     "run_id": _TEXT,
-    "sequence": _WHOLE,
+    "sequence": _INTEGER,
     "type": _TEXT,
     "timestamp": _TEXT,
     "previous_digest": _TEXT,
@@ -29,18 +29,18 @@ _COLUMNS = {
     "failed_key": _TEXT,  # the key id of an event whose signature does not match
     "body": _BYTES,
     "writer_id": _TEXT,
-    "run_number": _WHOLE,
+    "run_number": _INTEGER,
     "is_imported": DataType.bool(),
     "receipt_facts": _TEXT,
 }
 # Columns with few values, which DuckDB filters far faster from a dictionary.
-_REPETITIVE: dict[Any, bool] = dict.fromkeys(
+_DICTIONARY_ENCODED: dict[Any, bool] = dict.fromkeys(
     ("file", "status", "run_id", "type", "signer", "_tool", "_actor", "_key_id", "_tenant"), True
 )
-_BULKY: dict[Any, Any] = {"raw": "lz4_raw", "body": "lz4_raw"}
+_COMPRESSED: dict[Any, Any] = {"raw": "lz4_raw", "body": "lz4_raw"}
 
 Columns = dict[str, Sequence[Any]]
-"""Some of the columns above for a few lines."""
+"""Values for some of the columns above, for a batch of lines."""
 
 
 class Part:
@@ -52,7 +52,7 @@ class Part:
     def extend(
         self, file: str, lines: Sequence[int], given: Columns, events: Sequence[Fields] = ()
     ) -> None:
-        """A column that is not given is null."""
+        """Add a row for each of `lines`. A column that is not given is null."""
         rows = slice(self._filled, self._filled + len(lines))
         for name, values in (given | {"file": [file] * len(lines), "line": lines}).items():
             self._columns[name][rows] = values
@@ -68,11 +68,12 @@ class Part:
             arrays |= self._typed.arrays()
         parquet = io.BytesIO()
         write_parquet(
-            Table.from_pydict(arrays).slice(0, self._filled),  # so that a lost line shows
+            # Unfilled rows are dropped, so that the verifier's count notices a line that was lost.
+            Table.from_pydict(arrays).slice(0, self._filled),
             parquet,
             dictionary_enabled=False,
-            column_dictionary_enabled=_REPETITIVE,
-            column_compression=_BULKY,
+            column_dictionary_enabled=_DICTIONARY_ENCODED,
+            column_compression=_COMPRESSED,
         )
         return parquet.getvalue()
 

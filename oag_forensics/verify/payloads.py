@@ -1,15 +1,15 @@
-"""Checking the payloads that events name against the files that claim to be them."""
+"""Checking that each payload file that an event names has the digest in its name."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 
 from oag_forensics._util.text import printable
 from oag_forensics.ledger.payloads import DIGEST_PATTERN, PayloadStore, hashes_to
 from oag_forensics.store.database import Database
+from oag_forensics.verify.integrity import PayloadCounts
 
-# Any digest in a body may name a payload, in a field that we do not know too. These three name
-# other things, so they are not counted as withheld.
-_NAMED = f"""
+# Any digest in a body may name a payload, even in a field that we do not know. Links are skipped.
+# The digest of a contract or a policy is checked if its file is there, but is never withheld.
+_FIND_NAMED_PAYLOADS = f"""
 create table named_payloads as
 with named as (
     select id, run_id, sequence, unnest(regexp_extract_all(
@@ -21,24 +21,18 @@ select right(mention, 71) as digest, run_id, min(sequence) as sequence, arg_min(
        bool_or(mention ^@ 'sha256:') as is_payload
 from named where not mention ^@ '"previous' group by all
 """
-_REPORT = """
+_REPORT_MISMATCHES = """
 insert into reported
 select 'payload_mismatch', run_id, sequence, id,
-       format('The payload {} does not hash to its name.', path)
+       format('The payload file {} was changed: its content does not match the digest in its name.',
+              path)
 from named_payloads join mismatches using (digest)
 """
 
 
-@dataclass(frozen=True)
-class PayloadCounts:
-    matching: int
-    changed: int
-    withheld: int
-
-
 def check_payloads(database: Database, store: PayloadStore) -> PayloadCounts:
     files = store.index()
-    database.run(_NAMED)
+    database.run(_FIND_NAMED_PAYLOADS)
     database.create("stored", {"digest": "text"}, [{"digest": digest} for digest in files])
     named = "select distinct digest from named_payloads"
     present = [row["digest"] for row in database.stream(f"{named} semi join stored using (digest)")]
@@ -55,7 +49,7 @@ def check_payloads(database: Database, store: PayloadStore) -> PayloadCounts:
         shares = pool.map(mismatches, (present[start::4] for start in range(4)))
         wrong = [mismatch for share in shares for mismatch in share]
     database.create("mismatches", {"digest": "text", "path": "text"}, wrong)
-    database.run(_REPORT)
+    database.run(_REPORT_MISMATCHES)
     changed = len({mismatch["digest"] for mismatch in wrong})
     withheld = database.value(
         f"select count(*) from ({named} anti join stored using (digest) where is_payload)"

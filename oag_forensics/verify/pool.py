@@ -1,10 +1,11 @@
-"""Checking chunks on this machine: in this process if they are few, or else in one for each core.
+"""Checking chunks on this machine: in this process for a small ledger, or else on every core.
 
 loky starts fresh interpreters that do not import the caller's `__main__`, so workers start the
 same way from a notebook and from a script with no main guard, on every platform.
 """
 
 import gc
+import logging
 import os
 import pickle
 import signal
@@ -25,64 +26,56 @@ from oag_forensics.verify.job import Job
 from oag_forensics.verify.parts import save_part
 from oag_forensics.verify.worker import check_chunk
 
-WITHOUT_WORKERS = 6 * 2**20  # bytes that are checked here sooner than workers would start
+MAX_BYTES_IN_PROCESS = 6 * 2**20  # checking this much takes less time than starting workers
 
 
 class LocalWorkers:
-    """`backlog` is how many chunks may be under way before the oldest is waited for."""
+    """`max_pending` is how many chunks may be submitted before the caller waits for the oldest."""
 
     def __init__(self, job: Job, ledger_bytes: int) -> None:
-        self._job, self.backlog = job, 0
+        self._job, self.max_pending = job, 0
         self._pool: Any = None
-        self._allowance = WITHOUT_WORKERS if ledger_bytes < WITHOUT_WORKERS else 0
-        self._spare_parcels: list[Path] = []
+        # Chunks are counted too, because a small compressed file may unpack to much more.
+        self._in_process_budget = MAX_BYTES_IN_PROCESS if ledger_bytes < MAX_BYTES_IN_PROCESS else 0
 
     def submit(self, chunk: Chunk, target: Path) -> Callable[[], None]:
-        """Returns what waits until the part is at `target`."""
-        self._allowance -= chunk.size
-        if self._allowance >= 0:
+        """Return a function that waits until the chunk's part has been written to `target`."""
+        self._in_process_budget -= chunk.size
+        if self._in_process_budget >= 0:
             return partial(_check_into, chunk, self._job, target)
-        pool, parcel = self._started_pool(), self._pack(chunk, target)
-        with _reporting_death():
-            future = pool.submit(_check_parcel, parcel, self._job, target)
-        return partial(self._collect, future, parcel)
+        pool, chunk_file = self._started_pool(), target.with_suffix(".chunk")
+        with reporting_no_room(target.parent), chunk_file.open("wb") as file:
+            pickle.dump(chunk, file)  # a file is quicker than the pool's pipe
+        with _reporting_dead_worker():
+            return partial(_wait_for, pool.submit(_check_chunk_file, chunk_file, self._job, target))
 
     def close(self) -> None:
-        if self._pool is not None:  # at once, so that none writes into a folder being removed
+        if self._pool is not None:  # killed, so that none writes to a folder that is being removed
             self._pool.shutdown(kill_workers=True)
-        for parcel in self._spare_parcels:
-            parcel.unlink(missing_ok=True)
-
-    def _collect(self, future: Future[None], parcel: Path) -> None:
-        with _reporting_death():
-            future.result()
-        self._spare_parcels.append(parcel)
-
-    def _pack(self, chunk: Chunk, target: Path) -> Path:
-        """A file is quicker than a pipe, and writing over one quicker than making a new one."""
-        is_reused = bool(self._spare_parcels)
-        parcel = self._spare_parcels.pop() if is_reused else target.with_suffix(".chunk")
-        with reporting_no_room(parcel.parent), parcel.open("r+b" if is_reused else "wb") as file:
-            pickle.dump(chunk, file)
-        return parcel
 
     def _started_pool(self) -> Any:
         if self._pool is None:
-            import loky  # small ledgers never get here
+            import loky  # noqa: PLC0415 (slow to import)
 
             _keep_freed_memory()
             cores = loky.cpu_count()
+            logging.getLogger(__name__).debug("Starting %d worker processes", cores)
             self._pool = loky.ProcessPoolExecutor(
                 cores, initializer=_start_worker, initargs=(os.getpid(),)
             )
-            self.backlog = 3 * cores
-            with _ctrl_c_held():
+            self.max_pending = 3 * cores
+            with _ctrl_c_blocked():
                 self._pool.submit(int)  # the first task starts every worker
         return self._pool
 
 
+def _wait_for(future: Future[None]) -> None:
+    with _reporting_dead_worker():
+        future.result()
+
+
 @contextmanager
-def _reporting_death() -> Iterator[None]:
+def _reporting_dead_worker() -> Iterator[None]:
     try:
         yield
     except BrokenExecutor:
@@ -90,12 +83,12 @@ def _reporting_death() -> Iterator[None]:
 
 
 @contextmanager
-def _ctrl_c_held() -> Iterator[None]:
-    """A worker that starts meanwhile inherits this, and so stays quiet from its first moment."""
+def _ctrl_c_blocked() -> Iterator[None]:
+    """Workers inherit the block, so Ctrl-C prints no traceback from one that is still starting."""
     if os.name != "posix":
         yield
         return
-    resource_tracker.ensure_running()  # starting it would lift the block
+    resource_tracker.ensure_running()  # starting the tracker later would lift the block
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
         yield
@@ -103,9 +96,10 @@ def _ctrl_c_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _check_parcel(parcel: Path, job: Job, target: Path) -> None:
-    with parcel.open("rb") as file:
+def _check_chunk_file(chunk_file: Path, job: Job, target: Path) -> None:
+    with chunk_file.open("rb") as file:
         _check_into(pickle.load(file), job, target)
+    chunk_file.unlink()
 
 
 def _check_into(chunk: Chunk, job: Job, target: Path) -> None:
@@ -113,23 +107,25 @@ def _check_into(chunk: Chunk, job: Job, target: Path) -> None:
 
 
 def _start_worker(parent: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C
     _keep_freed_memory()
     gc.freeze()
-    gc.set_threshold(1_000_000)  # rows are many and hold no cycles
+    gc.set_threshold(1_000_000)  # a chunk makes many objects, and none is part of a cycle
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
 
 
 def _keep_freed_memory() -> None:
-    """Or each chunk's memory goes back to the system, and the next chunk faults it in again.
+    """Stop glibc from returning each chunk's memory to the system. This halves the page faults.
 
-    glibc keeps up to twice the size of the largest block that it has freed: see mallopt(3).
+    glibc keeps up to twice the size of the largest block that it has freed (see mallopt(3)), so
+    one large block is allocated and freed at once.
     """
     bytes(30 * 2**20)
 
 
 def _exit_with(parent: int) -> None:
-    import psutil
+    """A parent that is killed cannot stop its workers, so each worker watches it."""
+    import psutil  # noqa: PLC0415 (slow to import)
 
     try:
         process = psutil.Process(parent)

@@ -1,11 +1,12 @@
-"""From a ledger's files to its parts: by workers, or from the cache."""
+"""Turning a ledger's files into Parquet parts, either on workers or from the cache."""
 
 import json
+import logging
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,94 +19,92 @@ from oag_forensics.verify.cluster import RemoteWorkers
 from oag_forensics.verify.job import Job
 from oag_forensics.verify.pool import LocalWorkers
 
-"""Called with the bytes checked so far and the bytes in all."""
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Scanned:
+class ScanResult:
     files: list[FileRead]
     parts: list[Path]
-    records: int
+    records: int  # counted by the reader and not by the workers, so that a lost one is noticed
     reused_records: int
 
 
-@dataclass
+@dataclass(frozen=True)
 class Scan:
-    """`executor` takes the place of local workers. `reuse` allows the cache."""
+    """The parts are written to `folder`. `executor` and `reuse` are those of `VerifyOptions`."""
 
     files: list[LedgerFile]
     job: Job
     folder: Path
     progress: OnProgress
-    executor: Any = None
-    reuse: bool = False
-    _cache: PartCache | None = field(init=False, default=None)
+    executor: Any
+    reuse: bool
 
-    def run(self) -> Scanned:
+    def run(self) -> ScanResult:
         self.folder.mkdir()
         if not self.reuse:
-            return self._check()
-        self._cache = PartCache(self.job)
+            return self._check_chunks(None)
+        cache = PartCache(self.job)
         try:
-            return self._recall(self._cache) or self._check()
+            return self._fetch_whole_ledger(cache) or self._check_chunks(cache)
         finally:
-            self._cache.trim()
+            cache.trim()
 
     def _part(self, number: int) -> Path:
         return self.folder / f"{number}.parquet"
 
-    def _workers(self, ledger_bytes: int) -> LocalWorkers | RemoteWorkers:
-        if self.executor is None:
-            return LocalWorkers(self.job, ledger_bytes)
-        return RemoteWorkers(self.job, self.executor)
-
-    def _recall(self, cache: PartCache) -> Scanned | None:
-        """A ledger whose every byte is as before need not even be cut into chunks."""
-        if not all(file.is_local for file in self.files):  # that would download it twice
+    def _fetch_whole_ledger(self, cache: PartCache) -> ScanResult | None:
+        """If no byte has changed, a cached list names the parts, and no file has to be split."""
+        if not all(file.is_local for file in self.files):  # a miss would download them twice
             return None
-        readers = [FileReader(file).hashed() for file in self.files]
-        read = [FileRead(each.file.name, each.size, each.digest) for each in readers]
-        if not cache.fetch(_key_of(cache, read), listing := self.folder / "listing"):
+        read = [FileRead.of(FileReader(file).hashed()) for file in self.files]
+        if not cache.fetch(cache.key_of_ledger(read), listing := self.folder / "listing"):
             return None
         records, keys = json.loads(listing.read_bytes())
         listing.unlink()
         parts = [self._part(number) for number in range(len(keys))]
         with ThreadPoolExecutor(4) as threads:
-            is_whole = all(list(threads.map(cache.fetch, keys, parts)))
-        for part in () if is_whole else parts:
+            fetched = list(threads.map(cache.fetch, keys, parts))
+        if all(fetched):
+            logger.debug("The ledger is unchanged, so all %d lines come from the cache", records)
+            return ScanResult(read, parts, records, records)
+        for part in parts:
             part.unlink(missing_ok=True)
-        return Scanned(read, parts, records, records) if is_whole else None
+        return None
 
-    def _check(self) -> Scanned:
-        cache, chunker, total = self._cache, Chunker(self.files), sum(f.size for f in self.files)
+    def _check_chunks(self, cache: PartCache | None) -> ScanResult:
+        chunker, total_bytes = Chunker(self.files), sum(file.size for file in self.files)
         keys: list[str] = []
-        records = reused = 0  # counted apart from the workers, so that a lost one would show
+        records = reused = 0
         pending: deque[tuple[Callable[[], None], int, int]] = deque()
 
         def finish_oldest() -> None:
-            wait, number, done = pending.popleft()
+            wait, number, bytes_read = pending.popleft()
             wait()
             if cache:
-                cache.keep(keys[number], self._part(number))
-            self.progress(min(done, total), total)
+                cache.store(keys[number], self._part(number))
+            self.progress(min(bytes_read, total_bytes), total_bytes)
 
-        with closing(self._workers(total)) as workers:
-            for number, (chunk, done) in enumerate(chunker.chunks()):
+        with closing(
+            LocalWorkers(self.job, total_bytes)
+            if self.executor is None
+            else RemoteWorkers(self.job, self.executor)
+        ) as workers:
+            for number, (chunk, bytes_read) in enumerate(chunker.chunks()):
                 records += chunk.records
-                keys.append(cache.key_of(chunk) if cache else "")
+                keys.append(cache.key_of_chunk(chunk) if cache else "")
                 if cache and cache.fetch(keys[-1], self._part(number)):
                     reused += chunk.records
                     continue
-                pending.append((workers.submit(chunk, self._part(number)), number, done))
-                while len(pending) > workers.backlog:  # so that few chunks are in memory
+                pending.append((workers.submit(chunk, self._part(number)), number, bytes_read))
+                while len(pending) > workers.max_pending:  # so that few chunks are held at once
                     finish_oldest()
             while pending:
                 finish_oldest()
         if cache:
             (listing := self.folder / "listing").write_text(json.dumps([records, keys]))
-            cache.keep(_key_of(cache, chunker.read), listing)
-        return Scanned(chunker.read, list(map(self._part, range(len(keys)))), records, reused)
-
-
-def _key_of(cache: PartCache, files: list[FileRead]) -> str:
-    return cache.key_of_ledger([(file.file, file.digest) for file in files])
+            cache.store(cache.key_of_ledger(chunker.files_read), listing)
+        logger.debug("Read %d lines in %d chunks; %d were in the cache", records, len(keys), reused)
+        parts = [self._part(number) for number in range(len(keys))]
+        return ScanResult(chunker.files_read, parts, records, reused)

@@ -9,32 +9,36 @@ from oag_forensics.store.database import Database
 from oag_forensics.verify.findings import Verdict
 from oag_forensics.verify.integrity import Integrity
 
-_HEADS = """
+_LAST_EVENTS = """
 select run_id, sequence, arg_max(digest, (status = 'verified', digest)) as digest
-from chain semi join spans on spans.run_id = chain.run_id and last_sequence = sequence
+from chain semi join run_bounds on run_bounds.run_id = chain.run_id and last_sequence = sequence
 group by all order by run_id
 """
-_LATER_THAN = """
+_FIRST_EVENT_LATER_THAN = """
 select run_id, sequence, timestamp from chain
 where is_later(as_time(timestamp), ?::timestamptz) order by id limit 1
 """
 
 
 def seal_of(database: Database, result: Integrity, key: SigningKey, keyring: Keyring) -> bytes:
+    """The content of a seal file that lists the last event of every run.
+
+    Raises:
+        ForensicsError: The ledger is broken, or has an event that is dated after it was read.
+    """
     if result.verdict is Verdict.BROKEN:
-        raise ForensicsError("a broken ledger is not sealed")
-    if later := database.rows(_LATER_THAN, [result.checked_at]):
-        [late] = later
+        raise ForensicsError("the ledger cannot be sealed, because it is broken")
+    for late in database.rows(_FIRST_EVENT_LATER_THAN, [result.checked_at]):
         raise ForensicsError(
-            f"the ledger is not sealed: event {late['sequence']} of the run {late['run_id']} is"
+            f"the ledger cannot be sealed: event {late['sequence']} of the run {late['run_id']} is"
             f" dated {late['timestamp']}, later than the seal would be"
             f" ({utc(result.checked_at)}), and such a seal proves nothing. Check this computer's"
             " clock and the writer's. If the ledger grew while it was read, seal a copy of it."
         )
     heads = (
         Head(run_id=row["run_id"], sequence=row["sequence"], digest=row["digest"])
-        for row in database.rows(_HEADS)
+        for row in database.rows(_LAST_EVENTS)
     )
-    # Dated when reading began: what a writer added since must not look backdated. The fraction
-    # is kept, since rounding down would let events slip in.
+    # The seal is dated when reading began, so that events written since do not look backdated.
+    # The time is not rounded down, since the seal would then cover events that are later than it.
     return make_seal(heads, result.checked_at, key, keyring)

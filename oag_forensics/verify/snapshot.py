@@ -1,5 +1,6 @@
-"""All that a case rests on. It is read once, so an edit to a file cannot reach a loaded case."""
+"""The inputs of a case. They are read once, so editing a file does not change a loaded case."""
 
+import logging
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -21,7 +22,7 @@ from oag_forensics.verify.chunks import FileRead
 
 @dataclass(frozen=True)
 class Snapshot:
-    """The ledger and the payloads are too large to keep, so only their file lists are kept."""
+    """Holds the small inputs in full, and only the file lists of the ledger and the payloads."""
 
     inputs: Inputs
     read_at: datetime
@@ -35,9 +36,9 @@ class Snapshot:
 
     @classmethod
     def read(cls, inputs: Inputs, scratch: Path) -> Self:
-        """A bundle is unpacked into `scratch`."""
+        """Read the inputs, so a mistake fails before the long scan. A bundle goes to `scratch`."""
         inputs.check_paths()
-        read_at = now()  # before the files are listed, so that they hold all that was written by it
+        read_at = now()  # before the files are listed, so they hold all that was written by then
         keyring = Keyring() if inputs.keys is None else Keyring.load(inputs.keys)
         policies = [Policy.load(path) for path in inputs.policy]
         seals = [read_seal(Path(path), keyring) for path in inputs.seals]
@@ -49,10 +50,16 @@ class Snapshot:
             ledger = find_ledger(inputs.ledger)
         folder = inputs.payloads or (bundle and bundle.payloads)
         payloads = PayloadStore(folder) if folder else None
+        logging.getLogger(__name__).debug(
+            "Found %d ledger files, %d keys and %d seals",
+            len(ledger.files),
+            len(keyring.keys),
+            len(seals),
+        )
         return cls(inputs, read_at, keyring, policies, seals, profile, bundle, ledger, payloads)
 
     def as_loaded(self, loaded: list[FileRead]) -> Self:
-        """The same evidence at the same date, with each file cut where the load stopped reading."""
+        """This snapshot, with each file limited to the bytes that an earlier load read from it."""
         sizes = {each.file: each.size for each in loaded}
         # Remote storage remembers the version of a file that it listed, and refuses a longer one.
         listed = find_ledger(filter(is_url, self.inputs.ledger)).files
@@ -61,6 +68,6 @@ class Snapshot:
         for file in self.ledger.files:
             current = file if file.is_local else remote.get(file.name)
             if current is None:
-                raise InputError(f"{file.name} is gone")
+                raise InputError(f"{file.name} no longer exists")
             files.append(first_bytes(current, sizes[file.name]))
         return replace(self, ledger=replace(self.ledger, files=files))

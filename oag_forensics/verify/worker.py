@@ -1,44 +1,44 @@
-"""The work done once for every line: parse, canonicalise, hash, check the signature.
+"""The work that is done for every line: parse it, hash it and check its signature.
 
-A worker turns one chunk into one Parquet part. It touches no file and shares no state.
+A worker turns one chunk of lines into one Parquet part. It touches no file and shares no state.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
 import orjson
 
 from oag_forensics.errors import LimitError
-from oag_forensics.ledger.canonical import MalformedError, digest_of
-from oag_forensics.ledger.formats.reading import Reading
-from oag_forensics.ledger.formats.receipts import read_receipt
+from oag_forensics.ledger.canonical import MalformedError
+from oag_forensics.ledger.formats.base import SignedEvent
+from oag_forensics.ledger.formats.registry import format_of
 from oag_forensics.ledger.keyring import Check, Status
-from oag_forensics.ledger.records import Damage
-from oag_forensics.ledger.signed import (
-    MAX_SEQUENCE,
-    Fields,
-    check_required,
-    parse_object,
-    take_signature,
-)
+from oag_forensics.ledger.records import Damage, not_an_event
+from oag_forensics.ledger.signed import MAX_SEQUENCE, parse_object
 from oag_forensics.verify.chunks import Chunk
 from oag_forensics.verify.job import Job
 from oag_forensics.verify.parts import Columns, Part
 
-_NO_START = (None, None, None)
 _LINES_AT_ONCE = 256
-_MISREAD_UTF8 = re.compile(rb"\xc3[\x82\x83]\xc2|\xc3\xa2\xe2\x82\xac")  # Ã© for é, â€ for a dash
+# What UTF-8 becomes when it is read as Windows-1252 and saved again, such as Ã© for é. It only
+# adds a hint to a finding.
+_MISREAD_UTF8 = re.compile(rb"\xc3[\x82\x83]\xc2|\xc3\xa2\xe2\x82\xac")
 
 
 def check_chunk(chunk: Chunk, job: Job) -> bytes:
+    """A Parquet file with one row for each line of the chunk."""
     part = Part(chunk.records, is_typed=job.keeps != "verdict")
     for file, piece in chunk.pieces:
         if isinstance(piece, Damage):
-            part.extend(file, [piece.line], _rejected([piece.text], piece.code, [piece.message]))
+            part.extend(
+                file,
+                [piece.line],
+                _rejected_columns([piece.text], piece.code, [piece.message], job),
+            )
             continue
-        # A stage at a time over a few lines keeps each stage's code in the processor's cache.
+        # Doing one step for many lines, and then the next, keeps its code in the processor's cache.
         for start in range(0, len(piece.texts), _LINES_AT_ONCE):
             window = slice(start, start + _LINES_AT_ONCE)
             _check_lines(part, file, piece.lines[window], piece.texts[window], job)
@@ -46,75 +46,54 @@ def check_chunk(chunk: Chunk, job: Job) -> bytes:
 
 
 def _check_lines(part: Part, file: str, lines: Sequence[int], texts: list[bytes], job: Job) -> None:
-    read = job.profile.read if job.profile else _read
-    readings: list[Any] = []  # a Reading, or why the line gives none
+    results: list[Any] = []  # for each line, its `SignedEvent` or the message that rejects it
     for text in texts:
         try:
-            readings.append(read(text))
+            parsed = parse_object(text)
+            results.append(format_of(parsed, job.profile).read(parsed, text))
         except MalformedError as error:
-            readings.append(f"Not an event: {error}.")
+            results.append(not_an_event(error))
         except LimitError as error:
-            raise LimitError(f"{file}: line {lines[len(readings)]}: {error}") from None
+            raise LimitError(f"{file}: line {lines[len(results)]}: {error}") from None
     start = 0
-    for kind, group in groupby(readings, type):
-        alike = list(group)
-        window = slice(start, start + len(alike))
-        if kind is str:
-            part.extend(file, lines[window], _rejected(texts[window], "malformed", alike))
+    for kind, group in groupby(results, type):
+        batch = list(group)
+        window = slice(start, start + len(batch))
+        if kind is SignedEvent:
+            fields = [event.fields for event in batch]
+            part.extend(file, lines[window], _event_columns(texts[window], batch, job), fields)
         else:
-            events = [reading[0] for reading in alike]
-            part.extend(file, lines[window], _checked(texts[window], alike, job), events)
+            part.extend(
+                file, lines[window], _rejected_columns(texts[window], "malformed", batch, job)
+            )
         start = window.stop
 
 
-def _read(text: bytes) -> Reading:
-    fields = parse_object(text)
-    if "run_id" not in fields and "credentialSubject" in fields:
-        return read_receipt(fields)
-    body, signature = take_signature(fields)
-    check_required(fields, body)
-    return fields, body, signature, digest_of(body), body, None
-
-
-def _checked(texts: list[bytes], readings: list[Reading], job: Job) -> Columns:
-    events, messages, signatures, digests, bodies, receipt_facts = zip(*readings, strict=True)
-    check = job.check_after_rotation if job.handovers else job.keyring.check
-    checks: Sequence[Check] = list(map(check, events, messages, signatures))
-    if any(receipt_facts) and job.keyring.keys:
-        rechecked = (
-            _with_signed_nulls(text, reading, check) if facts and not done.key else (done, body)
-            for text, reading, facts, done, body in zip(
-                texts, readings, receipt_facts, checks, bodies, strict=True
-            )
-        )
-        checks, bodies = zip(*rechecked, strict=True)
-    statuses, keys, problems = zip(*checks, strict=True)
-    types = [event["type"] for event in events]
+def _event_columns(texts: list[bytes], events: list[SignedEvent], job: Job) -> Columns:
+    statuses, keys, problems = zip(*_check_signatures(events, job), strict=True)
+    fields, bodies = [event.fields for event in events], [event.body for event in events]
+    types = [each["type"] for each in fields]
     starts = [
-        _start(body) if kind == "run.started" else _NO_START
+        _start_of_run(body) if kind == "run.started" else (None, None, None)
         for kind, body in zip(types, bodies, strict=True)
     ]
     columns: Columns = {
         "status": statuses,
-        "run_id": [event["run_id"] for event in events],
-        "sequence": [event["sequence"] for event in events],
+        "run_id": [each["run_id"] for each in fields],
+        "sequence": [each["sequence"] for each in fields],
         "type": types,
-        "timestamp": [
-            at if type(at := event.get("timestamp")) is str else None for event in events
-        ],
-        "previous_digest": [event.get("previous_digest") or None for event in events],
-        "digest": digests,
+        "timestamp": [at if type(at := each.get("timestamp")) is str else None for each in fields],
+        "previous_digest": [each.get("previous_digest") or None for each in fields],
+        "digest": [event.digest for event in events],
         "signer": [key and key.name for key in keys],
-        "receipt_facts": receipt_facts,
+        "receipt_facts": [event.receipt_facts for event in events],
     }
     columns["writer_id"], columns["run_number"], columns["is_imported"] = zip(*starts, strict=True)
     if any(problems):
-        columns["problem"] = list(map(_explained, problems, statuses, bodies))
+        columns["problem"] = list(map(_with_encoding_hint, problems, statuses, bodies))
         columns["failed_key"] = [
-            key_id
-            if status is Status.BAD_SIGNATURE and type(key_id := event.get("key_id")) is str
-            else None
-            for event, status in zip(events, statuses, strict=True)
+            _text(each.get("key_id")) if status is Status.BAD_SIGNATURE else None
+            for each, status in zip(fields, statuses, strict=True)
         ]
     if job.keeps != "verdict":
         columns["body"] = bodies
@@ -123,33 +102,38 @@ def _checked(texts: list[bytes], readings: list[Reading], job: Job) -> Columns:
     return columns
 
 
-def _with_signed_nulls(
-    text: bytes, reading: Reading, check: Callable[[Fields, bytes, bytes], Check]
-) -> tuple[Check, bytes]:
-    """The check and the body of a receipt that no key fits in the form without its nulls."""
-    fields, _, signature, *_ = reading
-    _, message, _, _, body, _ = read_receipt(
-        parse_object(text), lambda form: check(fields, form, signature).key is not None
-    )
-    return check(fields, message, signature), body
+def _check_signatures(events: list[SignedEvent], job: Job) -> list[Check]:
+    """An event that verifies only in one of its alternative forms gets the body of that form."""
+    check = job.check_with_rotations if job.rotated_keys else job.keyring.check
+    checks = []
+    for event in events:
+        result = check(event.fields, event.message, event.signature)
+        if result.key is None:
+            for message, body in event.alternatives:
+                if (other := check(event.fields, message, event.signature)).key:
+                    result, event.body = other, body
+                    break
+        checks.append(result)
+    return checks
 
 
-def _explained(problem: str | None, status: Status, body: bytes) -> str | None:
+def _with_encoding_hint(problem: str | None, status: Status, body: bytes) -> str | None:
     if status is Status.BAD_SIGNATURE and _MISREAD_UTF8.search(body):
-        return f"{problem} Its text looks like UTF-8 that was saved again as another encoding."
+        return f"{problem} Its text looks like UTF-8 that was saved again in another encoding."
     return problem
 
 
-def _start(body: bytes) -> tuple[str | None, int | None, bool]:
+def _start_of_run(body: bytes) -> tuple[str | None, int | None, bool]:
+    """The `writer_id`, `run_number` and `is_imported` of a `run.started` event."""
     start = orjson.loads(body)
-    writer_id, number = start.get("writer_id"), _whole(start.get("run_number"))
-    is_numbered = type(writer_id) is str and number is not None
+    writer_id, number = _text(start.get("writer_id")), _whole_number(start.get("run_number"))
     is_imported = bool(start.get("imported_from"))
+    is_numbered = writer_id is not None and number is not None
     return (writer_id, number, is_imported) if is_numbered else (None, None, is_imported)
 
 
-def _rejected(texts: list[bytes], code: str, messages: list[str]) -> Columns:
-    run_ids, sequences = zip(*map(_claimed_place, texts), strict=True)
+def _rejected_columns(texts: list[bytes], code: str, messages: list[str], job: Job) -> Columns:
+    run_ids, sequences = zip(*(_claimed_place(text, job) for text in texts), strict=True)
     return {
         "raw": [text.decode(errors="backslashreplace").encode() for text in texts],
         "status": [code] * len(texts),
@@ -159,19 +143,21 @@ def _rejected(texts: list[bytes], code: str, messages: list[str]) -> Columns:
     }
 
 
-def _claimed_place(text: bytes) -> tuple[str | None, int | None]:
-    """The run and sequence that a lenient parser sees in a rejected line."""
+def _claimed_place(text: bytes, job: Job) -> tuple[str | None, int | None]:
+    """The run and sequence that a rejected line names, if a lenient parser can read it."""
     try:
-        claimed = orjson.loads(text)
+        parsed = orjson.loads(text)
     except orjson.JSONDecodeError:
         return None, None
-    match claimed:
-        case {"run_id": str(run_id), **rest}:
-            return run_id, _whole(rest.get("sequence"))
-        case {"credentialSubject": {"chain": {"chain_id": str(run_id), **rest}}}:
-            return run_id, _whole(rest.get("sequence"))
-    return None, None
+    if type(parsed) is not dict:
+        return None, None
+    run_id, sequence = format_of(parsed, job.profile).claimed_place(parsed)
+    return (run_id, _whole_number(sequence)) if type(run_id) is str else (None, None)
 
 
-def _whole(value: object) -> int | None:
+def _text(value: object) -> str | None:
+    return value if type(value) is str else None
+
+
+def _whole_number(value: object) -> int | None:
     return value if type(value) is int and 0 <= value <= MAX_SEQUENCE else None

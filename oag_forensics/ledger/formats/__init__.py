@@ -1,1 +1,1 @@
-"""Records in outside formats, brought into the same tables as our own."""
+"""The formats that a ledger's lines can have. `base` has the interface, and `registry` the list."""

@@ -1,98 +1,99 @@
-"""Finding the profile that fits a ledger which does not verify. It is only ever suggested."""
+"""Finding a profile under which a ledger would verify. It is suggested, and never applied."""
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import product
+from itertools import islice, product
 from typing import get_args
 
 import tomli_w
 
 from oag_forensics.errors import LimitError
 from oag_forensics.ledger.canonical import MalformedError
-from oag_forensics.ledger.formats.profiles import Encoding, Profile, decoded
+from oag_forensics.ledger.formats.profiles import Profile
 from oag_forensics.ledger.keyring import Keyring
-from oag_forensics.ledger.signed import Fields, parse_object
+from oag_forensics.ledger.signed import Encoding, Fields, decode, parse_object
 
 _SIGNATURE_BYTES = range(64, 73)  # Ed25519, and P-256 in DER
-_MOST_TRIED = 5
+_LINES_SEARCHED = 5
+_FIELDS_SEARCHED = 200
 _SHA256_DIGITS = 64
-_ALIASES = {
+# What other runtimes call our fields, in lower case and without "_" or "-". No signature or link
+# can confirm these names, so the user is told to review the suggestion.
+_USUAL_NAMES = {
     "run_id": "runid run chainid sessionid traceid streamid executionid",
-    "sequence": "seq seqno sequencenumber index idx n position counter",
-    "type": "eventtype event kind",
-    "actor": "actorid user userid principal subject who",
-    "timestamp": "ts time at createdat occurredat",
+    "sequence": "sequence seq seqno sequencenumber index idx n position counter",
+    "type": "type eventtype event kind",
+    "actor": "actor actorid user userid principal subject who",
+    "timestamp": "timestamp ts time at createdat occurredat",
     "key_id": "keyid kid",
 }
 
+_Sample = dict[bytes, Fields]  # the first lines of a ledger, each with its parsed object
+
 
 def suggest_profile(lines: list[bytes], keyring: Keyring) -> str | None:
-    """As TOML. The signatures and links are tried; the other fields' names are guessed."""
-    events = {}
+    """The TOML of a profile under which most of these lines verify, if there is one."""
+    sample: _Sample = {}
     for line in lines:
         with suppress(MalformedError, LimitError):
-            events[line] = parse_object(line)
-    if (signing := next(_signings(events, keyring), None)) is None:
+            sample[line] = parse_object(line)
+    if (profile := next(_verifying_profiles(sample, keyring), None)) is None:
         return None
-    profile = _with_links(signing, events)
-    names = _guessed_names(list(events.values())) | profile.fields
+    profile = _with_link_settings(profile, sample)
+    names = _guessed_names(sample) | profile.fields
     settings = profile.model_dump(exclude_defaults=True, exclude={"fields"})
     if renamed := {ours: theirs for ours, theirs in names.items() if ours != theirs}:
         settings["fields"] = renamed
     return tomli_w.dumps(settings) or None
 
 
-def _signings(events: dict[bytes, Fields], keyring: Keyring) -> Iterator[Profile]:
-    """The choices under which a named key verifies one of the first events."""
-    for line, fields in list(events.items())[:_MOST_TRIED]:
-        texts = [(name, value) for name, value in fields.items() if type(value) is str][:200]
-        for (name, value), encoding in product(texts, get_args(Encoding)):
-            if len(decoded(value, encoding)) not in _SIGNATURE_BYTES:
+def _verifying_profiles(sample: _Sample, keyring: Keyring) -> Iterator[Profile]:
+    """Try every way of signing, on each field that decodes to bytes of a signature's length."""
+    for line, parsed in islice(sample.items(), _LINES_SEARCHED):
+        texts = [name for name, value in parsed.items() if type(value) is str][:_FIELDS_SEARCHED]
+        for name, encoding, body, signs in product(
+            texts, get_args(Encoding), ("rfc8785", "as_written"), ("body", "sha256")
+        ):
+            if len(decode(parsed[name], encoding)) not in _SIGNATURE_BYTES:
                 continue
-            for body, signs in product(("rfc8785", "as_written"), ("body", "sha256")):
-                choices = {"body": body, "signs": signs, "encoding": encoding}
-                profile = Profile.model_validate(choices | {"fields": {"signature": name}})
-                if _fits(profile, events, line, keyring):
-                    yield profile
+            settings = {"body": body, "signs": signs, "encoding": encoding}
+            profile = Profile.model_validate(settings | {"fields": {"signature": name}})
+            # One line is quick to try but not enough: base64 without + or / is also base64url.
+            if all(_verifies_most(profile, lines, keyring) for lines in ({line: parsed}, sample)):
+                yield profile
 
 
-def _fits(profile: Profile, events: dict[bytes, Fields], line: bytes, keyring: Keyring) -> bool:
-    def verifies(profile: Profile, text: bytes) -> bool:
-        with suppress(MalformedError):
-            _, message, signature, _ = profile.unwrap(text)
-            return any(key.public_key.verifies(message, signature) for key in keyring.keys)
-        return False
-
-    # One line can fit by luck: base64 with no + or / is base64url too. So most of them must.
-    return verifies(profile, line) and 2 * sum(verifies(profile, each) for each in events) > len(
-        events
+def _verifies_most(profile: Profile, sample: _Sample, keyring: Keyring) -> bool:
+    verified = sum(
+        any(key.public_key.verifies(message, signature) for key in keyring.keys)
+        for message, signature, _ in _signatures(profile, sample)
     )
+    return 2 * verified > len(sample)
 
 
-def _with_links(signing: Profile, events: dict[bytes, Fields]) -> Profile:
+def _with_link_settings(profile: Profile, sample: _Sample) -> Profile:
+    """Look for a field whose value ends in the hash of one of the lines: that is the link."""
     for covers in ("body", "event"):
-        profile, hashes = signing.model_copy(update={"link_covers": covers}), set()
-        for line in events:
-            with suppress(MalformedError):
-                hashes.add(profile.unwrap(line).sha256)
-        for name, value in (member for fields in events.values() for member in fields.items()):
+        linking = profile.model_copy(update={"link_covers": covers})
+        hashes = {link_hash for _, _, link_hash in _signatures(linking, sample)}
+        for name, value in (member for parsed in sample.values() for member in parsed.items()):
             if type(value) is str and value[-_SHA256_DIGITS:] in hashes:
-                found = {
-                    "digest_prefix": value[:-_SHA256_DIGITS],
-                    "fields": profile.fields | {"previous_digest": name},
-                }
-                return profile.model_copy(update=found)
-    return signing
+                prefix, fields = value[:-_SHA256_DIGITS], profile.fields | {"previous_digest": name}
+                return linking.model_copy(update={"digest_prefix": prefix, "fields": fields})
+    return profile
 
 
-def _guessed_names(events: list[Fields]) -> dict[str, str]:
-    theirs = {name.replace("_", "").replace("-", "").casefold(): name for e in events for name in e}
+def _signatures(profile: Profile, sample: _Sample) -> Iterator[tuple[bytes, bytes, str]]:
+    for line, parsed in sample.items():
+        with suppress(MalformedError):
+            yield profile.take_signature(parsed.copy(), line)
+
+
+def _guessed_names(sample: _Sample) -> dict[str, str]:
+    names = (name for parsed in sample.values() for name in parsed)
+    theirs = {name.replace("_", "").replace("-", "").casefold(): name for name in names}
     return {
-        ours: found
-        for ours, aliases in _ALIASES.items()
-        if (
-            found := next(
-                filter(None, map(theirs.get, [ours.replace("_", ""), *aliases.split()])), None
-            )
-        )
+        ours: found[0]
+        for ours, usual in _USUAL_NAMES.items()
+        if (found := [theirs[name] for name in usual.split() if name in theirs])
     }

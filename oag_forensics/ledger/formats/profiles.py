@@ -1,12 +1,11 @@
-"""Chains that other runtimes sign with other choices."""
+"""Profiles: a user's description of how another runtime signs and links its events."""
 
-import base64
 import re
 from codecs import BOM_UTF8
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 import orjson
 from pydantic import Field, model_validator
@@ -15,26 +14,18 @@ from oag_forensics._util.files import Settings, StrPath, parse_toml, read_text
 from oag_forensics._util.text import did_you_mean
 from oag_forensics.ledger.canonical import MalformedError, encode
 from oag_forensics.ledger.events import FIELD_KINDS, Event
-from oag_forensics.ledger.formats.reading import Reading
-from oag_forensics.ledger.signed import Fields, check_required, decode_base64, parse_object
+from oag_forensics.ledger.formats.base import SignedEvent
+from oag_forensics.ledger.signed import Encoding, Fields, check_required, decode
 
-Encoding = Literal["base64", "base64url", "hex"]
 _OUR_NAMES = {"signature", *Event.model_fields, *FIELD_KINDS}
-# Links stay as they were written, since they are compared with digests under the same prefix.
+# `previous_digest` is not among these: it is compared with digests that have the profile's prefix.
 _DIGEST_FIELDS = [name for name in FIELD_KINDS if name.endswith("_digest")]
 _HEX_DIGEST = re.compile("[0-9a-f]{64}")
 
 
-class Unwrapped(NamedTuple):
-    """`fields` are under their own names, and `sha256` is the hex of what the next event names."""
-
-    fields: Fields
-    message: bytes
-    signature: bytes
-    sha256: str
-
-
 class Profile(Settings):
+    """A `Format` that is configured by a TOML file. docs/reference/profiles.md has the settings."""
+
     body: Literal["rfc8785", "as_written"] = "rfc8785"
     link_covers: Literal["body", "event"] = "body"
     signs: Literal["body", "sha256"] = "body"
@@ -43,39 +34,54 @@ class Profile(Settings):
     fields: dict[str, str] = Field(default_factory=dict)
 
     @model_validator(mode="after")
-    def _maps_our_names(self) -> Self:
+    def _check_field_names(self) -> Self:
         if unknown := self.fields.keys() - _OUR_NAMES:
             name = min(unknown)
-            raise ValueError(f"fields: we have no field {name!r}{did_you_mean(name, _OUR_NAMES)}")
+            raise ValueError(
+                f"fields: events have no field {name!r}{did_you_mean(name, _OUR_NAMES)}"
+            )
         return self
 
     @classmethod
     def load(cls, path: StrPath) -> Self:
         return parse_toml(read_text(Path(path), "profile"), cls, f"the profile {path}")
 
-    def read(self, text: bytes) -> Reading:
-        theirs, message, signature, digest = self.unwrap(text)
-        fields = self._in_our_names(theirs)
+    def recognises(self, parsed: Fields) -> bool:
+        return True  # by naming a profile, the user says that it describes every line
+
+    def read(self, parsed: Fields, line: bytes) -> SignedEvent:
+        message, signature, link_hash = self.take_signature(parsed, line)
+        fields = self._in_our_names(parsed)
         body = encode(fields)
         check_required(fields, body)
-        return fields, message, signature, self.digest_prefix + digest, body, None
+        return SignedEvent(fields, message, signature, self.digest_prefix + link_hash, body)
 
-    def unwrap(self, text: bytes) -> Unwrapped:
-        line = text.removeprefix(BOM_UTF8).strip()
-        theirs, name = parse_object(line), self.fields.get("signature", "signature")
-        whole = line if self.body == "as_written" or self.link_covers == "body" else encode(theirs)
-        if type(written := theirs.pop(name, None)) is not str:
+    def claimed_place(self, parsed: Fields) -> tuple[object, object]:
+        fields = self._in_our_names(parsed)
+        return fields.get("run_id"), fields.get("sequence")
+
+    def take_signature(self, parsed: Fields, line: bytes) -> tuple[bytes, bytes, str]:
+        """Remove the signature from `parsed`.
+
+        Returns:
+            The signed message, the signature, and the hex SHA-256 that the next event links to.
+        """
+        line, name = line.removeprefix(BOM_UTF8).strip(), self.fields.get("signature", "signature")
+        whole = line if self.body == "as_written" or self.link_covers == "body" else encode(parsed)
+        if type(written := parsed.pop(name, None)) is not str:
             raise MalformedError(f"`{name}` is missing or not text")
-        body = encode(theirs) if self.body == "rfc8785" else _without_member(line, name, written)
-        digest = sha256(whole if self.link_covers == "event" else body).hexdigest()
+        body = encode(parsed) if self.body == "rfc8785" else _without_member(line, name, written)
+        link_hash = sha256(whole if self.link_covers == "event" else body).hexdigest()
         message = sha256(body).digest() if self.signs == "sha256" else body
-        return Unwrapped(theirs, message, decoded(written, self.encoding), digest)
+        return message, decode(written, self.encoding), link_hash
 
     def _in_our_names(self, theirs: Fields) -> Fields:
-        """A field with one of our names but another meaning is kept as `their_NAME`."""
-        moved = set(self.fields.values())
+        """A field that has one of our names but another meaning is kept as `their_NAME`."""
+        renamed = set(self.fields.values())
         fields = {
-            f"their_{n}" if n in self.fields else n: v for n, v in theirs.items() if n not in moved
+            f"their_{name}" if name in self.fields else name: value
+            for name, value in theirs.items()
+            if name not in renamed
         }
         fields |= {ours: theirs[name] for ours, name in self.fields.items() if name in theirs}
         if self.digest_prefix != "sha256:":
@@ -87,27 +93,16 @@ class Profile(Settings):
         return fields
 
     def _our_digest(self, value: Any) -> Any:
-        is_digest = type(value) is str and _HEX_DIGEST.fullmatch(
-            value.removeprefix(self.digest_prefix)
-        )
-        return f"sha256:{value.removeprefix(self.digest_prefix)}" if is_digest else value
-
-
-def decoded(written: str, encoding: Encoding) -> bytes:
-    """Anything but that encoding gives no bytes, which no key accepts."""
-    if encoding == "base64":
-        return decode_base64(written)
-    with suppress(ValueError):
-        if encoding == "hex":
-            return base64.b16decode(written, casefold=True)
-        signature = base64.urlsafe_b64decode(written + "==")
-        if base64.urlsafe_b64encode(signature).decode().rstrip("=") == written.rstrip("="):
-            return signature
-    return b""
+        digits = value.removeprefix(self.digest_prefix) if type(value) is str else ""
+        return f"sha256:{digits}" if _HEX_DIGEST.fullmatch(digits) else value
 
 
 def _without_member(line: bytes, name: str, value: str) -> bytes:
-    """A copy of the member deeper in the line is no risk: no message holds its own signature."""
+    """The line without the JSON member `"name": "value"` and the comma that goes with it.
+
+    A nested copy of the member could be removed instead, but that cannot make a line verify: the
+    message would then contain its own signature.
+    """
     member = re.compile(
         rb'(,\s*)?%s\s*:\s*("[^"]*")(?(1)|\s*,?\s*)' % re.escape(orjson.dumps(name))
     )

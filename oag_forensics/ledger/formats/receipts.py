@@ -1,24 +1,21 @@
 """Agent Receipts (spec 0.5, section 7). A chain is a run, and a receipt is one event."""
 
-from binascii import b2a_base64
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import orjson
 
 from oag_forensics._util.text import counted
 from oag_forensics.ledger.canonical import MalformedError, digest_of, encode
-from oag_forensics.ledger.formats.profiles import decoded
-from oag_forensics.ledger.formats.reading import Reading
+from oag_forensics.ledger.formats.base import SignedEvent
 from oag_forensics.ledger.keys import PublicKey
-from oag_forensics.ledger.signed import Fields, check_required
+from oag_forensics.ledger.signed import Fields, check_required, decode
 
 _PROOF_TYPE = "Ed25519Signature2020"
 _PROOF_FIELDS = {"type", "created", "verificationMethod", "proofPurpose", "proofValue"}
 _TYPE_OF = {"success": "tool.completed", "failure": "tool.failed", "pending": "tool.started"}
 _ENDING_OF = {None: "run.completed", "complete": "run.completed", "interrupted": "run.abandoned"}
 _EVENTS_DROPPED = "agent_receipts.events_dropped"
-# The signing daemon writes these about the chain itself, so they are no tool calls.
+# The signing daemon writes these about the chain itself, so they are not tool calls.
 _NOTICES = (_EVENTS_DROPPED, "agent_receipts.chain_interrupted")
 _ROTATION_RULES = {
     "event_type": "key_rotated",
@@ -28,67 +25,72 @@ _ROTATION_RULES = {
 }
 
 
-class Rotation(NamedTuple):
-    """A receipt that hands its chain over to a new key, as far as the receipt itself shows."""
+class ReceiptFormat:
+    def recognises(self, parsed: Fields) -> bool:
+        return "credentialSubject" in parsed
 
-    run_id: str
-    sequence: int
+    def read(self, parsed: Fields, line: bytes) -> SignedEvent:
+        signature = _signature(parsed.pop("proof", None))
+        try:
+            receipt, forms = _signed_forms(parsed)
+            fields, facts = _fields_and_facts(receipt)
+        except KeyError as error:
+            raise _invalid(f"`{error.args[0]}`") from None
+        except (TypeError, AttributeError):
+            raise MalformedError("a field of this Agent Receipt has the wrong type") from None
+        check_required(fields, encoded := encode(fields))
+        if "keyRotation" in receipt["credentialSubject"]:
+            facts["rotation"] = [[form.decode() for form in forms], signature.hex()]
+            Rotation.from_facts(*facts["rotation"])  # a malformed rotation rejects the line
+        digest, *other_digests = map(digest_of, forms)
+        if other_digests:
+            facts["other_digests"] = other_digests
+        (message, body), *alternatives = [
+            (form, b'%s,"receipt":%s}' % (encoded[:-1], form)) for form in forms
+        ]
+        facts_json = orjson.dumps(facts).decode()
+        return SignedEvent(fields, message, signature, digest, body, facts_json, alternatives)
+
+    def claimed_place(self, parsed: Fields) -> tuple[object, object]:
+        match parsed:
+            case {"credentialSubject": {"chain": dict(chain)}}:
+                return chain.get("chain_id"), chain.get("sequence")
+        return None, None
+
+
+class Rotation(NamedTuple):
+    """A receipt's claim that a new key signs the rest of its chain. It is not verified yet."""
+
     old_fingerprint: str
     new_key: PublicKey
     messages: list[bytes]  # the signature is over one of these
     signature: bytes
 
+    @classmethod
+    def from_facts(cls, forms: list[str], signature_hex: str) -> Self:
+        """Read the two items that `ReceiptFormat.read` stores as the fact `rotation`."""
+        try:
+            claim = orjson.loads(forms[0])["credentialSubject"]["keyRotation"]
+            raw_key = _multibase(claim["new_public_key"])
+            follows_rules = _ROTATION_RULES.items() <= claim.items()
+            if not follows_rules or digest_of(raw_key) != claim["new_key_fingerprint"]:
+                raise ValueError
+            old_fingerprint, new_key = claim["old_key_fingerprint"], PublicKey.from_ed25519(raw_key)
+        except (KeyError, TypeError, AttributeError, ValueError):
+            raise _invalid("`keyRotation`") from None
+        messages = [form.encode() for form in forms]
+        return cls(old_fingerprint, new_key, messages, bytes.fromhex(signature_hex))
 
-def read_receipt(receipt: Fields, is_signed: Callable[[bytes], bool] | None = None) -> Reading:
-    """`is_signed` picks the form that the issuer signed. The default is the protocol's own."""
-    signature = _signature(receipt.pop("proof", None))
-    try:
-        receipt, forms = _signed_forms(receipt)
-        fields, facts = _mapped(receipt)
-    except (KeyError, TypeError, AttributeError) as error:
-        raise _wrong(f"`{error.args[0]}`" if isinstance(error, KeyError) else "a part") from None
-    check_required(fields, mapped := encode(fields))
-    if "keyRotation" in receipt["credentialSubject"]:
-        written = b2a_base64(signature, newline=False).decode()
-        facts["rotation"] = [[form.decode() for form in forms], written]
-        rotation_of(*facts["rotation"])
-    digest, *other_digests = map(digest_of, forms)
-    if other_digests:
-        facts["other_digests"] = other_digests
-    message = next(filter(is_signed, forms), forms[0]) if is_signed else forms[0]
-    body = mapped[:-1] + b',"receipt":' + message + b"}"
-    return fields, message, signature, digest, body, orjson.dumps(facts).decode()
+    def is_signed_by(self, key: PublicKey) -> bool:
+        return any(key.verifies(message, self.signature) for message in self.messages)
 
 
-def rotation_of(messages: list[str], signature: str) -> Rotation:
-    subject = orjson.loads(messages[0])["credentialSubject"]
-    try:
-        told = subject["keyRotation"]
-        raw = _multibase(told["new_public_key"])
-        if (
-            not _ROTATION_RULES.items() <= told.items()
-            or digest_of(raw) != told["new_key_fingerprint"]
-        ):
-            raise ValueError
-        place = subject["chain"]["chain_id"], subject["chain"]["sequence"]
-        new_key = PublicKey.from_ed25519(raw)
-        return Rotation(
-            *place,
-            told["old_key_fingerprint"],
-            new_key,
-            [message.encode() for message in messages],
-            decoded(signature, "base64"),
-        )
-    except (KeyError, TypeError, AttributeError, ValueError):
-        raise MalformedError("its keyRotation does not follow the protocol") from None
-
-
-def _wrong(part: str) -> MalformedError:
-    return MalformedError(f"in this Agent Receipt, {part} is missing or wrong")
+def _invalid(part: str) -> MalformedError:
+    return MalformedError(f"in this Agent Receipt, {part} is missing or not valid")
 
 
 def _multibase(text: str) -> bytes:
-    return decoded(text[1:], "base64url") if text[:1] == "u" else b""
+    return decode(text[1:], "base64url") if text[:1] == "u" else b""
 
 
 def _signature(proof: Any) -> bytes:
@@ -104,7 +106,7 @@ def _signature(proof: Any) -> bytes:
     if not all(value is None or type(value) is str for value in proof.values()):
         raise MalformedError("a field of this Agent Receipt's proof is not text")
     if proof.get("proofPurpose") not in (None, "assertionMethod"):
-        raise MalformedError("this Agent Receipt's proof has another purpose than assertionMethod")
+        raise MalformedError("this Agent Receipt's proof has a purpose other than assertionMethod")
     return _multibase(proof["proofValue"])
 
 
@@ -117,7 +119,7 @@ def _signed_forms(receipt: Fields) -> tuple[Fields, list[bytes]]:
     """
     is_first = _chain_of(receipt).setdefault("previous_receipt_hash", None) is None
     as_written = encode(receipt)
-    if as_written.count(b":null") == is_first:
+    if as_written.count(b":null") == is_first:  # the usual case: no null but the first link
         return receipt, [as_written]
     plain = _without_nulls(receipt)
     _chain_of(plain).setdefault("previous_receipt_hash", None)
@@ -138,19 +140,20 @@ def _without_nulls(value: Any) -> Any:
     return list(map(_without_nulls, value)) if type(value) is list else value
 
 
-def _mapped(receipt: Fields) -> tuple[Fields, Fields]:
+def _fields_and_facts(receipt: Fields) -> tuple[Fields, Fields]:
+    """The receipt as one of our events, and the values that `4_receipts.sql` checks."""
     subject = receipt["credentialSubject"]
     action, outcome, chain = subject["action"], subject["outcome"], subject["chain"]
     key, is_terminal = action.get("idempotency_key"), chain.get("terminal", False)
     tool = action.get("tool_name") or action["type"]
     if type(is_terminal) is not bool or ("status" in chain and not is_terminal):
-        raise _wrong("`terminal`")
+        raise _invalid("`terminal`")
     if outcome["status"] not in _TYPE_OF or chain.get("status") not in _ENDING_OF:
-        raise _wrong("`status`")
+        raise _invalid("`status`")
     if type(receipt["issuer"]["id"]) is not str:
-        raise _wrong("the issuer's `id`")
+        raise _invalid("the issuer's `id`")
     if key and type(key) is not str:
-        raise _wrong("`idempotency_key`")
+        raise _invalid("`idempotency_key`")
     fields = {
         "run_id": chain["chain_id"],
         "sequence": chain["sequence"],
@@ -171,13 +174,13 @@ def _mapped(receipt: Fields) -> tuple[Fields, Fields]:
             "output_digest": outcome.get("response_hash"),
         }
     ending = _ENDING_OF[chain.get("status")] if is_terminal else None
-    facts = {"issuer": fields["agent"], "ending": ending, "key": key}
-    if dropped := _dropped(action):
+    facts = {"issuer": fields["agent"], "ending": ending, "idempotency_key": key}
+    if dropped := _dropped_events(action):
         facts["dropped"] = dropped
     return {name: value for name, value in fields.items() if value is not None}, facts
 
 
-def _dropped(action: Fields) -> str | None:
+def _dropped_events(action: Fields) -> str | None:
     """How many events the receipt says were lost before they reached the signer, in words."""
     match action:
         case {"emitter_metadata": {"drop_count": int(count) | float(count)}} if count >= 0:

@@ -1,24 +1,26 @@
--- Each writer counts its runs, as invoices are numbered.
+-- Finds removed runs. Each writer numbers its runs, as invoices are numbered, so a gap shows one.
+-- Reads: chain, reported, signed_heads, head_checks, options
+-- Creates: numbered_starts, number_gaps, runs_without_start
 
-create table starts as
+create table numbered_starts as
 select id, run_id, sequence, writer_id, run_number, status, as_time(timestamp) as started_at
 from chain where writer_id is not null;
 
 insert into reported
 select 'fork', run_id, sequence, id,
-       format('Another run also has the number {} of the writer {}.', run_number, writer_id)
-from starts where is_well_signed(status)
+       format('The writer {} gave the run number {} to more than one run.', writer_id, run_number)
+from numbered_starts where is_well_signed(status)
 qualify count(distinct run_id) over (partition by writer_id, run_number) > 1;
 
 create table number_gaps as
-with vouched as (
-    -- A number under an unknown key may fill a gap between well-signed ones, but opens none.
+with well_signed_range as (
+    -- A run under an unknown key may fill a gap between well-signed runs, but cannot create one.
     select writer_id, min(run_number) as lowest, max(run_number) as highest
-    from starts where is_well_signed(status) group by writer_id
+    from numbered_starts where is_well_signed(status) group by writer_id
 ),
 numbers as (
     select writer_id, run_number, min(run_id) as run_id, min(id) as id, min(started_at) as started_at
-    from starts left join vouched using (writer_id)
+    from numbered_starts left join well_signed_range using (writer_id)
     where status <> 'bad_signature' and coalesce(run_number between lowest and highest, true)
     group by all
 )
@@ -28,27 +30,29 @@ from numbers
 window counted as (partition by writer_id order by run_number)
 qualify size > 0;
 
--- One cause, one finding: a run whose start was changed or removed is there, and reported...
-create table unnumbered as
+-- A run whose start was changed or removed has lost its number, but it is there and has a finding.
+-- The gap that it leaves is not reported again. It is matched to a gap by its time or its number.
+create table runs_without_start as
 select run_id, any_value(writer_id) as writer_id, any_value(run_number) as run_number,
        min(as_time(timestamp)) as seen_at
 from chain
 where run_id in (select run_id from reported where code in ('bad_signature', 'missing_events'))
-  and run_id not in (select run_id from starts where status <> 'bad_signature')
+  and run_id not in (select run_id from numbered_starts where status <> 'bad_signature')
   and exists (from number_gaps)
 group by run_id
 having not bool_or(type = 'run.started' and status <> 'bad_signature');
 
 delete from number_gaps where id in (
-    select gap.id from number_gaps gap asof right join unnumbered run on run.seen_at >= gap.since
+    select gap.id from number_gaps gap
+    asof right join runs_without_start run on run.seen_at >= gap.since
     where run.seen_at <= gap.started_at
     group by gap.id, gap.size having count(*) = gap.size
     union all
-    select gap.id from number_gaps gap join unnumbered run
+    select gap.id from number_gaps gap join runs_without_start run
         on run.writer_id = gap.writer_id and run.run_number = gap.first_missing and gap.size = 1
 );
 
--- ...and the seals have named the runs that are missing before a sealed one.
+-- Gaps before sealed runs are not reported again if the seals have named enough missing runs.
 delete from number_gaps
 where run_id in (select run_id from signed_heads)
   and (select sum(size) from number_gaps where run_id in (select run_id from signed_heads))
@@ -57,7 +61,7 @@ where run_id in (select run_id from signed_heads)
 insert into reported
 select if(is_extract, 'extract', 'missing_run'), null, null, id,
        if(size = 1,
-          format('Run number {} of the writer {} is absent.', first_missing, writer_id),
-          format('Run numbers {} to {} of the writer {} are absent.',
+          format('Run number {} of the writer {} is missing.', first_missing, writer_id),
+          format('Run numbers {} to {} of the writer {} are missing.',
                  first_missing, last_missing, writer_id))
 from number_gaps, options;

@@ -1,14 +1,18 @@
--- The further rules of an Agent Receipts chain.
+-- Checks the rules that only Agent Receipts have: a chain has one issuer, nothing follows its
+-- terminal receipt, and no receipt reports dropped events.
+-- Reads: chain
+-- Creates: receipts
 
 create table receipts as
 select id, run_id, sequence, receipt_facts ->> '$.issuer' as issuer,
-       receipt_facts ->> '$.ending' as ending, receipt_facts ->> '$.key' as key,
-       receipt_facts ->> '$.dropped' as dropped
+       receipt_facts ->> '$.ending' as ending, receipt_facts ->> '$.dropped' as dropped,
+       receipt_facts ->> '$.idempotency_key' as idempotency_key
 from chain where receipt_facts is not null and status <> 'bad_signature';
 
 insert into reported
 select 'broken_link', run_id, sequence, id,
-       if(follows_terminal, 'It follows a terminal receipt.', 'It has another issuer than its chain.')
+       if(follows_terminal, 'This receipt follows the terminal receipt, which ended its chain.',
+          'This receipt has a different issuer from the receipt before it.')
 from (
     select *, lag(ending) over earlier is not null as follows_terminal,
            lag(issuer) over earlier <> issuer as changes_issuer, lag(sequence) over earlier as before

@@ -1,5 +1,7 @@
--- `signed_seals` and `signed_heads` hold every seal that a valid sealer signed. `seals` and
--- `sealed_heads` keep those whose date can be believed: only they prove what existed at that date.
+-- Checks the date of each seal that a valid sealer key signed. Only the seals with a plausible date
+-- go into `seals`, and only they prove what existed at that date. A head is a run's last event.
+-- Reads: signed_seals, signed_heads, loaded, options
+-- Creates: seals, sealed_heads, future_seals, later_than_seal, the macro is_later
 
 create macro is_later(moment, other) as
     moment > other + to_seconds((select clock_allowance_seconds from options));
@@ -13,8 +15,8 @@ select 'misdated_seal', file,
               || 'Check this computer''s clock and the sealer''s.', utc(sealed_at))
 from future_seals;
 
--- Only events that the links tie to the sealed digest can contradict a seal. Otherwise anyone
--- could void a seal by slipping in an event with a late date.
+-- An event contradicts a seal's date only if its links lead to the sealed digest. Otherwise anyone
+-- could void a seal by inserting an event with a late date.
 create table later_than_seal as
 with latest as (
     select run_id, max(as_time(timestamp)) as latest_at from loaded
@@ -42,7 +44,7 @@ select 'misdated_seal', run_id, sequence, id,
               || 'Either the seal was backdated or a clock was wrong.', file, utc(sealed_at))
 from later_than_seal join signed_seals using (seal);
 
--- A date that is false for one run cannot be believed for the others.
+-- A date that is false for one run cannot be trusted for the others.
 create table seals as
 select seal, sealed_at from signed_seals
 where seal not in (select seal from future_seals union select seal from later_than_seal);

@@ -1,14 +1,16 @@
--- Links, gaps, forks and ends. What a changed event says is not evidence, so it raises nothing
--- here and excuses the link after it: one cause, one finding.
+-- Checks each run's chain for broken links, gaps, forks and a missing ending. An event with a bad
+-- signature has its finding already, so its own link and the link to it are not reported again.
+-- Reads: chain, loaded, options
+-- Creates: run_bounds, unlinked, breaks, shared_sequences
 
-create table spans as
+create table run_bounds as
 select run_id, count(*) as events, min(sequence) as first_sequence, max(sequence) as last_sequence,
        arg_max(id, sequence) as last_id,
        max(sequence) filter (not is_ending(closing_type)) is not distinct from max(sequence) as is_open,
        max(sequence) filter (status = 'bad_signature') is not distinct from max(sequence)
-           as ends_changed,
+           as ends_in_bad_signature,
        arg_max(closing_type, sequence) as last_type,
-       -- Traces hold no decisions or states, so a run with either is native, whatever it claims.
+       -- Traces hold no approvals or states, so a run with either is native, whatever it claims.
        case when bool_or(type ^@ 'approval.' or type in ('tool.rejected', 'state.changed')) then 'native'
             when min(sequence) filter (receipt_facts is not null) = min(sequence) then 'receipts'
             when min(sequence) filter (is_imported) = min(sequence) then 'traces'
@@ -20,17 +22,18 @@ from (
 
 insert into reported
 select 'open_run', run_id, last_sequence, last_id,
-       'The run has no ending: it is still going, or its last events were cut.'
-from spans where is_open and not ends_changed;
+       'The run has no ending event. It is still running, or its last events were removed.'
+from run_bounds where is_open and not ends_in_bad_signature;
 
+-- The events that neither link to the event before them nor start their run.
 create table unlinked as
 select event.id, event.run_id, event.sequence
 from (select * from chain where status <> 'bad_signature') event
 anti join loaded before
     on before.digest = event.previous_digest and before.run_id = event.run_id
    and before.sequence = event.sequence - 1
-anti join spans
-    on spans.run_id = event.run_id and spans.first_sequence = event.sequence
+anti join run_bounds
+    on run_bounds.run_id = event.run_id and run_bounds.first_sequence = event.sequence
    and event.sequence <= 1 and event.previous_digest is null;
 
 -- The join above must stay a plain equality to be fast, so receipts' other digests are tried here.
@@ -45,7 +48,7 @@ create table breaks as
 with places as (
     select run_id, sequence,
            lag(sequence) over earlier as sequence_before,
-           lag(bool_or(status = 'bad_signature')) over earlier as follows_change
+           lag(bool_or(status = 'bad_signature')) over earlier as follows_bad_signature
     from chain where run_id in (select run_id from unlinked)
     group by run_id, sequence
     window earlier as (partition by run_id order by sequence)
@@ -54,9 +57,9 @@ select * from unlinked join places using (run_id, sequence);
 
 insert into reported
 select 'broken_link', run_id, sequence, id,
-       format('Its previous_digest is not the digest of event {}: one of the two was replaced.',
-              sequence_before)
-from breaks where sequence_before = sequence - 1 and not follows_change
+       format('This event does not link to event {}: its previous_digest is not the digest of '
+              || 'that event. One of the two was replaced.', sequence_before)
+from breaks where sequence_before = sequence - 1 and not follows_bad_signature
 union all
 select 'missing_events', run_id, sequence, id,
        if(sequence - sequence_before = 2,
@@ -65,26 +68,27 @@ select 'missing_events', run_id, sequence, id,
 from breaks where sequence_before < sequence - 1
 union all
 select if(is_extract and sequence > 0, 'extract', 'missing_events'), run_id, sequence, id,
-       'The start of the run is absent: its earliest event names an event before it.'
+       'The start of the run is missing: its first event links to one that is not in the ledger.'
 from breaks, options where sequence_before is null;
 
--- A fork gives a run more events than places, unless it also has a gap. The event after a gap has
--- been reported by now, so other runs need no search.
-create table crowded as
+-- To save time, only some runs are searched for forks. A run with a fork has more events than
+-- sequence numbers, unless it also has a gap, and then it has a finding by now.
+create table shared_sequences as
 select run_id, sequence from loaded
-where run_id in (select run_id from spans where events > last_sequence - first_sequence + 1
+where run_id in (select run_id from run_bounds where events > last_sequence - first_sequence + 1
                  union select run_id from reported where code <> 'open_run')
 group by all having count(*) > 1;
 
 insert into reported
 select 'fork', run_id, sequence, max(id),
-       format('{} different, well-signed events hold this place.', count(distinct digest))
-from chain semi join crowded using (run_id, sequence)
+       format('{} different events have this sequence number, and each has a correct signature.',
+              count(distinct digest))
+from chain semi join shared_sequences using (run_id, sequence)
 where is_well_signed(status)
 group by run_id, sequence having count(distinct digest) > 1;
 
 insert into reported (code, message)
-select 'no_events', 'The ledger holds no event.' where not exists (from spans)
+select 'no_events', 'The ledger holds no events.' where not exists (from run_bounds)
 union all
-select 'extract', 'The ledger is an extract, so runs may be absent from it.'
+select 'extract', 'The ledger is an extract, so some runs may have been left out.'
 from options where is_extract;

@@ -1,4 +1,6 @@
--- The findings with their places, and each run's verdict.
+-- Gives each finding its file, line and verdict, and each run the worst verdict of its findings.
+-- Reads: reported, other_findings, codes, parts, run_bounds, seal_checks
+-- Creates: findings, run_verdicts
 
 create table findings as
 select code, codes.verdict, run_id, sequence, file, line, message, id as record
@@ -19,7 +21,7 @@ select run_id,
        coalesce(found.findings, 0) as findings,
        sealed.sealed_at,
        source
-from spans
+from run_bounds
 left join (
     select run_id, arg_max(codes.verdict, severity) as verdict, count(*) as findings,
            bool_or(code = 'unknown_key') as lacks_key
