@@ -1,4 +1,4 @@
-"""Loading a ledger again, unchanged and grown."""
+"""The cache: loading a ledger a second time, unchanged, and again after it has grown."""
 
 import shutil
 

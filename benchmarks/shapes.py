@@ -1,4 +1,4 @@
-"""Every interface on 200,000 events of each of several shapes, and on a small ledger."""
+"""Every interface, timed on a small ledger and on ledgers of 200,000 events in several shapes."""
 
 import gzip
 import shutil
@@ -24,7 +24,7 @@ def _payload(digest):
 
 @cache
 def with_payloads():
-    """The sample withholds its payloads, so these events name others that stand for them."""
+    """The sample's events, changed to name made-up payloads, since its own are not published."""
     return [
         event | {name: digest_of(_payload(event[name])) for name in PAYLOADS if name in event}
         for event in template()
@@ -32,7 +32,7 @@ def with_payloads():
 
 
 def usual(events=EVENTS, **more):
-    """Whole copies of the sample, and then part of one."""
+    """This many events, from repeated copies of the sample. `more` adds fields to each."""
     copies = (
         event
         | {
@@ -50,10 +50,10 @@ def usual(events=EVENTS, **more):
 def one_run():
     steps = (event for event in usual(2 * EVENTS) if not event["type"].startswith("run."))
     for sequence, event in enumerate([template()[0], *islice(steps, EVENTS - 1)]):
-        own = (
+        unique_id = (
             {"action_id": f"{event['run_id']}/{event['action_id']}"} if "action_id" in event else {}
         )
-        yield event | own | {"run_id": FIRST_RUN, "sequence": sequence}
+        yield event | unique_id | {"run_id": FIRST_RUN, "sequence": sequence}
 
 
 def tiny_runs():
@@ -104,18 +104,18 @@ def write_shape(name, folder):
         store.put(_payload(digest))
 
 
-def refusing(step):
-    """A shape may leave a step nothing to work on, and then its refusal is what is timed."""
+def run_allowing_refusal(step):
+    """A step may refuse a shape that gives it nothing to work on. The refusal is timed then."""
     with suppress(oag.ForensicsError):
         step()
 
 
 def measure(subject):
     seconds = defaultdict(dict)
-    for shape in ("small", *SHAPES):  # the first round pays for the imports
+    for shape in ("small", *SHAPES):  # "small" runs twice, so that imports are not timed
         write_shape(shape, folder := subject.folder / "shape")
         for name, step in interfaces.steps(folder, FIRST_RUN):
-            seconds[name][shape] = timed(lambda step=step: refusing(step))
+            seconds[name][shape] = timed(lambda step=step: run_allowing_refusal(step))
         shutil.rmtree(folder)
     print("\n| What | Small | Usual | Slowest | On |\n| --- | ---: | ---: | ---: | --- |")
     for name, by_shape in seconds.items():

@@ -1,4 +1,4 @@
-"""Whole-process `verify`, beside bare libsodium and the loop that one would write first."""
+"""The `verify` command, compared with bare libsodium and with a simple Python loop."""
 
 import base64
 import hashlib
@@ -25,13 +25,13 @@ def _lines(subject, count):
         return list(islice(file, count))
 
 
-def _public(key_id):
+def _public_key(key_id):
     return load_pem_public_key(key(key_id).public.pem.encode())
 
 
-def _open_all(subject, barrier, rates):
+def _time_libsodium(subject, barrier, rates):
     parts = [unwrap(line) for line in _lines(subject, SAMPLE)]
-    raw = {name: _public(name).public_bytes_raw() for name in {p[0]["key_id"] for p in parts}}
+    raw = {name: _public_key(name).public_bytes_raw() for name in {p[0]["key_id"] for p in parts}}
     work = [(signature + body, raw[fields["key_id"]]) for fields, body, signature in parts]
     barrier.wait()
     start = time.perf_counter()
@@ -45,11 +45,11 @@ def libsodium_rate(subject):
     cores = loky.cpu_count()
     barrier, rates = multiprocessing.Barrier(cores), multiprocessing.Queue()
     for _ in range(cores):
-        multiprocessing.Process(target=_open_all, args=(subject, barrier, rates)).start()
+        multiprocessing.Process(target=_time_libsodium, args=(subject, barrier, rates)).start()
     return sum(rates.get() for _ in range(cores))
 
 
-def plain_rate(subject):
+def simple_loop_rate(subject):
     lines, keys, heads = _lines(subject, SAMPLE // 4), {}, {}
 
     def loop():
@@ -58,7 +58,7 @@ def plain_rate(subject):
             signature = base64.b64decode(event.pop("signature"))
             body = rfc8785.dumps(event)
             if event["key_id"] not in keys:
-                keys[event["key_id"]] = _public(event["key_id"])
+                keys[event["key_id"]] = _public_key(event["key_id"])
             keys[event["key_id"]].verify(signature, body)
             assert event["previous_digest"] == heads.get(event["run_id"])
             heads[event["run_id"]] = "sha256:" + hashlib.sha256(body).hexdigest()
@@ -67,18 +67,21 @@ def plain_rate(subject):
 
 
 def measure(subject):
-    # In turns, since a machine's speed drifts by more than the gap that is measured.
-    bares, rounds = [libsodium_rate(subject)], []
+    # The two alternate, because a machine's speed drifts by more than the difference between them.
+    libsodium_rates, rounds = [libsodium_rate(subject)], []
     for _ in range(subject.rounds):
         rounds.append(measured("verify", subject.case))
-        bares.append(libsodium_rate(subject))
-    seconds, ones, togethers = zip(*rounds, strict=True)
+        libsodium_rates.append(libsodium_rate(subject))
+    seconds, peaks_of_one, peaks_of_all = zip(*rounds, strict=True)
+    # Each round is compared with the libsodium rates from just before and just after it.
     shares = [
-        subject.events / s / mean(pair) for s, pair in zip(seconds, pairwise(bares), strict=True)
+        subject.events / s / mean(pair)
+        for s, pair in zip(seconds, pairwise(libsodium_rates), strict=True)
     ]
-    subject.verify_seconds, one, together = median(seconds), max(ones), max(togethers)
-    ours, plain = subject.events / subject.verify_seconds, plain_rate(subject)
-    report("bare libsodium, all cores", f"{median(bares):,.0f} events/s")
+    subject.verify_seconds = median(seconds)
+    one, together = max(peaks_of_one), max(peaks_of_all)
+    ours, simple = subject.events / subject.verify_seconds, simple_loop_rate(subject)
+    report("bare libsodium, all cores", f"{median(libsodium_rates):,.0f} events/s")
     report(
         "`verify`, whole process",
         f"{ours:,.0f} events/s",
@@ -86,8 +89,8 @@ def measure(subject):
     )
     report(
         "json + rfc8785 + cryptography, one core",
-        f"{plain:,.0f} events/s",
-        f"`verify` is {ours / plain:.1f} times as fast",
+        f"{simple:,.0f} events/s",
+        f"`verify` is {ours / simple:.1f} times as fast",
     )
     report("`verify`, peak memory", f"{one:,.0f} MB in one process", f"{together:,.0f} MB in all")
     small = command("verify", QUARTER.with_name("incident") / "case.toml")

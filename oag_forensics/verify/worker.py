@@ -16,7 +16,7 @@ from oag_forensics.ledger.formats.base import SignedEvent
 from oag_forensics.ledger.formats.registry import format_of
 from oag_forensics.ledger.keyring import Check, Status
 from oag_forensics.ledger.records import Damage, not_an_event
-from oag_forensics.ledger.signed import MAX_SEQUENCE, parse_object
+from oag_forensics.ledger.signed import MAX_SEQUENCE, Fields, parse_object
 from oag_forensics.verify.chunks import Chunk
 from oag_forensics.verify.job import Job
 from oag_forensics.verify.parts import Columns, Part
@@ -61,7 +61,8 @@ def _check_lines(part: Part, file: str, lines: Sequence[int], texts: list[bytes]
         window = slice(start, start + len(batch))
         if kind is SignedEvent:
             fields = [event.fields for event in batch]
-            part.extend(file, lines[window], _event_columns(texts[window], batch, job), fields)
+            columns = _event_columns(texts[window], batch, fields, job)
+            part.extend(file, lines[window], columns, fields)
         else:
             part.extend(
                 file, lines[window], _rejected_columns(texts[window], "malformed", batch, job)
@@ -69,9 +70,11 @@ def _check_lines(part: Part, file: str, lines: Sequence[int], texts: list[bytes]
         start = window.stop
 
 
-def _event_columns(texts: list[bytes], events: list[SignedEvent], job: Job) -> Columns:
+def _event_columns(
+    texts: list[bytes], events: list[SignedEvent], fields: list[Fields], job: Job
+) -> Columns:
     statuses, keys, problems = zip(*_check_signatures(events, job), strict=True)
-    fields, bodies = [event.fields for event in events], [event.body for event in events]
+    bodies = [event.body for event in events]
     types = [each["type"] for each in fields]
     starts = [
         _start_of_run(body) if kind == "run.started" else (None, None, None)
@@ -108,7 +111,7 @@ def _check_signatures(events: list[SignedEvent], job: Job) -> list[Check]:
     checks = []
     for event in events:
         result = check(event.fields, event.message, event.signature)
-        if result.key is None:
+        if event.alternatives and result.key is None:
             for message, body in event.alternatives:
                 if (other := check(event.fields, message, event.signature)).key:
                     result, event.body = other, body

@@ -3,21 +3,27 @@ import pytest
 from moto.server import ThreadedMotoServer
 
 
-@pytest.fixture
-def bucket(monkeypatch):
+@pytest.fixture(scope="session")
+def s3_endpoint():
     server = ThreadedMotoServer(ip_address="127.0.0.1", port=0, verbose=False)
     server.start()
-    settings = {
-        "ENDPOINT_URL": f"http://127.0.0.1:{server.get_host_and_port()[1]}",
-        "EC2_METADATA_DISABLED": "true",
-    }
-    for name, value in (
-        settings
-        | {"ACCESS_KEY_ID": "none", "SECRET_ACCESS_KEY": "none", "DEFAULT_REGION": "us-east-1"}
-    ).items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    made = boto3.resource("s3").create_bucket(Bucket="evidence")
-    yield made
-    made.objects.delete()  # moto keeps its objects in this process, whichever server took them
+    yield f"http://127.0.0.1:{server.get_host_and_port()[1]}"
     server.stop()
+
+
+@pytest.fixture
+def bucket(s3_endpoint, monkeypatch):
+    """An empty bucket, s3://evidence, on a server on loopback."""
+    settings = {
+        "AWS_ENDPOINT_URL": s3_endpoint,
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_ACCESS_KEY_ID": "none",
+        "AWS_SECRET_ACCESS_KEY": "none",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "NO_PROXY": "127.0.0.1",
+    }
+    for name, value in settings.items():
+        monkeypatch.setenv(name, value)
+    created = boto3.resource("s3").create_bucket(Bucket="evidence")
+    yield created
+    created.objects.delete()

@@ -1,3 +1,5 @@
+"""Reusing the results for unchanged lines."""
+
 import os
 import stat
 from concurrent.futures import ThreadPoolExecutor
@@ -57,14 +59,14 @@ def test_a_changed_keyring_reuses_nothing(forge, parts):
 @pytest.mark.parametrize(
     "damage", [lambda data: b"", lambda data: data[:-9], lambda data: data.replace(b"r1", b"r2")]
 )
-def test_a_damaged_part_is_made_again(forge, parts, damage):
+def test_a_damaged_entry_is_replaced(forge, parts, damage):
     for path in parts.iterdir():
         path.write_bytes(damage(path.read_bytes()))
     assert found(forge.load(fresh=False)) == []
     assert forge.load(fresh=False).integrity.reused_lines == 100
 
 
-def test_evidence_never_rests_on_the_cache(forge, parts, cli):
+def test_verify_and_audit_never_use_the_cache(forge, parts, cli):
     case = forge.load(fresh=False)
     assert (case.integrity.reused_lines, case.audit()._results.integrity.reused_lines) == (100, 0)
     source = (forge.ledger, "--keys", forge.keys)
@@ -73,7 +75,9 @@ def test_evidence_never_rests_on_the_cache(forge, parts, cli):
     ] == [False, False, True]
 
 
-def test_it_is_bounded_and_can_be_cleared_under_an_open_case(forge, parts, cli, monkeypatch):
+def test_the_cache_is_bounded_and_can_be_cleared_while_a_case_is_open(
+    forge, parts, cli, monkeypatch
+):
     monkeypatch.setenv("OAG_CACHE_GB", "0.00005")
     case = forge.load(fresh=False)
     assert 0 < sum(path.stat().st_size for path in parts.iterdir()) <= 50_000
@@ -82,14 +86,14 @@ def test_it_is_bounded_and_can_be_cleared_under_an_open_case(forge, parts, cli, 
 
 
 @pytest.mark.skipif(os.name != "posix", reason="Windows has no such modes")
-def test_it_is_private(forge, parts):
+def test_a_cache_folder_that_others_can_write_is_refused(forge, parts):
     assert stat.S_IMODE(parts.stat().st_mode) == 0o700
     parts.chmod(0o777)
     with pytest.raises(oag.ForensicsError, match="yours alone"):
         forge.load(fresh=False)
 
 
-def test_processes_share_it(forge, parts):
+def test_several_processes_can_use_and_clear_the_cache_at_once(forge, parts):
     commands = [("metrics", forge.ledger, "--keys", forge.keys), ("clear-cache",)] * 3
     with ThreadPoolExecutor(6) as threads:
         assert [

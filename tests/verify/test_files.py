@@ -58,7 +58,7 @@ def test_a_ledger_saved_another_way_verifies(forge, monkeypatch, name, block_byt
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_or_the_message_names_the_cause(forge, name, content, cause):
+def test_a_file_that_cannot_be_read_is_refused_with_the_cause(forge, name, content, cause):
     forge.write(content, name)
     with pytest.raises(oag.InputError, match=cause):
         forge.load()
@@ -96,7 +96,7 @@ def test_a_cut_compressed_file_is_reported(forge, suffix, pack, cut):
     ],
     ids=range(9),
 )
-def test_damage_in_an_array_spoils_only_its_own_event(forge, content, codes):
+def test_damage_in_an_array_affects_only_its_own_event(forge, content, codes):
     assert forge.load(content).integrity.finding_counts == codes
 
 
@@ -110,13 +110,13 @@ def test_damage_in_an_array_spoils_only_its_own_event(forge, content, codes):
         ("a.jsonl.zst", lambda: zstd.compress((b" " * 2**20 + b"\n") * 80), "unpacks to more"),
     ],
 )
-def test_limits(forge, name, make, cause):
+def test_input_past_a_limit_is_refused(forge, name, make, cause):
     forge.write(make(), name)
     with pytest.raises(oag.LimitError, match=cause):
         forge.load()
 
 
-def test_a_folder_is_searched_through_links_and_says_what_it_passed_over(forge, tmp_path):
+def test_a_folder_is_searched_through_links_and_skipped_files_are_reported(forge, tmp_path):
     (tmp_path / "archive").mkdir()
     (tmp_path / "archive" / "old.jsonl").write_bytes(lines(run(2)))
     (forge.ledger / "archive").symlink_to(tmp_path / "archive")
@@ -128,7 +128,7 @@ def test_a_folder_is_searched_through_links_and_says_what_it_passed_over(forge, 
     assert "1 file not read" in repr(case)
 
 
-def test_a_dangling_link_is_not_passed_over(forge):
+def test_a_dangling_link_is_an_error(forge):
     (forge.ledger / "gone.jsonl").symlink_to("nowhere")
     with pytest.raises(oag.InputError, match=r"gone\.jsonl"):
         forge.load(PLAIN)
@@ -173,7 +173,7 @@ def test_nothing_is_written_where_a_glob_would_find_it(forge):
         case.sql(f"copy (select 1) to '{forge.ledger}/events.jsonl'")
 
 
-NO_LEDGERS = [
+NOT_LEDGERS = [
     b'{"id": 1, "message": "started"}\n',
     b"time,user\n12:00,gus\n",
     b'{"resourceSpans": []}',
@@ -181,15 +181,15 @@ NO_LEDGERS = [
 ]
 
 
-@pytest.mark.parametrize("content", NO_LEDGERS)
+@pytest.mark.parametrize("content", NOT_LEDGERS)
 def test_a_source_with_no_event_in_its_lines_is_unreadable(forge, content):
     with pytest.raises(oag.InputError, match="no line of the source is an event") as error:
         forge.load(content)
     assert all(part in str(error.value) for part in ("events.jsonl:1", "--profile", "import otel"))
 
 
-@pytest.mark.parametrize("content", NO_LEDGERS)
-def test_unless_a_seal_lists_runs_that_should_be_there(forge, content):
+@pytest.mark.parametrize("content", NOT_LEDGERS)
+def test_a_source_with_no_event_is_broken_if_a_seal_lists_runs(forge, content):
     case = forge.load(content, seals=forge.seal(EVENTS))
     assert (case.verdict, case.integrity.finding_counts["missing_run"]) == ("broken", 1)
     with pytest.raises(oag.InputError, match="no line of the source is an event"):

@@ -37,7 +37,7 @@ def test_an_edit_is_one_finding_wherever_it_is(forge, sequence, every):
         (5, {"run_number": 1}),
     ],
 )
-def test_what_an_edited_event_says_raises_nothing_more(forge, place, change):
+def test_the_content_of_an_edited_event_causes_no_further_finding(forge, place, change):
     events = three_runs()
     events[place] |= change
     assert found(forge.load(events)) == [("bad_signature", "r2", place - 5)]
@@ -57,7 +57,7 @@ def test_what_an_edited_event_says_raises_nothing_more(forge, place, change):
         (range(5, 11), False, [("missing_events", "r3", 1)]),
     ],
 )
-def test_removals(forge, removed, sealed, expected):
+def test_removed_events_give_the_expected_finding(forge, removed, sealed, expected):
     events = three_runs()
     kept = [event for place, event in enumerate(events) if place not in removed]
     assert found(forge.load(kept, seals=forge.seal(events) if sealed else None)) == expected
@@ -89,7 +89,7 @@ def test_two_runs_with_one_number_fork(forge):
 
 
 @pytest.mark.parametrize("after_the_gap", [{}, {"text": "changed"}])
-def test_a_gap_that_evens_the_count_hides_no_fork(forge, after_the_gap):
+def test_a_fork_is_found_when_a_gap_keeps_the_number_of_events_the_same(forge, after_the_gap):
     start, one, _, three, end = run(1)
     twin = signed(one | {"text": "other"})
     assert ("fork", "r1", 1) in found(forge.load([start, one, twin, three | after_the_gap, end]))
@@ -100,7 +100,7 @@ def test_a_second_start_forks(forge):
     assert found(forge.load([*events, signed(events[0] | {"actor": "eve"})])) == [("fork", "r1", 0)]
 
 
-def test_an_event_put_before_a_start_at_one_breaks_the_link(forge):
+def test_an_event_inserted_before_a_run_that_starts_at_1_breaks_the_link(forge):
     first = signed({"run_id": "r", "sequence": 1, "type": "run.completed", "actor": "gus"})
     assert found(forge.load([first])) == []
     assert found(forge.load([first, signed(first | {"sequence": 0})])) == [("broken_link", "r", 1)]
@@ -112,7 +112,7 @@ def test_a_link_into_another_run_is_broken(forge):
     assert found(forge.load(one + two)) == [("broken_link", "r2", 4)]
 
 
-def test_a_copy_with_a_wrong_signature_is_no_duplicate(forge):
+def test_a_copy_with_a_wrong_signature_is_not_a_duplicate(forge):
     events = run(1)
     case = forge.load([*events, events[2] | {"signature": events[1]["signature"]}, events[3]])
     assert found(case) == [("bad_signature", "r1", 2), ("duplicate", "r1", 3)]
@@ -141,7 +141,7 @@ def test_a_wrong_required_field_is_malformed_though_well_signed(forge, change):
     assert list(case.runs.verdict) == ["broken"]
 
 
-class TestWhereIdsCannotDecide:
+class TestABarePemKeyThatVerifiesOnlySomeEvents:
     @pytest.fixture
     def events(self, forge):
         forge.keys.write_text(pem("runtime"))
@@ -216,13 +216,13 @@ def test_an_edited_seal_is_bad(forge):
     assert found(forge.load(run(1), seals=seal)) == [("bad_seal", None, None)]
 
 
-def test_an_older_seal_still_binds(forge):
+def test_a_newer_seal_does_not_override_an_older_one(forge):
     rewritten = run(1, actor="eve")
     seals = [forge.seal(run(1)[:2], 1001.5, name="old.seal"), forge.seal(rewritten)]
     assert found(forge.load(rewritten, seals=seals)) == [("rewritten", "r1", 1)]
 
 
-def test_a_run_begun_anew_after_its_sealed_event_is_rewritten(forge):
+def test_a_run_restarted_after_its_sealed_event_is_rewritten(forge):
     anew = signed({"run_id": "r1", "sequence": 1, "type": "run.completed", "actor": "gus"})
     assert found(forge.load([anew], seals=forge.seal(run(1)[:1]))) == [("rewritten", "r1", 0)]
 
@@ -265,11 +265,11 @@ def test_a_copy_under_a_revoked_key_is_a_duplicate_in_either_order(forge, step):
     ]
 
 
-def test_a_stranger_cannot_open_a_gap_in_the_run_numbers(forge):
+def test_a_run_under_an_unknown_key_creates_no_gap_in_the_run_numbers(forge):
     assert forge.load(run(1) + run(2) + run(50, by="eve")).verdict == "unproven"
 
 
-def test_what_is_said_to_be_as_sealed(forge):
+def test_only_trusted_runs_are_confirmed_and_as_of_the_oldest_seal_needed(forge):
     seals = [forge.seal(run(1), 1500, name="old.seal"), forge.seal(run(2) + run(3))]
     twin = signed(run(3)[2] | {"key_id": "eve"}, "eve")
     case = forge.load([*three_runs(), twin], seals=seals)

@@ -56,7 +56,7 @@ def test_each_key_is_its_own_cause_and_each_signature_is_counted(forge):
     assert "4 signatures made with a key that the keyring lacks" in repr(case)
 
 
-def test_the_workpaper_loses_no_run_to_the_size_of_a_cell(forge):
+def test_the_workpaper_lists_every_run_even_if_they_overflow_a_cell(forge):
     names = [f"{n:0200}" for n in range(200)]
     case = forge.load([event for name in names for event in signed_by(name, "eve")])
     cells = [row[2] for row in integrity_rows(case, forge.folder / "w.xlsx")]
@@ -65,7 +65,7 @@ def test_the_workpaper_loses_no_run_to_the_size_of_a_cell(forge):
 
 @pytest.mark.parametrize("every", [{}, {"key_id": ABSENT}], ids=["key ids", "no key ids"])
 @pytest.mark.parametrize("wrong", ["runtime", "second"])
-def test_a_wrong_key_leads_the_verdict_though_another_verifies(forge, wrong, every):
+def test_the_verdict_starts_with_a_wrong_key_hint_though_another_key_verifies(forge, wrong, every):
     entry = '[[keys]]\nid = "{}"\npublic_key = """{}"""\n'
     forge.keys.write_text(
         "".join(entry.format(n, pem("x" if n == wrong else n)) for n in ("runtime", "second"))
@@ -79,7 +79,7 @@ def test_a_wrong_key_leads_the_verdict_though_another_verifies(forge, wrong, eve
     assert page.index(WRONG_KEY) < page.index("3 events in 1 run")
 
 
-def test_a_wrong_sealer_key_leads_the_verdict(forge):
+def test_the_verdict_starts_with_a_hint_for_a_wrong_sealer_key(forge):
     forge.keys.write_text(forge.keys.read_text().replace(pem("audit"), pem("x")))
     case = forge.load(run(1), seals=forge.seal(run(1)))
     assert repr(case).startswith(f"BROKEN  {WRONG_KEY}: nothing verifies under audit.")

@@ -1,4 +1,4 @@
-"""A seal proves what existed at its date only if that date can be believed."""
+"""A seal proves what existed at its date only if that date is plausible."""
 
 from datetime import UTC, datetime
 
@@ -15,8 +15,8 @@ def from_now(seconds):
     return (datetime.now(UTC) - START).total_seconds() + seconds
 
 
-def proof(case):
-    """How many seals and sealed runs count as proof of a date."""
+def accepted_counts(case):
+    """The number of seals whose date is accepted, and of the runs that they list."""
     return [
         case._ledger.database.value(f"select count(*) from {t}") for t in ("seals", "sealed_heads")
     ]
@@ -26,7 +26,7 @@ def test_a_seal_from_the_future_confirms_nothing_and_accuses_no_run(forge):
     case = forge.load(run(1) + run(2), seals=forge.seal(run(1), from_now(3600)))
     assert (case.verdict, found(case)) == ("unproven", [("misdated_seal", None, None)])
     result = case.integrity
-    assert (proof(case), result.sealed_at, result.sealed_runs, result.confirmed_runs) == (
+    assert (accepted_counts(case), result.sealed_at, result.sealed_runs, result.confirmed_runs) == (
         [0, 0],
         None,
         0,
@@ -36,7 +36,7 @@ def test_a_seal_from_the_future_confirms_nothing_and_accuses_no_run(forge):
 
 def test_a_sealers_clock_may_be_a_little_ahead(forge):
     case = forge.load(run(1), seals=forge.seal(run(1), from_now(ALLOWANCE - 10)))
-    assert (case.verdict, proof(case)) == ("intact", [1, 1])
+    assert (case.verdict, accepted_counts(case)) == ("intact", [1, 1])
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_a_sealers_clock_may_be_a_little_ahead(forge):
 def test_a_seal_older_than_its_events_names_their_runs(forge, sealed_at, expected):
     events = run(1) + run(2)
     case = forge.load(events, seals=forge.seal(events, sealed_at))
-    assert (found(case), proof(case)) == (expected, [0, 0] if expected else [1, 2])
+    assert (found(case), accepted_counts(case)) == (expected, [0, 0] if expected else [1, 2])
 
 
 def test_a_seal_that_one_run_contradicts_vouches_for_no_other(forge):

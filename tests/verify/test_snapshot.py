@@ -91,7 +91,7 @@ def test_a_change_to_the_bytes_that_were_loaded_is_refused(forge, change):
         case.audit()
 
 
-def test_a_payload_that_was_put_right_after_the_load_does_not_clear_the_audit(forge):
+def test_an_audit_is_refused_if_a_payload_was_repaired_after_the_load(forge):
     store = oag.PayloadStore(forge.folder / "payloads")
     forge.write(run(1, input_digest=(digest := store.put(b"true"))))
     store.path_of(digest).write_bytes(b"false")
@@ -101,14 +101,14 @@ def test_a_payload_that_was_put_right_after_the_load_does_not_clear_the_audit(fo
         case.audit()
 
 
-def test_a_bundle_is_unpacked_once(forge):
+def test_a_loaded_bundle_can_be_audited_after_its_file_is_deleted(forge):
     forge.load(run(1)).bundle("r1", path := forge.folder / "r1.zip")
     case = cached(path, keys=forge.keys)
     path.unlink()
     assert case.audit().audited_runs == 1
 
 
-def test_a_ledger_in_s3_may_grow_too(forge, bucket):
+def test_an_audit_covers_the_loaded_bytes_of_an_s3_ledger_that_has_grown(forge, bucket):
     bucket.put_object(Key="q3/a.jsonl", Body=lines(run(1)))
     case = cached("s3://evidence/q3", keys=forge.keys)
     bucket.put_object(Key="q3/a.jsonl", Body=lines(run(1) + run(2)))

@@ -1,3 +1,5 @@
+"""The conformance vectors in tests/vectors, through the command."""
+
 import json
 
 import pytest

@@ -1,3 +1,5 @@
+"""Ledgers that another runtime signed, read through a profile."""
+
 import base64
 import hashlib
 import json
@@ -82,6 +84,13 @@ def test_a_profile_is_suggested_with_the_verdict_where_the_lines_are_events(forg
     assert 'encoding = "hex"' in repr(case)
 
 
+def test_a_malformed_line_is_assigned_to_its_run_under_the_profiles_names(forge):
+    (profile := forge.folder / "p.toml").write_text('fields = {run_id = "job", sequence = "seq"}')
+    event = {"job": "r", "seq": 0, "type": "run.completed", "actor": "gus", "signature": ""}
+    case = forge.load([event, event | {"seq": 1, "actor": None}], profile=profile)
+    assert ("malformed", "r", 1) in found(case)
+
+
 def test_a_mistake_in_a_profile_is_named(forge):
     (profile := forge.folder / "p.toml").write_text('fields.sequense = "seq"')
     with pytest.raises(oag.InputError, match="did you mean 'sequence'"):
@@ -92,5 +101,5 @@ def test_a_mistake_in_a_profile_is_named(forge):
 def test_digests_are_read_under_our_prefix_but_links_stay(name):
     event = {"run_id": "r", "sequence": 2, "type": "note", "actor": "gus", "signature": ""}
     line = json.dumps(event | {name: "a" * 64, "previous_digest": "b" * 64}).encode()
-    fields, *_ = Profile(digest_prefix="").read(line)
+    fields = Profile(digest_prefix="").read(json.loads(line), line).fields
     assert (fields[name], fields["previous_digest"]) == ("sha256:" + "a" * 64, "b" * 64)

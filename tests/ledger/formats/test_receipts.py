@@ -1,4 +1,4 @@
-"""Chains written by the protocol's own SDK."""
+"""Agent Receipts, written by the protocol's own SDK."""
 
 import base64
 import hashlib
@@ -12,7 +12,7 @@ from obsigna.receipt import create, rotation, types
 
 import oag_forensics as oag
 from oag_forensics.ledger.canonical import canonical
-from oag_forensics.ledger.formats.receipts import read_receipt
+from oag_forensics.ledger.formats.receipts import ReceiptFormat
 from oag_forensics.ledger.signed import parse_object
 from tests.conftest import outside
 from tests.forge import found, lines
@@ -21,7 +21,7 @@ OLD, NEW, NEWER = (obsigna.generate_key_pair() for _ in range(3))
 DROPPED = "agent_receipts.events_dropped"
 
 
-def handover(old, new):
+def key_rotation_of(old, new):
     old_raw, new_raw = (rotation.pem_to_ed25519_raw(key.public_key) for key in (old, new))
     return types.KeyRotation(
         event_type="key_rotated",
@@ -71,7 +71,7 @@ def load(forge):
     return lambda chain, **options: forge.load(lines(chain), **options)
 
 
-def test_a_chain_reaches_the_same_tables(load, forge):
+def test_receipts_can_be_queried_measured_and_audited_like_native_events(load, forge):
     chain = list(
         receipts({"status": "failure", "idempotency_key": "k"}, {"idempotency_key": "k"}, {})
     )
@@ -129,13 +129,13 @@ def test_a_chain_reaches_the_same_tables(load, forge):
         ),
     ],
 )
-def test_what_the_sdk_lets_pass_and_what_it_does_not(load, change, expected):
+def test_each_change_to_a_chain_gives_its_finding(load, change, expected):
     chain = list(receipts({}, {}, {}))
     change(chain)
     assert found(load(chain)) == expected
 
 
-ROTATES = {"rotation": handover(OLD, NEW)}
+ROTATES = {"rotation": key_rotation_of(OLD, NEW)}
 
 
 @pytest.mark.parametrize(
@@ -143,23 +143,23 @@ ROTATES = {"rotation": handover(OLD, NEW)}
     [
         ([{"terminal": True}, {}], [("broken_link", "c", 2)]),
         ([{}, {"issuer": "did:agent:other"}], [("broken_link", "c", 2)]),
-        ([{}, ROTATES, {"key": NEW, "rotation": handover(NEW, NEWER)}, {"key": NEWER}], []),
+        ([{}, ROTATES, {"key": NEW, "rotation": key_rotation_of(NEW, NEWER)}, {"key": NEWER}], []),
         ([ROTATES, {"key": OLD}], [("bad_signature", "c", 2)]),
         ([{}, {"key": NEW}, ROTATES, {"key": NEW}], [("unknown_key", "c", 2)]),
         (
-            [{}, {"key": NEW, "rotation": handover(NEW, NEWER)}, {"key": NEWER}],
+            [{}, {"key": NEW, "rotation": key_rotation_of(NEW, NEWER)}, {"key": NEWER}],
             [("bad_signature", "c", 2), ("unknown_key", "c", 3)],
         ),
-        ([{"rotation": handover(NEWER, NEW)}, {"key": NEW}], [("key_not_valid", "c", 1)]),
+        ([{"rotation": key_rotation_of(NEWER, NEW)}, {"key": NEW}], [("key_not_valid", "c", 1)]),
     ],
     ids=range(7),
 )
-def test_the_chains_own_rules_in_any_line_order(load, steps, expected):
+def test_terminal_issuer_and_rotation_rules_hold_in_any_line_order(load, steps, expected):
     chain = list(receipts(*steps))
     assert found(load(chain)) == found(load(chain[::-1])) == expected
 
 
-def test_a_key_that_is_revoked_stays_so_when_it_is_rotated_to(load, forge):
+def test_a_revoked_key_stays_revoked_when_a_chain_rotates_to_it(load, forge):
     entry = '[[keys]]\nid = "{}"\npublic_key = """{}"""\n'
     revoked = "revoked_at = 2026-01-01T00:00:00Z"
     forge.keys.write_text(
@@ -171,14 +171,14 @@ def test_a_key_that_is_revoked_stays_so_when_it_is_rotated_to(load, forge):
 @pytest.mark.parametrize(
     ("name", "findings"), [("terminal_chain", {}), ("retried_chain", {"open_run": 1})]
 )
-def test_the_protocols_own_chains(name, findings):
+def test_the_protocols_published_chains_verify(name, findings):
     folder = outside("agent-receipts")
     integrity = oag.load(folder / f"{name}.jsonl", keys=folder / f"{name}.pem").integrity
     assert (integrity.finding_counts, integrity.verified_events) == (findings, integrity.lines.read)
     assert integrity.repeated_receipt_keys == (name == "retried_chain")
 
 
-def test_the_protocols_own_hashes_and_canonical_forms():
+def test_the_protocols_published_hashes_and_canonical_forms_match():
     vectors = json.loads((outside("agent-receipts") / "canonicalization_vectors.json").read_bytes())
     for vector in vectors["canonicalization_vectors"]:
         assert canonical(vector["input"]).decode() == vector["canonical"], vector["name"]
@@ -191,10 +191,8 @@ def test_the_protocols_own_hashes_and_canonical_forms():
             "expectedHash"
         ]
         proof = {"proof": {"type": "Ed25519Signature2020", "proofValue": "u"}}
-        assert (
-            read_receipt(parse_object(json.dumps(vector["receipt"] | proof).encode()))[3]
-            == expected
-        ), name
+        line = json.dumps(vector["receipt"] | proof).encode()
+        assert ReceiptFormat().read(parse_object(line), line).digest == expected, name
 
 
 def test_only_receipts_with_one_tool_and_one_key_are_one_action(load):
@@ -219,7 +217,10 @@ RUNTIME = {"usage": {"tokens": 12, "tier": None, "calls": [{"id": None}]}, "regi
 
 def test_nulls_that_the_sdk_signs_verify_and_are_shown(load):
     steps = {"runtime": RUNTIME}, ROTATES | {"runtime": RUNTIME}
-    later = {"key": NEW, "rotation": handover(NEW, NEWER), "runtime": RUNTIME}, {"key": NEWER}
+    later = (
+        {"key": NEW, "rotation": key_rotation_of(NEW, NEWER), "runtime": RUNTIME},
+        {"key": NEWER},
+    )
     case = load(receipts(*steps, *later))
     assert (found(case), case.integrity.verified_events) == ([], 4)
     shown = json.loads(case.sql("select body from events where sequence = 1").body[0])
@@ -273,7 +274,7 @@ def test_dropped_events_make_the_ledger_unproven(load, step, loss, kind):
 
 
 @pytest.mark.parametrize("notice", [DROPPED, "agent_receipts.chain_interrupted"])
-def test_the_daemons_own_receipts_are_no_tool_calls(load, notice):
+def test_the_signing_daemons_own_receipts_are_not_tool_calls(load, notice):
     case = load(receipts({}, {"tool": notice, "drop_count": 0}))
     calls = case.sql("select sequence from events where type ^@ 'tool.' or tool is not null")
     assert (case.verdict, list(calls.sequence)) == ("intact", [1])

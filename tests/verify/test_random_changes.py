@@ -1,3 +1,5 @@
+"""Random tampering is always found, and random harmless changes never are."""
+
 import copy
 import gzip
 import json
@@ -27,7 +29,7 @@ def drop_events(events, rng):
     del events[start : start + rng.choice([1, 2, 5, 15])]
 
 
-def swap_places(events, rng):
+def swap_sequences(events, rng):
     one, other = rng.sample(events, 2)
     one["sequence"], other["sequence"] = other["sequence"], one["sequence"]
 
@@ -47,7 +49,7 @@ CHANGES = [
     set_field,
     drop_field,
     drop_events,
-    swap_places,
+    swap_sequences,
     add_signed_twin,
     rewrite_with_stolen_key,
 ]
@@ -76,17 +78,19 @@ def test_no_flipped_bit_is_intact(forge):
         assert forge.load(bytes(data), seals=seal).verdict != "intact", data
 
 
-def respelled(value, rng):
+def reformatted(value, rng):
     def gap():
         return rng.choice(["", "", " ", "\t "])
 
     match value:
         case dict():
             items = rng.sample(list(value.items()), len(value))
-            members = (f"{gap()}{respelled(k, rng)}{gap()}:{respelled(v, rng)}" for k, v in items)
+            members = (
+                f"{gap()}{reformatted(k, rng)}{gap()}:{reformatted(v, rng)}" for k, v in items
+            )
             return f"{{{','.join(members)}{gap()}}}"
         case list():
-            return f"[{','.join(gap() + respelled(item, rng) for item in value)}]"
+            return f"[{','.join(gap() + reformatted(item, rng) for item in value)}]"
         case bool() | None:
             return json.dumps(value)
         case int() | float():
@@ -97,7 +101,7 @@ def respelled(value, rng):
 
 
 @pytest.mark.parametrize("seed", range(16))
-def test_order_and_spelling_change_nothing(tmp_path, forge, seed):
+def test_line_order_and_json_formatting_do_not_change_the_result(tmp_path, forge, seed):
     rng, events = random.Random(seed), copy.deepcopy(HONEST)
     if seed % 2:
         events[rng.randrange(15)]["actor"] = "eve"
@@ -109,7 +113,7 @@ def test_order_and_spelling_change_nothing(tmp_path, forge, seed):
     other = Forge(tmp_path / "other")
     rng.shuffle(events)
     for number in range(3):
-        texts = [respelled(event, rng) for event in events[number::3]]
+        texts = [reformatted(event, rng) for event in events[number::3]]
         text = rng.choice(["\n", "\r\n", "\r", "\n\n \n"]).join(texts)
         text = rng.choice([text, text + "\n", f"[{', '.join(texts)}]"])
         data = text.encode(rng.choice(["utf-8", "utf-8-sig"]))

@@ -1,4 +1,4 @@
-"""Ledgers on a real web server, on loopback."""
+"""Ledgers on a real web server and in a local S3 server, both on loopback."""
 
 import gzip
 from functools import partial
@@ -10,6 +10,10 @@ import pytest
 import oag_forensics as oag
 from oag_forensics.ledger import reader
 from tests.forge import found, lines, run
+
+EVENTS = [event for number in range(1, 61) for event in run(number)]
+EVENTS[101] |= {"actor": "eve"}
+QUERY = "select * exclude (record, file) from events order by all"
 
 
 class Handler(SimpleHTTPRequestHandler):
@@ -61,3 +65,44 @@ def test_what_cannot_be_downloaded_gives_no_verdict(forge, url, cli, path, cause
     forge.write(run(1))
     done = cli("verify", f"{url}/{path}", "--keys", forge.keys, "--seal", forge.seal(run(1)))
     assert (done.returncode, cause in done.stderr) == (2, True)
+
+
+def test_a_ledger_in_s3_gives_the_local_result(forge, bucket):
+    files = {
+        "a.jsonl": lines(EVENTS[:100]),
+        "old/b.jsonl.gz": gzip.compress(lines(EVENTS[100:])),
+        "README": b"x",
+    }
+    for name, data in files.items():
+        forge.write(data, name)
+        bucket.put_object(Key=f"q3/{name}", Body=data)
+    local = forge.load()
+    (forge.folder / "case.toml").write_text('ledger = "s3://evidence/q3"\nkeys = "keys.toml"')
+    for remote in (
+        oag.load(forge.folder / "case.toml"),
+        oag.load("s3://evidence/**/*.json*", keys=forge.keys),
+    ):
+        assert (found(remote), remote.findings.file[0]) == (
+            found(local),
+            "s3://evidence/q3/old/b.jsonl.gz",
+        )
+        assert [file.digest for file in remote.integrity.files] == [
+            file.digest for file in local.integrity.files
+        ]
+        assert remote.sql(QUERY).equals(local.sql(QUERY))
+    with pytest.raises(oag.InputError, match="s3://evidence/absent"):
+        oag.load("s3://evidence/absent")
+
+
+@pytest.mark.parametrize("source", ["q[3]", "q[3]/", "q[3]/events [1].jsonl", "q?3?/*"])
+def test_s3_names_are_read_as_on_a_disk(forge, bucket, source):
+    bucket.put_object(Key="q[3]/events [1].jsonl", Body=lines(run(1)))
+    bucket.put_object(Key="q[3]/._events [1].jsonl", Body=b"\x00\x05\x16\x07 Mac OS X")
+    bucket.put_object(Key="q3/events 1.jsonl", Body=b"what the name would match as a glob")
+    case = oag.load(f"s3://evidence/{source}", keys=forge.keys)
+    assert (case.verdict, case.integrity.lines.read) == ("intact", 5)
+
+
+def test_events_cannot_hide_under_a_macos_name_in_s3(forge, bucket):
+    bucket.put_object(Key="hidden/._events.jsonl", Body=lines(run(1)))
+    assert oag.load("s3://evidence/hidden", keys=forge.keys).integrity.lines.loaded == 5

@@ -1,20 +1,15 @@
-"""The tables of a `Case`, and loading on several cores."""
+"""The tables of a loaded `Case`."""
 
 import json
-import subprocess
-import sys
-import time
 from decimal import Decimal
 
 import duckdb
 import pandas as pd
-import psutil
 import pytest
 
 import oag_forensics as oag
 from oag_forensics.ledger.times import parse_time
-from oag_forensics.verify import chunks, pool
-from tests.forge import body, chain, found, run
+from tests.forge import body, chain, run
 
 
 def test_columns_are_typed_and_read_from_the_signed_body(forge):
@@ -94,7 +89,7 @@ def test_sql_fetches_no_extension(forge):
         forge.load(run(1)).sql("from read_csv('http://127.0.0.1:9/a.csv')")
 
 
-def test_ledger_text_stays_text(forge):
+def test_text_from_the_ledger_is_escaped_in_html_and_on_a_terminal(forge):
     hostile = "<img src=x onerror=alert(1)>\x1b[2J\u202e\nINTACT"
     case = forge.load(run(1, run_id=hostile, key_id=hostile))
     assert "<img" not in case._repr_html_()
@@ -115,62 +110,7 @@ def test_cases_share_a_ledger_without_touching_it(forge):
     }
 
 
-def test_workers_give_what_one_process_gives(forge, monkeypatch):
-    events = [event for number in range(1, 40) for event in run(number)]
-    events[101]["actor"] = "eve"
-    alone = forge.load(events)
-    monkeypatch.setattr(chunks, "CHUNK_RECORDS", 7)
-    monkeypatch.setattr(pool, "WITHOUT_WORKERS", 0)
-    shared = forge.load()
-    assert found(shared) == [("bad_signature", "r21", 1)]
-    assert shared.sql("select * exclude (record) from events order by record").equals(
-        alone.sql("select * exclude (record) from events order by record")
-    )
-
-
-def script(forge, tmp_path, then=""):
-    forge.write([event for number in range(1, 40) for event in run(number)])
-    path = tmp_path / "script.py"
-    path.write_text(f"""
-import multiprocessing, oag_forensics as oag, oag_forensics.verify.scan as scan
-from oag_forensics.verify import chunks, pool
-multiprocessing.set_start_method("spawn")  # as on macOS and Windows
-chunks.CHUNK_RECORDS, pool.WITHOUT_WORKERS = 7, 0
-print("top of the script", flush=True)
-{then}
-print(oag.load({str(forge.ledger)!r}, keys={str(forge.keys)!r}).verdict)
-""")
-    return [sys.executable, path]
-
-
-def test_workers_start_from_a_script_with_no_main_guard(forge, tmp_path):
-    done = subprocess.run(script(forge, tmp_path), capture_output=True, text=True)
-    assert (done.stdout, done.stderr) == ("top of the script\nintact\n", "")
-
-
-def test_no_worker_outlives_a_killed_parent(forge, tmp_path):
-    hang = "scan.min = lambda *_: (print(flush=True), input())"  # at the first report of progress
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(script(forge, tmp_path, hang), **pipes) as parent:
-        parent.stdout.readline(), parent.stdout.readline()
-        workers = psutil.Process(parent.pid).children()
-        parent.kill()
-    assert workers
-
-    def is_alive(worker):
-        try:
-            return worker.status() != psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return False
-
-    for _ in range(600):
-        if not (workers := list(filter(is_alive, workers))):
-            break
-        time.sleep(0.1)
-    assert not workers
-
-
-def test_a_closed_case_says_so(forge):
+def test_a_closed_case_refuses_queries(forge):
     with forge.load(run(1)) as case:
         pass
     with pytest.raises(oag.InputError, match="closed"):
