@@ -65,8 +65,10 @@ def check_damage_is_noticed(path, objects, pack, source, **options):
     rng, outcomes = random.Random(path.name), []
     honest_findings, honest_content = load(pack(objects))
     assert honest_findings in ({}, {"extract": 1})
-    for _ in range(12):
-        odd_values = pack([with_odd_value(each, rng) for each in objects])
+    for number in range(12):
+        # Some rounds damage only the last object, which no link protects.
+        kept = (0, len(objects) - 1)[number % 2]
+        odd_values = pack(objects[:kept] + [with_odd_value(each, rng) for each in objects[kept:]])
         for damaged in (odd_values, with_odd_bytes(pack(objects), rng)):
             findings, content = load(damaged)
             # Damage may be harmless, as in a zip's comment. Then it must have changed nothing.

@@ -4,6 +4,7 @@
 -- Creates: loaded, duplicates, reported, and the macros below
 
 create macro is_rejected(status) as status in ('malformed', 'torn_line');
+-- The signature matches a known key, though that key may not have been allowed to sign.
 create macro is_well_signed(status) as status in ('verified', 'key_not_valid');
 create macro is_ending(type) as type in ('run.completed', 'run.failed', 'run.abandoned');
 
@@ -14,15 +15,17 @@ create macro links_to(link, digest, receipt_facts) as
 
 create table reported (code text, run_id text, sequence bigint, id bigint, message text);
 
--- A copy with a bad signature is not a duplicate, because it is a finding of its own. Of several
--- copies, one that a key which is not revoked signed is kept. Comparing hashes first is faster.
+-- A copy with a bad signature is not a duplicate, because it is a finding of its own. The copy that
+-- is kept has an unrevoked key, if any copy does. The test on hashes is only there for speed.
 create table duplicates as
 select id, run_id, sequence
 from parts left join keys on keys.name = parts.signer
 where status <> 'bad_signature'
   and hash(digest) in (select hash(digest) from parts group by all having count(*) > 1)
   and not is_rejected(status)
-qualify row_number() over (partition by digest, status order by revoked_at is not null, role, id) > 1;
+qualify row_number() over (
+    partition by digest, status order by revoked_at is not null, role, id
+) > 1;
 
 insert into reported
 select 'duplicate', run_id, sequence, id, 'This line repeats an event, which is counted only once.'

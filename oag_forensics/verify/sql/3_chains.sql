@@ -6,17 +6,20 @@
 create table run_bounds as
 select run_id, count(*) as events, min(sequence) as first_sequence, max(sequence) as last_sequence,
        arg_max(id, sequence) as last_id,
-       max(sequence) filter (not is_ending(closing_type)) is not distinct from max(sequence) as is_open,
+       max(sequence) filter (not is_ending(closing_type)) is not distinct from max(sequence)
+           as is_open,
        max(sequence) filter (status = 'bad_signature') is not distinct from max(sequence)
            as ends_in_bad_signature,
        arg_max(closing_type, sequence) as last_type,
        -- Traces hold no approvals or states, so a run with either is native, whatever it claims.
-       case when bool_or(type ^@ 'approval.' or type in ('tool.rejected', 'state.changed')) then 'native'
+       case when bool_or(type ^@ 'approval.' or type in ('tool.rejected', 'state.changed'))
+                then 'native'
             when min(sequence) filter (receipt_facts is not null) = min(sequence) then 'receipts'
             when min(sequence) filter (is_imported) = min(sequence) then 'traces'
             else 'native' end as source
 from (
-    select *, if(receipt_facts is null, type, coalesce(receipt_facts ->> '$.ending', type)) as closing_type
+    select *, if(receipt_facts is null, type, coalesce(receipt_facts ->> '$.ending', type))
+              as closing_type
     from chain
 ) group by run_id;
 

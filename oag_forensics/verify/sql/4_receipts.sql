@@ -15,7 +15,8 @@ select 'broken_link', run_id, sequence, id,
           'This receipt has a different issuer from the receipt before it.')
 from (
     select *, lag(ending) over earlier is not null as follows_terminal,
-           lag(issuer) over earlier <> issuer as changes_issuer, lag(sequence) over earlier as before
+           lag(issuer) over earlier <> issuer as changes_issuer,
+           lag(sequence) over earlier as before
     from receipts window earlier as (partition by run_id order by sequence, id)
 )
 where (follows_terminal or changes_issuer) and before < sequence;

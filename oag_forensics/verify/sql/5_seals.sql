@@ -20,11 +20,11 @@ create view seal_checks as from head_checks semi join seals using (seal);
 
 insert into reported
 select if(is_extract, 'extract', 'missing_run'), run_id, null, null,
-       format('The seal of {} lists this run, but it is not in the ledger.', utc(min(sealed_at)))
+       format('The run is absent, though the seal of {} lists it.', utc(min(sealed_at)))
 from head_checks, options where events is null group by run_id, is_extract
 union all
 select 'truncated', run_id, last_sequence, last_id,
-       format('The run stops at event {}, but it had reached event {} when it was sealed at {}.',
+       format('The run stops at event {}, but had reached event {} in the seal of {}.',
               last_sequence, max(sequence), utc(arg_max(sealed_at, sequence)))
 from head_checks where last_sequence < sequence group by run_id, last_sequence, last_id
 union all

@@ -19,7 +19,8 @@ with well_signed_range as (
     from numbered_starts where is_well_signed(status) group by writer_id
 ),
 numbers as (
-    select writer_id, run_number, min(run_id) as run_id, min(id) as id, min(started_at) as started_at
+    select writer_id, run_number, min(run_id) as run_id, min(id) as id,
+           min(started_at) as started_at
     from numbered_starts left join well_signed_range using (writer_id)
     where status <> 'bad_signature' and coalesce(run_number between lowest and highest, true)
     group by all
