@@ -1,6 +1,6 @@
 """Opening a run and stepping through it, in a loaded ledger that also holds one long run."""
 
-# ruff: noqa: SLF001 (it drives the panel's own widgets)
+
 
 import oag_forensics as oag
 from ledgers import QUARTER, signed_lines, template

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any, Self
 from oag_forensics._util.files import StrPath, new_file
 from oag_forensics.audit import Audit, AuditPlan
 from oag_forensics.audit.bundle import write_bundle
-from oag_forensics.metrics import Metrics, RunFilter, TimeBucket
 from oag_forensics.errors import InputError
 from oag_forensics.investigate import Backtest, RecordedRun, Review, StageSource
 from oag_forensics.investigate.run_audits import RunAudits
 from oag_forensics.investigate.search import ListedRun, SearchMatch, events_query, runs_query
-from oag_forensics.ledger.inputs import Inputs, OneOrMore, as_paths
+from oag_forensics.ledger.inputs import Inputs, OneOrMore
 from oag_forensics.ledger.keys import SigningKey
+from oag_forensics.metrics import Metrics, RunFilter, TimeBucket
 from oag_forensics.store.database import Parameters
-from oag_forensics.store.filters import Names, Period, When, as_names
+from oag_forensics.store.filters import Names, When
 from oag_forensics.store.names import NameKind, most_frequent_names
 from oag_forensics.store.pages import PAGE_SIZE, Page
 from oag_forensics.store.user_sql import UserSql
@@ -29,7 +29,7 @@ from oag_forensics.verify.display import (
 from oag_forensics.verify.findings import Verdict
 from oag_forensics.verify.lists import Finding, RunVerdict, list_findings, list_verdicts
 from oag_forensics.verify.options import VerifyOptions
-from oag_forensics.verify.sealing import seal_of
+from oag_forensics.verify.sealing import seal_ledger
 from oag_forensics.verify.verified import VerifiedLedger
 
 if TYPE_CHECKING:
@@ -385,7 +385,7 @@ class Case:
         """
         key = key if isinstance(key, SigningKey) else SigningKey.load(key)
         ledger = self._ledger.without_cache()
-        seal = seal_of(ledger.database, ledger.integrity, key, ledger.snapshot.keyring)
+        seal = seal_ledger(ledger.database, ledger.integrity, key, ledger.snapshot.keyring)
         with new_file(self.inputs.output_path(to)) as file:
             file.write(seal)
 

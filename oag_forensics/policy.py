@@ -9,7 +9,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, PrivateAttr, StrictBool, model_validator
 
-from oag_forensics._util.files import Moment, Settings, StrPath, parse_toml, read_text
+from oag_forensics._util.files import StrPath, read_text
+from oag_forensics._util.settings import Moment, Settings, parse_toml
 from oag_forensics._util.text import did_you_mean
 from oag_forensics.ledger.canonical import digest_of
 from oag_forensics.ledger.credentials import redact

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from oag_forensics._util.files import StrPath
 from oag_forensics.investigate.contracts.contract import Contract, Schema
+from oag_forensics.investigate.contracts.prompts import tools_named_in
 from oag_forensics.investigate.contracts.rules import (
     Defect,
     ModelOutput,
@@ -17,7 +18,6 @@ from oag_forensics.investigate.stage_checks import Recorded, check_gate, check_t
 from oag_forensics.investigate.stages import Stages, StageSource
 from oag_forensics.policy import Policy
 from oag_forensics.recording.values import plain
-from oag_forensics.runtime.prompts import tools_named_in
 from oag_forensics.runtime.stages import Call
 
 __all__ = ["Recorded", "assert_prompt_names_only", "assert_stage", "assert_tight_contract"]

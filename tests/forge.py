@@ -45,7 +45,7 @@ def at(seconds):
 
 
 def chain(run_id, steps, start=0):
-    """Sign and link `steps`. A step's `by` names its key, and the value ABSENT leaves a field out."""
+    """Sign and link `steps`. A step's `by` names its key, and ABSENT leaves a field out."""
     events = []
     for sequence, step in enumerate(steps):
         fields = dict(step)

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from statistics import multimode
 
 from oag_forensics._util.spreadsheets import CsvColumns, is_label, read_columns
-from oag_forensics.store.database import Database, Row, script
-from oag_forensics.store.filters import Names, known_names
+from oag_forensics.store.database import Row, script
+from oag_forensics.store.filters import Names
+from oag_forensics.store.names import known_names
+from oag_forensics.store.tables import Tables
 
 logger = logging.getLogger(__name__)
 
@@ -61,11 +63,10 @@ class Reconciliation:
     other_tools: list[str]  # those that may mutate, and were not reconciled
 
 
-def load_exports(
-    database: Database, paths: Sequence[str], column: str, tools: Names
-) -> Reconciliation:
+def load_exports(tables: Tables, paths: Sequence[str], column: str, tools: Names) -> Reconciliation:
     """Create `named_tools`, `claims`, `outside_effects` and `mutating_tools` for the controls."""
-    named = known_names(database, tools, "tool", "tool", "events")
+    database = tables.database
+    named = known_names(tables, tools, "tool", "tool", "events")
     database.create("named_tools", {"tool": "text"}, [{"tool": tool} for tool in named])
     database.run(script(__package__, "claims"))
     recorded = {row["operation_id"] for row in database.stream(_RECORDED)}

@@ -47,12 +47,12 @@ class AuditResults:
         with database.exclusive():
             self.schema = tables.schema_for(self, "audit")
             create_result_tables(database, self.schema)
-            scope = create_scope(database, self.schema, plan.period, plan.workflows, plan.runs)
+            scope = create_scope(tables, self.schema, plan.period, plan.workflows, plan.runs)
             self._describe_runs_in_scope()
             logger.debug("Auditing %d runs; %d not trusted", self.audited_runs, self.excluded_runs)
             if plan.exports:
                 self.reconciliation = load_exports(
-                    database, plan.exports, plan.export_column, plan.export_tools
+                    tables, plan.exports, plan.export_column, plan.export_tools
                 )
             self.controls = [self._test(control, scope) for control in plan.controls_to_run]
             self._create_lists(scope)

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from oag_forensics.store.database import Database, literal, script
-from oag_forensics.store.filters import Period, known_names
+from oag_forensics.store.database import literal, script
+from oag_forensics.store.filters import Period
+from oag_forensics.store.names import known_names
+from oag_forensics.store.tables import Tables
 
 # A run whose workflow or dates cannot be read may belong to the scope, so it is not dropped.
 _CANDIDATE_RUNS = """
@@ -55,17 +57,18 @@ class AuditScope:
 
 
 def create_scope(
-    database: Database, schema: str, period: Period, workflows: Sequence[str], chosen: Sequence[str]
+    tables: Tables, schema: str, period: Period, workflows: Sequence[str], chosen: Sequence[str]
 ) -> AuditScope:
     """Create the schema's `runs` and `integrity` tables, and the view `disclosed_runs`.
 
     The view lists the runs that an exception's message may name. An audit of chosen runs may be
     handed to someone who must not learn of the others.
     """
+    database = tables.database
     runs, outside = f"{schema}.runs", f"{schema}.outside"
     names = {
-        "workflows": known_names(database, workflows, "workflow", "workflow", "runs"),
-        "runs": known_names(database, chosen, "run", "run_id", "runs"),
+        "workflows": known_names(tables, workflows, "workflow", "workflow", "runs"),
+        "runs": known_names(tables, chosen, "run", "run_id", "runs"),
     }
     database.run(_CANDIDATE_RUNS.format(runs=runs), names)
     disclosed = runs if chosen else "runs"

@@ -7,7 +7,7 @@ import typer
 
 import oag_forensics as oag
 from oag_forensics._util.text import printable, utc
-from oag_forensics.cli.common import Exit, tell
+from oag_forensics.cli.common import Exit, Verbose, tell
 from oag_forensics.cli.source import Keys, Payloads, Seals, Source
 from oag_forensics.errors import InputError
 from oag_forensics.rendering.terminal import as_text
@@ -32,6 +32,7 @@ def approve(
         str | None, typer.Option(metavar="FILE", help="The policy that is in force now.")
     ] = None,
     payloads: Payloads = None,
+    verbose: Verbose = False,
 ) -> None:
     """Show an action that waits for approval, and approve or reject it."""
     from oag_forensics.runtime import Approver  # noqa: PLC0415 (slow to import)

@@ -6,7 +6,16 @@ from typing import Annotated
 import typer
 
 import oag_forensics as oag
-from oag_forensics.cli.common import AsJson, Exit, Since, Until, Workflows, show_either, tell
+from oag_forensics.cli.common import (
+    AsJson,
+    Exit,
+    Since,
+    Until,
+    Verbose,
+    Workflows,
+    show_either,
+    tell,
+)
 from oag_forensics.cli.source import (
     Cluster,
     Extract,
@@ -70,6 +79,7 @@ def audit(
     ] = 0.05,
     seed: Annotated[str, typer.Option(help="The same seed draws the same sample.")] = "1",
     as_json: AsJson = False,
+    verbose: Verbose = False,
 ) -> None:
     """Test what the agents did against the policy, and write a workpaper."""
     from oag_forensics import audit as auditing  # noqa: PLC0415 (slow to import)
@@ -124,6 +134,7 @@ def bundle(
         bool,
         typer.Option("--include-secrets", help="Allow runs and payloads that hold a credential."),
     ] = False,
+    verbose: Verbose = False,
 ) -> None:
     """Zip the chosen runs with their workpaper, for someone else to verify."""
     inputs = oag.Inputs.gather(source, keys, seals, policy, payloads, extract, profile)

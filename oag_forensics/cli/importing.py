@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import oag_forensics as oag
-from oag_forensics.cli.common import AsJson, show_json
+from oag_forensics.cli.common import AsJson, Verbose, show_json
 
 app = typer.Typer(no_args_is_help=True, help="Turn other tools' records into a signed ledger.")
 
@@ -32,6 +32,7 @@ def otel(
         typer.Option(metavar="FOLDER", help="Store prompts and tool data here, redacted."),
     ] = None,
     as_json: AsJson = False,
+    verbose: Verbose = False,
 ) -> None:
     """Import OpenTelemetry traces. Each trace becomes one signed run."""
     report = oag.import_otel(

@@ -7,7 +7,7 @@ import typer
 
 import oag_forensics as oag
 from oag_forensics._util.text import counted, printable
-from oag_forensics.cli.common import AsJson, exit_for, show, show_json, tell
+from oag_forensics.cli.common import AsJson, Verbose, exit_for, show, show_json, tell
 from oag_forensics.cli.source import (
     Cluster,
     Extract,
@@ -32,6 +32,7 @@ def verify(
     extract: Extract = False,
     cluster: Cluster = None,
     as_json: AsJson = False,
+    verbose: Verbose = False,
 ) -> None:
     """Check every signature, link, run number and seal."""
     inputs = oag.Inputs.gather(source, keys, seals, policy, payloads, extract, profile)
@@ -53,6 +54,7 @@ def keygen(
     ] = "runtime",
     actor: Annotated[str | None, typer.Option(help="The person who holds an approver key.")] = None,
     algorithm: Literal["ed25519", "p256"] = "ed25519",
+    verbose: Verbose = False,
 ) -> None:
     """Make a private key, and print its keyring entry."""
     if (role == "approver") != bool(actor):
@@ -76,6 +78,7 @@ def seal(
     cluster: Cluster = None,
     key: Annotated[Path, typer.Option(metavar="FILE", help="The sealer's private key.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The .seal file to create.")],
+    verbose: Verbose = False,
 ) -> None:
     """Verify a ledger and, unless it is broken, sign a list of each run's last event."""
     signing_key = oag.SigningKey.load(key)
@@ -95,6 +98,6 @@ def seal(
         tell('To verify this seal, add its key to your keyring with role = "sealer".')
 
 
-def clear_cache() -> None:
+def clear_cache(verbose: Verbose = False) -> None:
     """Empty the cache that lets an unchanged ledger open again quickly."""
     tell(f"Cleared {oag.clear_cache()}.")

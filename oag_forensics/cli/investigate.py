@@ -10,7 +10,7 @@ import typer
 import oag_forensics as oag
 from oag_forensics._util.text import counted, printable, shortened
 from oag_forensics.cli import common
-from oag_forensics.cli.common import AsJson, Exit, exit_for, show_either, show_json, tell
+from oag_forensics.cli.common import AsJson, Exit, Verbose, exit_for, show_either, show_json, tell
 from oag_forensics.cli.source import (
     Cluster,
     Extract,
@@ -58,6 +58,7 @@ def show(
         bool, typer.Option("--include-payloads", help="Put the payloads in the report.")
     ] = False,
     as_json: AsJson = False,
+    verbose: Verbose = False,
 ) -> None:
     """Show a run's timeline or its context at one event, or search the ledger."""
     if (run is None) == (search is None):
@@ -137,6 +138,7 @@ def replay(
         Path | None, typer.Option(metavar="FILE", help="The private key for --record.")
     ] = None,
     as_json: AsJson = False,
+    verbose: Verbose = False,
 ) -> None:
     """Replay a run's gates and safe tools on its recorded payloads."""
     if (record is None) != (key is None) or (record and workflow):

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import oag_forensics as oag
-from oag_forensics.cli.common import tell
+from oag_forensics.cli.common import Verbose, tell
 from oag_forensics.cli.source import Extract, Keys, Payloads, Policies, ProfileFile, Seals
 from oag_forensics.errors import InputError
 
@@ -27,6 +27,7 @@ def lab(
     ),
     port: Annotated[int, typer.Option(help="The port. If it is in use, the next free one.")] = 8888,
     browser: Annotated[bool, typer.Option(help="Open a browser.")] = True,
+    verbose: Verbose = False,
 ) -> None:
     """Open the notebooks in JupyterLab."""
     # These import pydantic, which `--help` should not wait for.
@@ -36,7 +37,7 @@ def lab(
     inputs = None
     if source:
         inputs = oag.Inputs.gather(source, keys, seals, policy, payloads, extract, profile)
-        inputs = inputs.under(Path.cwd())
+        inputs = inputs.resolved_from(Path.cwd())
         inputs.check_paths()
         inputs.output_path(folder)
     elif keys or seals or policy or payloads or profile or extract:

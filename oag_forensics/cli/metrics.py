@@ -10,6 +10,7 @@ from oag_forensics.cli.common import (
     AsJson,
     Since,
     Until,
+    Verbose,
     Workflows,
     exit_for,
     show,
@@ -26,6 +27,7 @@ from oag_forensics.cli.source import (
     Seals,
     Source,
 )
+from oag_forensics.rendering.output import checked_output
 
 Tenants = Annotated[
     list[str] | None, typer.Option(metavar="NAME", help="Only this tenant's runs. Repeatable.")
@@ -60,6 +62,7 @@ def metrics(
         typer.Option(help="Split each table by this period."),
     ] = None,
     as_json: AsJson = False,
+    verbose: Verbose = False,
 ) -> None:
     """Print tables of cost, failures and waiting times."""
     inputs = oag.Inputs.gather(source, keys, seals, policy, payloads, extract, profile)
@@ -97,10 +100,9 @@ def dashboard(
     tenant: Tenants = None,
     model: Models = None,
     prices: Prices = None,
+    verbose: Verbose = False,
 ) -> None:
     """Write the manager's page: one HTML file that works offline."""
-    from oag_forensics.rendering.output import checked_output  # noqa: PLC0415 (slow to import)
-
     inputs = oag.Inputs.gather(source, keys, seals, policy, payloads, extract, profile)
     checked_output(inputs, output, ".html")  # refuse a wrong name before the slow work
     with oag.Case(inputs, oag.VerifyOptions(reuse=True, cluster=cluster)) as case:

@@ -15,7 +15,7 @@ from oag_forensics.ledger.chain_tip import ChainTip, peek, unverified_message, u
 from oag_forensics.ledger.discovery import LedgerFile, is_ledger_name, walk
 from oag_forensics.ledger.keyring import Keyring
 from oag_forensics.ledger.reader import FileReader
-from oag_forensics.ledger.records import Damage
+from oag_forensics.ledger.records import DamagedRecord
 from oag_forensics.ledger.signed import Fields
 
 _WRITER_ID_PREFIX = "otel-import-"
@@ -92,7 +92,7 @@ def _unverified_lines(folder: Path) -> Iterator[tuple[Path, bytes, Fields]]:
 
     for path in walk(folder):
         for found in FileReader(LedgerFile.at(path)).records() if is_ledger_name(path.name) else ():
-            if isinstance(found, Damage):
+            if isinstance(found, DamagedRecord):
                 raise not_an_event(path, found.line)
             for line, text in zip(found.lines, found.texts, strict=True):
                 if (fields := peek(text)) is None or "sequence" not in fields:

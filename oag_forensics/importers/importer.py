@@ -21,7 +21,7 @@ from oag_forensics.ledger.signed import Fields
 from oag_forensics.ledger.signer import load_signer
 from oag_forensics.ledger.times import now
 
-_logger = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 def import_otel(
@@ -71,13 +71,13 @@ def import_otel(
         _refuse_changes_to_imported_runs(traces, supplied, existing, folder)
         report.already_imported = len(existing.runs.keys() & traces.by_id.keys())
         runs = _new_runs(traces, supplied, existing, notes)
-        _logger.debug("%d traces are new, %d were imported", len(runs), report.already_imported)
+        logger.debug("%d traces are new, %d were imported", len(runs), report.already_imported)
         if runs:
             path = folder / f"otel-{existing.run_number + 1:09}.jsonl"
             lines = (line for run in runs for line in output.signed_lines(run, key, keyring))
             undo_on_failure.enter_context(output.new_ledger_file(path, lines))
             report.file = str(path)
-            _logger.debug("Wrote %s", path)
+            logger.debug("Wrote %s", path)
         # Payloads come last, so that even a killed import leaves none that no event refers to.
         if payloads is not None and traces.payloads:
             digests = _referenced_digests(runs, existing)

@@ -13,7 +13,7 @@ from oag_forensics.importers.spans import Evaluation, Span, evaluation_in, inter
 from oag_forensics.importers.trace_files import documents, read_file
 from oag_forensics.importers.values import JsonObject, safe_text
 
-_logger = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 MAX_TRACE_SPANS = 500_000  # their fingerprints must fit in one event
 
 
@@ -50,7 +50,7 @@ class Traces:
                 self._read(text, source_entry(path, digest))
             except ValueError as error:
                 raise InputError(f"{path}: {error}") from None
-            _logger.debug("Read %s; %d traces so far", path, len(self.by_id))
+            logger.debug("Read %s; %d traces so far", path, len(self.by_id))
 
     def _read(self, text: str, source: JsonObject) -> None:
         if not text or text.isspace():

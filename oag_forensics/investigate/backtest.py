@@ -17,7 +17,7 @@ from oag_forensics.verify.verified import VerifiedLedger
 if TYPE_CHECKING:
     import pandas as pd
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _COLUMNS = (
     "change",
@@ -82,7 +82,7 @@ class Backtest(ShownResult):
                 " type with `artifact_type`"
             )
         self._rows.sort(key=lambda row: _WORST_FIRST.index(row["change"]))
-        log.debug("Back-tested %d gates in %d checks", len(stages.gates), len(self._rows))
+        logger.debug("Back-tested %d gates in %d checks", len(stages.gates), len(self._rows))
 
     @property
     def artifacts(self) -> "pd.DataFrame":

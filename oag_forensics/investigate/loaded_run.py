@@ -10,16 +10,14 @@ import orjson
 
 from oag_forensics.errors import ForensicsError, InputError
 from oag_forensics.investigate.payloads import Payload, read_payload
-from oag_forensics.ledger.credentials import REDACTED
 from oag_forensics.ledger.events import FIELD_KINDS, MODELS, Event
 from oag_forensics.ledger.signed import Fields
 from oag_forensics.policy import Policy
 from oag_forensics.store.database import Row
-from oag_forensics.store.filters import known_names
-from oag_forensics.store.tables import Tables
+from oag_forensics.store.names import known_names
 from oag_forensics.verify.verified import VerifiedLedger
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 TOOL_RESULTS = ("tool.completed", "tool.failed")
 EXECUTIONS = ("tool.started", *TOOL_RESULTS)
@@ -74,13 +72,13 @@ class LoadedRun:
 
     def __init__(self, ledger: VerifiedLedger, run_id: str) -> None:
         self.ledger, self.tables, self.mask = ledger, ledger.tables, ledger.tables.mask
-        self.id = run_id = _exact_id(ledger.tables, run_id)
         database = ledger.tables.events
-        known_names(database, run_id, "run", "run_id", "runs")
+        [run_id] = known_names(ledger.tables, [run_id], "run", "run_id", "runs")
+        self.id = run_id
         [self.summary] = database.rows("from runs where run_id = ?", [run_id])
         self.events = [_parse_event(row) for row in database.stream(_EVENTS, [run_id])]
         self.findings = database.rows("from findings where run_id = ? order by sequence", [run_id])
-        log.debug("Read a run: %d events, %d findings", len(self.events), len(self.findings))
+        logger.debug("Read a run: %d events, %d findings", len(self.events), len(self.findings))
 
     @cached_property
     def policy(self) -> Policy | None:
@@ -120,15 +118,6 @@ class LoadedRun:
         if self.summary["verdict"] == "broken":
             code = next(each["code"] for each in self.findings if each["verdict"] == "broken")
             raise BrokenRunError(f"{self.mask(self.id)} is broken ({code}), so it is not replayed")
-
-
-def _exact_id(tables: Tables, run_id: str) -> str:
-    """Lists mask any credential in a run's id, and that masked id must still open the run."""
-    if REDACTED not in str(run_id):
-        return run_id
-    ids = [row["run_id"] for row in tables.events.stream("select run_id from runs")]
-    matching = [each for each in ids if run_id in (each, tables.mask(each))]
-    return matching[0] if len(matching) == 1 else run_id
 
 
 def _parse_event(row: Row) -> RunEvent:

@@ -8,11 +8,12 @@ from pathlib import Path
 
 from pydantic import AwareDatetime, BaseModel, ValidationError
 
-from oag_forensics._util.files import explain, read_bytes
+from oag_forensics._util.files import read_bytes
+from oag_forensics._util.settings import explain
 from oag_forensics.errors import InputError
 from oag_forensics.ledger.canonical import is_cut_short
-from oag_forensics.ledger.journal import Journal
 from oag_forensics.ledger.times import now
+from oag_forensics.ledger.writing.shared_file import SharedFile
 
 _MAX_FILE_BYTES = 64 * 2**20
 
@@ -54,6 +55,6 @@ def add_note(
         author=author or getpass.getuser(),
         written_at=now(),
     )
-    # The journal locks the file and repairs a torn last line, just as it does for a ledger.
-    with closing(Journal(path, lambda: None, fsync=True)) as journal, journal.locked():
-        journal.append(note.model_dump_json().encode() + b"\n")
+    # SharedFile locks the file and repairs a torn last line, just as it does for a ledger.
+    with closing(SharedFile(path, lambda: None, fsync=True)) as shared_file, shared_file.locked():
+        shared_file.append(note.model_dump_json().encode() + b"\n")

@@ -13,8 +13,9 @@ from oag_forensics.investigate.stages import Stages
 from oag_forensics.investigate.summary import ResultSummary, ShownResult, as_frame, pick, with_json
 from oag_forensics.ledger.canonical import digest_of
 from oag_forensics.ledger.keys import SigningKey
+from oag_forensics.ledger.locations import ledger_file_for
 from oag_forensics.ledger.signed import Fields
-from oag_forensics.ledger.writer import Writer, file_for
+from oag_forensics.ledger.writer import Writer
 from oag_forensics.runtime.failures import error_type_in
 from oag_forensics.runtime.stages import Call, Tool
 from oag_forensics.store.database import Row
@@ -22,7 +23,7 @@ from oag_forensics.store.database import Row
 if TYPE_CHECKING:
     import pandas as pd
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _COLUMNS = ("sequence", "kind", "name", "result", "detail")
 _ENDING_FOR = {"same": "run.completed", "diverged": "run.failed", "unproven": "run.abandoned"}
@@ -77,7 +78,7 @@ class Replay(ShownResult):
             InputError: `ledger` is inside the ledger being read, or the key cannot be read.
             WriteError: The events could not be written.
         """
-        path = self._run.ledger.inputs.output_path(file_for(ledger))
+        path = self._run.ledger.inputs.output_path(ledger_file_for(ledger))
         actor, tenant = actor or getpass.getuser(), self._run.summary["tenant"]
         ran = [each for each in self._results if each.recorded]
         tools = sorted({each.name for each in ran if each.kind == "tool"})
@@ -121,7 +122,7 @@ class Replay(ShownResult):
 def replay_stages(run: LoadedRun, stages: Stages) -> list[StageResult]:
     results = [replay_gate(run, stages, e) for e in run.events if e.type in GATE_VERDICTS]
     results += (_replay_tool(run, stages, *each) for each in _final_tool_results(run))
-    log.debug("Replayed stages: %s", dict(Counter(each.result for each in results)))
+    logger.debug("Replayed stages: %s", dict(Counter(each.result for each in results)))
     return sorted(results, key=lambda each: each.sequence)
 
 

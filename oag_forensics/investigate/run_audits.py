@@ -7,7 +7,7 @@ from oag_forensics.audit.plan import AuditPlan
 from oag_forensics.audit.results import AuditResults
 from oag_forensics.verify.verified import VerifiedLedger
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 NOT_TESTED = "not tested"
 # Every audit has a large fixed cost. Past these limits, one audit of the whole ledger is cheaper.
@@ -30,7 +30,7 @@ class RunAudits:
 
     def of_whole_ledger(self) -> AuditResults:
         if self._whole is None:
-            log.debug("Auditing the whole ledger")
+            logger.debug("Auditing the whole ledger")
             self._whole = AuditResults(self._ledger, AuditPlan())
         return self._whole
 
@@ -46,7 +46,7 @@ class RunAudits:
         scope = sorted({*run_ids, *(row["run_id"] for row in others)})
         if len(scope) > _MAX_RUNS_IN_PARTIAL_AUDIT:
             return self.of_whole_ledger()
-        log.debug("Auditing %d runs", len(scope))
+        logger.debug("Auditing %d runs", len(scope))
         audit = AuditResults(self._ledger, AuditPlan(runs=scope))
         self._partial.append((set(run_ids), audit))
         return audit

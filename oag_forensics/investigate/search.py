@@ -12,7 +12,7 @@ from oag_forensics.errors import InputError
 from oag_forensics.investigate.run_audits import NOT_TESTED, codes_by_run
 from oag_forensics.ledger.payloads import PayloadStore, hashes_to
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _BLOCK_CHARACTERS = 2**22
 _MATCHING_EVENTS = """
@@ -103,7 +103,7 @@ def events_query(store: PayloadStore | None, text: str) -> Query:
         for digest, paths in (store.index() if store else {}).items()
         if _file_contains(paths[0], folded) and hashes_to(paths[0], digest)
     ]
-    log.debug("The search matches %d payloads", len(digests))
+    logger.debug("The search matches %d payloads", len(digests))
     pattern = "|".join(map(_literal_pattern, spellings))
     return _MATCHING_EVENTS, {"pattern": f"(?i){pattern}", "digests": digests}
 

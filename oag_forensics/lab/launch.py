@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any, Self
 
-from oag_forensics._util.files import Settings
+from oag_forensics._util.settings import Settings
 from oag_forensics.ledger.discovery import is_url
 from oag_forensics.ledger.inputs import Inputs
 

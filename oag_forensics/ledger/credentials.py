@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 from oag_forensics.ledger.credential_names import names_a_credential
 
 REDACTED = "[REDACTED]"
-Span = tuple[int, int]
-Finder = Callable[[str], Iterable[Span]]
+TextRange = tuple[int, int]
+Finder = Callable[[str], Iterable[TextRange]]
 # Take care when changing these patterns. Older ledgers stored payloads with all of these guesses
 # redacted, and a paused run resumes only if its values, redacted again, match what was stored.
 _NAMES = r"passw(?:or)?ds?|pwd|passphrase|secret|(?:api|access|private|secret|account)[_-]?key"
@@ -147,7 +147,7 @@ def shorten_redacted(text: str, width: int) -> str:
 
 
 def _finder_for(known: Sequence[str]) -> Finder | None:
-    def places_in(text: str) -> Iterator[Span]:
+    def places_in(text: str) -> Iterator[TextRange]:
         for secret in filter(text.__contains__, known):
             yield from (match.span() for match in re.finditer(re.escape(secret), text))
 

@@ -6,7 +6,7 @@ from oag_forensics._util.text import did_you_mean
 from oag_forensics.errors import WriteError
 from oag_forensics.ledger.events import MODELS
 
-RESULTS = ("tool.completed", "tool.failed", "model.completed", "model.failed")
+CALL_RESULTS = ("tool.completed", "tool.failed", "model.completed", "model.failed")
 """Events that report a finished call. They are written even while the keyring is unusable."""
 
 _NAMESPACES = tuple(sorted({name.partition(".")[0] + "." for name in MODELS}))

@@ -14,7 +14,7 @@ from oag_forensics.ledger.times import TIME_PATTERN, format_time, parse_time
 MONEY_PATTERN = r"[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?"
 
 
-class Kind(Enum):
+class FieldKind(Enum):
     """The kind of value that a field holds, which decides the type of its SQL column."""
 
     TEXT = auto()
@@ -41,7 +41,7 @@ def _decimal_as_text(value: object) -> object:
     return f"{value:f}" if isinstance(value, Decimal) else value
 
 
-Whole = Annotated[int, Field(ge=0, le=MAX_SEQUENCE)]
+WholeNumber = Annotated[int, Field(ge=0, le=MAX_SEQUENCE)]
 TimeText = Annotated[
     str,
     BeforeValidator(_time_as_text),
@@ -49,20 +49,20 @@ TimeText = Annotated[
 ]
 DecimalText = Annotated[str, Field(pattern=f"^{MONEY_PATTERN}$")]
 
-Text = Annotated[str | None, Kind.TEXT]
-Version = Annotated[str | int | float | None, Kind.VERSION]
-Count = Annotated[Whole | None, Kind.COUNT]
-Number = Annotated[float | None, Kind.NUMBER]
+Text = Annotated[str | None, FieldKind.TEXT]
+Version = Annotated[str | int | float | None, FieldKind.VERSION]
+Count = Annotated[WholeNumber | None, FieldKind.COUNT]
+Number = Annotated[float | None, FieldKind.NUMBER]
 Money = Annotated[
     DecimalText | Annotated[float, Field(ge=0)] | None,
     BeforeValidator(_decimal_as_text),
-    Kind.MONEY,
+    FieldKind.MONEY,
 ]
-Flag = Annotated[bool | None, Kind.FLAG]
-Time = Annotated[TimeText | None, Kind.TIME]
-Names = Annotated[list[str] | None, Kind.NAMES]
-Digests = Annotated[dict[str, str] | None, Kind.DIGESTS]
-Anything = Annotated[JsonValue, Kind.ANY]
+Flag = Annotated[bool | None, FieldKind.FLAG]
+Time = Annotated[TimeText | None, FieldKind.TIME]
+Names = Annotated[list[str] | None, FieldKind.NAMES]
+Digests = Annotated[dict[str, str] | None, FieldKind.DIGESTS]
+Anything = Annotated[JsonValue, FieldKind.ANY]
 
 
 class Event(BaseModel):
@@ -71,9 +71,9 @@ class Event(BaseModel):
     model_config = ConfigDict(extra="allow", strict=True, frozen=True, defer_build=True)
 
     run_id: str
-    sequence: Whole
+    sequence: WholeNumber
     type: str
-    actor: Annotated[str, Kind.TEXT]
+    actor: Annotated[str, FieldKind.TEXT]
     previous_digest: str | None = None
     key_id: Text = None
     timestamp: Time = None
@@ -204,7 +204,7 @@ FIELD_KINDS = {
     for model in _TYPED_MODELS
     for name, field in model.model_fields.items()
     for mark in field.metadata
-    if isinstance(mark, Kind)
+    if isinstance(mark, FieldKind)
 }
 
 

@@ -9,7 +9,8 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field
 
-from oag_forensics._util.files import Settings, StrPath, parse_toml, read_text
+from oag_forensics._util.files import StrPath, read_text
+from oag_forensics._util.settings import Settings, parse_toml
 from oag_forensics.errors import InputError
 from oag_forensics.ledger.discovery import is_url, is_within, matches
 
@@ -93,9 +94,9 @@ class Inputs(Settings):
     def _read_case_file(cls, path: Path) -> Self:
         written = parse_toml(read_text(path, "case file"), cls, f"the case file {path}")
         notes = written.notes or path.with_suffix(".notes").name
-        return written.model_copy(update={"notes": notes}).under(path.parent)
+        return written.model_copy(update={"notes": notes}).resolved_from(path.parent)
 
-    def under(self, folder: Path) -> Self:
+    def resolved_from(self, folder: Path) -> Self:
         """The same inputs, with relative paths taken from `folder`."""
 
         def resolve(name: str) -> str:

@@ -11,7 +11,8 @@ from typing import Annotated, Literal, NamedTuple, Self
 import tomli_w
 from pydantic import Field, PlainSerializer, PlainValidator, model_validator
 
-from oag_forensics._util.files import Moment, Settings, StrPath, parse_toml, read_text
+from oag_forensics._util.files import StrPath, read_text
+from oag_forensics._util.settings import Moment, Settings, parse_toml
 from oag_forensics._util.text import utc
 from oag_forensics.errors import InputError
 from oag_forensics.ledger.keys import PublicKey
@@ -92,7 +93,7 @@ class _KeyringFile(Settings):
     keys: list[TrustedKey] = Field(min_length=1)
 
 
-class Status(StrEnum):
+class SignatureStatus(StrEnum):
     """The result of checking one signature, before the run's chain and the seals are looked at."""
 
     VERIFIED = "verified"
@@ -102,8 +103,8 @@ class Status(StrEnum):
     NO_KEY_FITS = "no_key_fits"
 
 
-class Check(NamedTuple):
-    status: Status
+class SignatureCheck(NamedTuple):
+    status: SignatureStatus
     key: TrustedKey | None = None
     problem: str | None = None
 
@@ -126,7 +127,7 @@ class Keyring:
                 raise InputError(f"the keyring has two keys with the id {key.id!r}")
         # A fast path: most events are signed by a runtime key with no dates, which may sign any.
         self._unconditional = {
-            key.id: Check(Status.VERIFIED, key)
+            key.id: SignatureCheck(SignatureStatus.VERIFIED, key)
             for key in self._by_id.values()
             if key.role == "runtime" and not (key.not_before or key.not_after)
         }
@@ -161,7 +162,7 @@ class Keyring:
 
     def check(
         self, fields: Fields, message: bytes, signature: bytes, as_seal: bool = False
-    ) -> Check:
+    ) -> SignatureCheck:
         """Check an event's or a seal's signature, and the key's role and dates, not revocation."""
         key_id = fields.get("key_id")
         if type(key_id) is not str:
@@ -172,19 +173,23 @@ class Keyring:
                 return known or _check_role_and_dates(key, fields, as_seal)
             return _mismatch(key)
         elif not (candidates := self._without_id) and self.keys:
-            return Check(Status.UNKNOWN_KEY, None, f"The keyring has no key with the id {key_id}.")
+            return SignatureCheck(
+                SignatureStatus.UNKNOWN_KEY, None, f"The keyring has no key with the id {key_id}."
+            )
         if not candidates:
-            return Check(Status.UNKNOWN_KEY, None, "No keyring was given to check the signature.")
+            return SignatureCheck(
+                SignatureStatus.UNKNOWN_KEY, None, "No keyring was given to check the signature."
+            )
         return self._try_each(candidates, fields, message, signature, as_seal)
 
     def check_unrevoked(
         self, fields: Fields, message: bytes, signature: bytes, as_seal: bool = False
-    ) -> Check:
+    ) -> SignatureCheck:
         """Like `check`, but a revoked key is never valid. For callers that have no seals."""
         check = self.check(fields, message, signature, as_seal)
         if (key := check.key) and key.revoked_at:
             problem = f"The key {key.name} was revoked at {utc(key.revoked_at)}."
-            return Check(Status.KEY_NOT_VALID, key, problem)
+            return SignatureCheck(SignatureStatus.KEY_NOT_VALID, key, problem)
         return check
 
     def _try_each(
@@ -194,7 +199,7 @@ class Keyring:
         message: bytes,
         signature: bytes,
         as_seal: bool,
-    ) -> Check:
+    ) -> SignatureCheck:
         for place, key in enumerate(keys):
             if key.public_key.verifies(message, signature):
                 if place:
@@ -203,27 +208,31 @@ class Keyring:
                 for entry in self.entries_for(key.public_key):
                     if (
                         check := _check_role_and_dates(entry, fields, as_seal)
-                    ).status is Status.VERIFIED:
+                    ).status is SignatureStatus.VERIFIED:
                         break
                 return check
-        return Check(Status.NO_KEY_FITS, None, "No key in the keyring fits the signature.")
+        return SignatureCheck(
+            SignatureStatus.NO_KEY_FITS, None, "No key in the keyring fits the signature."
+        )
 
 
-def check_under(key: TrustedKey, fields: Fields, message: bytes, signature: bytes) -> Check:
+def check_with_key(
+    key: TrustedKey, fields: Fields, message: bytes, signature: bytes
+) -> SignatureCheck:
     """Like `Keyring.check`, for an event that only this key may have signed."""
     is_match = key.public_key.verifies(message, signature)
     return _check_role_and_dates(key, fields, as_seal=False) if is_match else _mismatch(key)
 
 
-def _mismatch(key: TrustedKey) -> Check:
+def _mismatch(key: TrustedKey) -> SignatureCheck:
     problem = f"The signature does not match the body under the key {key.name}."
-    return Check(Status.BAD_SIGNATURE, None, problem)
+    return SignatureCheck(SignatureStatus.BAD_SIGNATURE, None, problem)
 
 
-def _check_role_and_dates(key: TrustedKey, fields: Fields, as_seal: bool) -> Check:
+def _check_role_and_dates(key: TrustedKey, fields: Fields, as_seal: bool) -> SignatureCheck:
     if reason := key.why_not_allowed(fields, as_seal):
-        return Check(Status.KEY_NOT_VALID, key, f"The key {key.name} {reason}.")
-    return Check(Status.VERIFIED, key)
+        return SignatureCheck(SignatureStatus.KEY_NOT_VALID, key, f"The key {key.name} {reason}.")
+    return SignatureCheck(SignatureStatus.VERIFIED, key)
 
 
 def _share_revocations(keys: list[TrustedKey]) -> tuple[TrustedKey, ...]:

@@ -20,7 +20,7 @@ def local_path(location: StrPath, what: str, error: type[ForensicsError] = Input
     return Path(location).expanduser()
 
 
-def file_for(location: StrPath) -> Path:
+def ledger_file_for(location: StrPath) -> Path:
     """The file that a writer appends to, given the path of a ledger's file or folder."""
     ledger = local_path(location, "ledger to write to", WriteError)
     if ledger.is_dir() or not ledger.suffix:

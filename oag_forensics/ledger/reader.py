@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, Self, cast
 
 from oag_forensics.errors import InputError, LimitError
 from oag_forensics.ledger.discovery import LedgerFile
-from oag_forensics.ledger.records import Damage, Records, split_records
+from oag_forensics.ledger.records import DamagedRecord, Records, split_records
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -78,7 +78,7 @@ class FileReader(io.RawIOBase):
     def digest(self) -> str:
         return f"sha256:{self._hash.hexdigest()}"
 
-    def records(self) -> Iterator[Records | Damage]:
+    def records(self) -> Iterator[Records | DamagedRecord]:
         with self._reading_to_the_end():
             yield from self._records()
 
@@ -116,7 +116,7 @@ class FileReader(io.RawIOBase):
         self.size += len(data)
         return data
 
-    def _records(self) -> Iterator[Records | Damage]:
+    def _records(self) -> Iterator[Records | DamagedRecord]:
         line, fragment = 0, b""
         for found in split_records(self._refusing_other_file_types(self._blocks())):
             if isinstance(found, Records):
@@ -127,7 +127,7 @@ class FileReader(io.RawIOBase):
             yield found
         if self._unpacking_error:
             message = f"The compressed file is cut or damaged here ({self._unpacking_error})."
-            yield Damage(line + 1, "malformed", message, fragment)
+            yield DamagedRecord(line + 1, "malformed", message, fragment)
 
     def _blocks(self) -> Iterator[bytes]:
         suffix = PurePosixPath(self.file.name).suffix.lower()

@@ -18,7 +18,7 @@ class Records(NamedTuple):
     texts: list[bytes]
 
 
-class Damage(NamedTuple):
+class DamagedRecord(NamedTuple):
     """Bytes that cannot be an event, with the code and message of the finding that they give."""
 
     line: int
@@ -41,7 +41,7 @@ def not_an_event(cause: object) -> str:
     return f"This line is not an event: {cause}."
 
 
-def split_records(blocks: Iterator[bytes]) -> Iterator[Records | Damage]:
+def split_records(blocks: Iterator[bytes]) -> Iterator[Records | DamagedRecord]:
     first = next(blocks, b"").removeprefix(BOM_UTF8)
     blocks = chain([first], blocks)
     return _DocumentSplitter().split(blocks) if is_document(first) else _split_lines(blocks)
@@ -51,7 +51,7 @@ def is_document(start: bytes) -> bool:
     return _DOCUMENT_START.match(start.removeprefix(BOM_UTF8)) is not None
 
 
-def _split_lines(blocks: Iterator[bytes]) -> Iterator[Records | Damage]:
+def _split_lines(blocks: Iterator[bytes]) -> Iterator[Records | DamagedRecord]:
     line, rest = 1, b""
     for block in blocks:
         data = rest + block
@@ -63,7 +63,7 @@ def _split_lines(blocks: Iterator[bytes]) -> Iterator[Records | Damage]:
         yield _without_blanks(line, texts)
         line += len(texts)
     if _without_filler(rest) and not rest.endswith(b"\r") and is_cut_short(rest):
-        yield Damage(line, "torn_line", _TORN, rest)
+        yield DamagedRecord(line, "torn_line", _TORN, rest)
     else:
         yield _without_blanks(line, rest.splitlines())
 
@@ -92,7 +92,7 @@ class _DocumentSplitter:
         self._line = 1
         self._opening: bytes | None = None  # the punctuation before the first object
 
-    def split(self, blocks: Iterator[bytes]) -> Iterator[Records | Damage]:
+    def split(self, blocks: Iterator[bytes]) -> Iterator[Records | DamagedRecord]:
         rest = b""
         for block in blocks:
             data, position = rest + block, 0
@@ -109,7 +109,7 @@ class _DocumentSplitter:
             _check_size(rest, self._line)
         yield from self._finish(rest)
 
-    def _check_gap(self, gap: bytes) -> Iterator[Damage]:
+    def _check_gap(self, gap: bytes) -> Iterator[DamagedRecord]:
         punctuation = _without_filler(gap)
         allowed = _BETWEEN
         if self._opening is None:
@@ -118,24 +118,28 @@ class _DocumentSplitter:
             yield self._stray_text(gap)
         self._line += gap.count(b"\n")
 
-    def _finish(self, rest: bytes) -> Iterator[Damage]:
+    def _finish(self, rest: bytes) -> Iterator[DamagedRecord]:
         gap, brace, unclosed = rest.partition(b"{")
         punctuation = _without_filler(gap)
         if brace:
             yield from self._check_gap(gap)
             if is_cut_short(text := brace + unclosed):
-                yield Damage(self._line, "torn_line", _TORN, text)
+                yield DamagedRecord(self._line, "torn_line", _TORN, text)
             else:
-                yield Damage(self._line, "malformed", not_an_event("a bracket is not closed"), text)
+                yield DamagedRecord(
+                    self._line, "malformed", not_an_event("a bracket is not closed"), text
+                )
         elif (self._opening, punctuation) in ((b"[", b""), (b"[", b","), (None, b"[")):
-            yield Damage(self._line, "torn_line", "The file ends before its JSON array is closed.")
+            yield DamagedRecord(
+                self._line, "torn_line", "The file ends before its JSON array is closed."
+            )
         elif not (_NO_EVENTS if self._opening is None else _AFTER).fullmatch(punctuation):
             yield self._stray_text(gap)
 
-    def _stray_text(self, gap: bytes) -> Damage:
+    def _stray_text(self, gap: bytes) -> DamagedRecord:
         before = gap[: len(gap) - len(gap.lstrip(b" \t\r\n,"))]
         line = self._line + before.count(b"\n")
-        return Damage(line, "malformed", not_an_event("not a JSON object"), gap.strip())
+        return DamagedRecord(line, "malformed", not_an_event("not a JSON object"), gap.strip())
 
 
 def _object_end(data: bytes, start: int) -> int | None:

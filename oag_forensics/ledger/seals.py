@@ -9,11 +9,12 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, ValidationError
 from typing_extensions import TypedDict
 
-from oag_forensics._util.files import explain, read_bytes
+from oag_forensics._util.files import read_bytes
+from oag_forensics._util.settings import explain
 from oag_forensics.errors import InputError, LimitError
 from oag_forensics.ledger.canonical import MalformedError, digest_of
-from oag_forensics.ledger.events import TimeText, Whole
-from oag_forensics.ledger.keyring import Keyring, Status
+from oag_forensics.ledger.events import TimeText, WholeNumber
+from oag_forensics.ledger.keyring import Keyring, SignatureStatus
 from oag_forensics.ledger.keys import SigningKey
 from oag_forensics.ledger.signed import unwrap
 from oag_forensics.ledger.signer import sign
@@ -26,7 +27,7 @@ class Head(TypedDict):
     """The last event of a run."""
 
     run_id: str
-    sequence: Whole
+    sequence: WholeNumber
     digest: str
 
 
@@ -67,7 +68,7 @@ def read_seal(path: Path, keyring: Keyring) -> Seal:
     sealed_at = parse_time(content.sealed_at)
     assert sealed_at is not None
     signer = key.name if key else None
-    failed_key = fields["key_id"] if status is Status.BAD_SIGNATURE else None
+    failed_key = fields["key_id"] if status is SignatureStatus.BAD_SIGNATURE else None
     return Seal(str(path), digest_of(text), sealed_at, content.runs, signer, problem, failed_key)
 
 

@@ -2,7 +2,8 @@
 
 from pydantic import ValidationError
 
-from oag_forensics._util.files import StrPath, explain
+from oag_forensics._util.files import StrPath
+from oag_forensics._util.settings import explain
 from oag_forensics.errors import LimitError, WriteError
 from oag_forensics.ledger.canonical import MalformedError, canonical
 from oag_forensics.ledger.events import MODELS, Event

@@ -14,22 +14,22 @@ from filelock import FileLock
 from oag_forensics._util.files import StrPath
 from oag_forensics.errors import WriteError
 from oag_forensics.ledger.canonical import digest_of
-from oag_forensics.ledger.event_types import RESULTS, check_event_type
+from oag_forensics.ledger.event_types import CALL_RESULTS, check_event_type
 from oag_forensics.ledger.inputs import OneOrMore, as_paths
-from oag_forensics.ledger.journal import Journal
 from oag_forensics.ledger.keyring import Keyring
 from oag_forensics.ledger.keys import SigningKey
-from oag_forensics.ledger.locations import file_for as file_for
+from oag_forensics.ledger.locations import ledger_file_for
 from oag_forensics.ledger.signed import Fields
 from oag_forensics.ledger.signer import check_in_keyring, sign_event
 from oag_forensics.ledger.times import now
 from oag_forensics.ledger.writing.other_files import RunIdsInOtherFiles
 from oag_forensics.ledger.writing.run_index import RunLines
 from oag_forensics.ledger.writing.run_numbers import RunNumbering
+from oag_forensics.ledger.writing.shared_file import SharedFile
 from oag_forensics.ledger.writing.trust import LiveTrust
 from oag_forensics.ledger.writing.verified_chain import VerifiedChain, read_signed_event
 
-_logger = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 _SET_BY_WRITER = {"sequence", "previous_digest", "signature", "key_id", "writer_id", "run_number"}
 
 
@@ -69,15 +69,15 @@ class Writer:
     ) -> None:
         if first_run_number is not None and not writer_id:
             raise WriteError("`first_run_number` needs a `writer_id` to number the runs under")
-        path = file_for(ledger)
+        path = ledger_file_for(ledger)
         self._trust = LiveTrust(key, keys, as_paths(seals))
         self.key, self.clock, self.fsync = self._trust.key, clock, fsync
-        self._journal = Journal(path, self._trust.refresh, fsync)
-        self.path, self._index = self._journal.path, self._journal.index
+        self._shared_file = SharedFile(path, self._trust.refresh, fsync)
+        self.path, self._index = self._shared_file.path, self._shared_file.index
         self._numbering = RunNumbering(self._index, self._trust, writer_id, first_run_number, fsync)
         is_folder = path != Path(ledger).expanduser()
         self._other_files = RunIdsInOtherFiles(self.path, path.parent, search_subfolders=is_folder)
-        _logger.debug("Opened %s for writing", self.path)
+        logger.debug("Opened %s for writing", self.path)
 
     def __enter__(self) -> Self:
         return self
@@ -87,7 +87,7 @@ class Writer:
 
     def close(self) -> None:
         """Close the file. Runs that have not ended stay open for a later writer."""
-        self._journal.close()
+        self._shared_file.close()
 
     @property
     def keyring(self) -> Keyring:
@@ -96,7 +96,7 @@ class Writer:
 
     def exclusive(self) -> AbstractContextManager[None]:
         """Lock the file for a block, so that no other writer appends between a read and a write."""
-        return self._journal.locked()
+        return self._shared_file.locked()
 
     def start_run(self, run_id: str | None = None, *, actor: str, **fields: Any) -> str:
         """Write `run.started` with the next run number, and return the run's id.
@@ -144,7 +144,7 @@ class Writer:
         if isinstance(type, str):  # any other value is refused when the fields are validated
             check_event_type(type)
         with self.exclusive():
-            if type not in RESULTS:
+            if type not in CALL_RESULTS:
                 self._trust.check_keyring_is_usable()
             if key:
                 check_in_keyring(key, self.keyring)
@@ -152,7 +152,7 @@ class Writer:
             if chain.has_ended:
                 raise WriteError(f"the run {run_id} has ended")
             if type != "run.abandoned":  # abandoning a run does not endorse its earlier events
-                chain.check_can_go_on()
+                chain.check_can_continue()
             own = {"run_id": run_id, "type": type, "actor": actor}
             return self._write(chain, own, fields, key or self.key)
 
@@ -165,7 +165,7 @@ class Writer:
         with self.exclusive():
             self._trust.check_keyring_is_usable()
             events, chain = self.read_run(run_id)
-        chain.check_can_go_on()
+        chain.check_can_continue()
         if chain.void:
             raise WriteError(next(iter(chain.void.values())))
         return events
@@ -181,7 +181,7 @@ class Writer:
             chain = VerifiedChain(trust=self._trust.current)
             return list(self._verify_new_lines(run_id, chain)), chain
 
-    def standing(self, run_id: str) -> VerifiedChain:
+    def verified_chain(self, run_id: str) -> VerifiedChain:
         """For the runtime: the chain of `read_run`, verifying only the lines that are new."""
         with self.exclusive():
             return self._verified_chain(run_id)
@@ -221,7 +221,7 @@ class Writer:
             raise WriteError(f"the writer sets {', '.join(sorted(reserved))} itself")
         fields = {"timestamp": self.clock(), **given, **own, **chain.next_link()}
         body, line = sign_event(fields, key, self.keyring)
-        self._journal.append(line)
+        self._shared_file.append(line)
         chain.advance(fields, digest_of(body))
         chain.lines_read += 1
         if chain.has_ended:

@@ -15,7 +15,7 @@ from oag_forensics.metrics.queries import MetricQueries
 from oag_forensics.rendering.html import render
 from oag_forensics.store.database import Row
 
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _INTERVAL = "A black line shows the range in which the true value probably lies (95% confidence)."
 _BY_FAILURES, _BY_TOTAL_WAIT = "count(*) filter (failed)", "sum(wait_s)"
@@ -61,7 +61,7 @@ class Dashboard:
             _failure_section(builder),
         ]
         self.cards = [card for section in self.sections for card in section.cards]
-        _log.debug("Built a dashboard with %d insights", len(self.insights))
+        logger.debug("Built a dashboard with %d insights", len(self.insights))
 
     def trend(self, table: str, column: str) -> Card:
         """A card that shows any column over time.

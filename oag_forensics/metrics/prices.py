@@ -11,10 +11,11 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from oag_forensics._util.files import Moment, Settings, StrPath, parse_toml, read_text
+from oag_forensics._util.files import StrPath, read_text
+from oag_forensics._util.settings import Moment, Settings, parse_toml
 from oag_forensics.store.database import Database, Row
 
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 DollarsPerMillion = Annotated[Decimal, Field(ge=0, le=10**6)]
 _FAR_FUTURE = datetime(9999, 1, 1, tzinfo=UTC)  # an undated call gets the latest price
@@ -89,7 +90,7 @@ def create_estimates(database: Database, table: str, own_prices: tuple[Price, ..
         if cost is not None:
             rows.append({"record": call["record"], "estimate": f"{cost:.12f}"})
     database.create(table, {"record": "bigint", "estimate": "decimal(28, 12)"}, rows)
-    _log.debug("Estimated the cost of %d model calls", len(rows))
+    logger.debug("Estimated the cost of %d model calls", len(rows))
 
 
 def _cost_at_list_price(call: Row, moment: datetime) -> Decimal | None:

@@ -14,13 +14,14 @@ from oag_forensics.metrics.comparison import with_verdicts
 from oag_forensics.metrics.definitions import COMPARISONS, TABLES, Rate
 from oag_forensics.metrics.prices import Price, create_estimates
 from oag_forensics.store.database import Database, Row, literal, script
-from oag_forensics.store.filters import Names, Period, When, as_names, known_names
+from oag_forensics.store.filters import Names, Period, When, as_names
+from oag_forensics.store.names import known_names
 from oag_forensics.store.tables import Tables
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 TimeBucket = Literal["day", "week", "month", "quarter", "year"]
 GroupKeys = Mapping[str, str]  # the name and SQL of each column to group by
@@ -65,13 +66,16 @@ class MetricQueries:
             tables.failures.run(f"drop schema if exists {schema} cascade; create schema {schema}")
             create_estimates(database, f"{schema}.estimates", prices)
             database.run(script(__package__, "facts").format(facts=schema))
-            _log.debug("Built the fact tables, with %d of the user's own prices", len(prices))
+            logger.debug("Built the fact tables, with %d of the user's own prices", len(prices))
 
         tables.once("calls", lambda _: database.run(script(__package__, "calls")))
         tables.once(schema, build_facts)
-        known_names(database, run_filter.workflows, "workflow", "workflow", "runs")
-        known_names(database, run_filter.tenants, "tenant", "tenant", "runs")
-        known_names(database, run_filter.models, "model", "model", "facts.calls")
+        run_filter = replace(
+            run_filter,
+            workflows=known_names(tables, run_filter.workflows, "workflow", "workflow", "runs"),
+            tenants=known_names(tables, run_filter.tenants, "tenant", "tenant", "runs"),
+            models=known_names(tables, run_filter.models, "model", "model", "facts.calls"),
+        )
         return cls(tables, schema, run_filter)
 
     def with_filter(self, **changes: Any) -> Self:

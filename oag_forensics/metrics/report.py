@@ -12,7 +12,7 @@ from oag_forensics.rendering.output import checked_output, writing
 from oag_forensics.verify.verified import VerifiedLedger
 from oag_forensics.version import __version__
 
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _MAX_WORKFLOW_VIEWS = 20
 _MAX_BYTES_OF_WORKFLOW_VIEWS = 1_400_000  # this keeps the whole page under 3 MB
@@ -46,7 +46,7 @@ def write_page(ledger: VerifiedLedger, queries: MetricQueries, to: StrPath) -> N
     )
     with writing(path) as file:
         file.write(page.encode())
-    _log.debug("Wrote %s, with views of %d workflows", path, len(workflow_views))
+    logger.debug("Wrote %s, with views of %d workflows", path, len(workflow_views))
 
 
 def _workflow_views(queries: MetricQueries, workflows: list[str]) -> list[tuple[str, Dashboard]]:

@@ -116,9 +116,9 @@ class Desk(widgets.VBox):  # type: ignore[misc]
         def paths(name: str) -> list[str]:
             return list(filter(None, map(self.path, self._paths[name].value.split(_SEPARATOR))))
 
-        # `under` needs relative paths, to escape glob characters in the home folder's name only.
+        # With relative paths, glob characters are escaped only in the name of the home folder.
         typed = [path.removeprefix(f"{self._home}{os.sep}") for path in paths("ledger")]
-        ledger = oag.Inputs.model_construct(ledger=typed).under(self._home).ledger
+        ledger = oag.Inputs.model_construct(ledger=typed).resolved_from(self._home).ledger
         return oag.Inputs.gather(
             ledger,
             paths("keys"),

@@ -12,7 +12,7 @@ import jiter
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
-from oag_forensics._util.files import explain
+from oag_forensics._util.settings import explain
 from oag_forensics.ledger.canonical import canonical
 from oag_forensics.ledger.signed import MAX_SEQUENCE
 

@@ -5,16 +5,18 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from oag_forensics._util.files import StrPath, replacing
 from oag_forensics.errors import InputError
-from oag_forensics.ledger.inputs import Inputs
+
+if TYPE_CHECKING:
+    from oag_forensics.ledger.inputs import Inputs
 
 _OUR_PAGE = b'<meta name="generator" content="oag-forensics">'
 
 
-def checked_output(inputs: Inputs, to: StrPath, *suffixes: str) -> Path:
+def checked_output(inputs: "Inputs", to: StrPath, *suffixes: str) -> Path:
     """The path to write a report to. Raises `InputError` if it must not be written there.
 
     Only an HTML page that we generated may be replaced. A workbook may hold an auditor's notes.

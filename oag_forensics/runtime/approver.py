@@ -8,7 +8,7 @@ from oag_forensics._util.files import StrPath
 from oag_forensics.errors import ForensicsError, InputError, WriteError
 from oag_forensics.ledger.keyring import Keyring
 from oag_forensics.ledger.keys import SigningKey
-from oag_forensics.ledger.locations import file_for
+from oag_forensics.ledger.locations import ledger_file_for
 from oag_forensics.ledger.payloads import PayloadStore
 from oag_forensics.ledger.signed import ENDINGS, Fields
 from oag_forensics.ledger.times import now
@@ -55,8 +55,8 @@ class Approver:
         fsync: bool = True,
         clock: Callable[[], datetime] = now,
     ) -> None:
-        if not file_for(ledger).is_file():
-            raise InputError(f"there is no ledger at {file_for(ledger)}")
+        if not ledger_file_for(ledger).is_file():
+            raise InputError(f"there is no ledger at {ledger_file_for(ledger)}")
         self._store, self._policy = RedactingStore(PayloadStore(payloads)), policy
         self._writer = Writer(ledger, key, keys=keys, seals=seals, fsync=fsync, clock=clock)
         entries = self._writer.keyring.entries_for(self._writer.key.public)
@@ -125,11 +125,11 @@ class Approver:
             )
 
     def _requests(self, run_id: str, moment: datetime) -> list[Request]:
-        events, standing = self._writer.read_run(run_id)
-        standing.check_can_go_on()
+        events, chain = self._writer.read_run(run_id)
+        chain.check_can_continue()
         if events[-1]["type"] in ENDINGS:
             return []
-        requests, steps = [], Steps(events, standing.void)
+        requests, steps = [], Steps(events, chain.void)
         for action in steps.actions():
             asked = action.first("approval.requested")
             # An attempt that is under way is not listed, because a rejection could not stop it.

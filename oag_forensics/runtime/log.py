@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from oag_forensics.errors import InputError, WriteError
-from oag_forensics.ledger.event_types import RESULTS
+from oag_forensics.ledger.event_types import CALL_RESULTS
 from oag_forensics.ledger.signed import Fields
 from oag_forensics.ledger.times import parse_time
 from oag_forensics.ledger.writer import Writer
@@ -53,8 +53,8 @@ class RunLog:
         self._is_closed = False
 
     def _read_run(self) -> None:
-        events, standing = self.writer.read_run(self.run_id)
-        self.steps, self._trust = Steps(events, standing.void), standing.trust
+        events, chain = self.writer.read_run(self.run_id)
+        self.steps, self._trust = Steps(events, chain.void), chain.trust
 
     def close(self) -> None:
         """Refuse further writes. A thread of `ask_all` can outlive a run that was interrupted."""
@@ -90,12 +90,9 @@ class RunLog:
 
     def _catch_up(self) -> None:
         """Approvers may have added decisions, and a changed keyring may have made some void."""
-        standing = self.writer.standing(self.run_id)
-        standing.check_can_go_on()
-        if (
-            standing.sequence != self.steps.events[-1]["sequence"]
-            or standing.trust is not self._trust
-        ):
+        chain = self.writer.verified_chain(self.run_id)
+        chain.check_can_continue()
+        if chain.sequence != self.steps.events[-1]["sequence"] or chain.trust is not self._trust:
             self._read_run()
 
     def check_clock(self, now: datetime) -> None:
@@ -105,7 +102,7 @@ class RunLog:
     def record(self, step: str, type: str, at: datetime | None = None, **fields: Any) -> Fields:
         """Redact and append an event. Inside a `locked` block, pass its time as `at`."""
         if at is None:
-            with self.locked(is_for_result=type in RESULTS) as now:
+            with self.locked(is_for_result=type in CALL_RESULTS) as now:
                 return self.record(step, type, now, **fields)
         self.check_is_latest_step(step)
         fields = {"actor": self.start["actor"], **self.store.redact_fields(fields)}

@@ -52,9 +52,6 @@ class ActionHistory:
         return sum(event["type"] == type for event in self.events)
 
 
-Progress = ActionHistory  # only tests/agreement/python_rules.py still imports this name
-
-
 def actions_in(events: Iterable[Fields]) -> dict[str, ActionHistory]:
     """The actions by id, in the order in which they began."""
     grouped = defaultdict(list)

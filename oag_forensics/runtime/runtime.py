@@ -173,7 +173,7 @@ class Runtime:
             WriteError: The run does not verify, or its evidence cannot be written.
         """
         with self._exclusive_run(run_id) as log:
-            self.writer.standing(run_id).check_can_go_on()
+            self.writer.verified_chain(run_id).check_can_continue()
             if log.steps.events[-1]["type"] in ENDINGS:
                 return _outcome(log)
             if "replay_of" in log.start:
@@ -288,7 +288,7 @@ class Runtime:
     @contextmanager
     def _exclusive_run(self, run_id: str) -> Iterator[RunLog]:
         """Lock the run, or two executors could both call a tool. The lock ends with the process."""
-        self.writer.standing(run_id)  # raises for an unknown run, before a lock file is made
+        self.writer.verified_chain(run_id)  # raises for an unknown run, before a lock file is made
         path = Path(f"{self.writer.path}.runs", f"{digest_of(run_id.encode())[7:39]}.lock")
         path.parent.mkdir(exist_ok=True)
         lock = FileLock(path, blocking=False)

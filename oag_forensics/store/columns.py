@@ -14,7 +14,7 @@ import orjson
 from arro3.core import Array, DataType
 
 from oag_forensics.ledger.canonical import encode
-from oag_forensics.ledger.events import FIELD_KINDS, MODELS, MONEY_PATTERN, Event, Kind
+from oag_forensics.ledger.events import FIELD_KINDS, MODELS, MONEY_PATTERN, Event, FieldKind
 from oag_forensics.ledger.signed import MAX_SEQUENCE, Fields
 from oag_forensics.ledger.times import TIME_PATTERN, parse_time
 
@@ -79,16 +79,16 @@ class _Column(NamedTuple):
 
 _TEXT = DataType.string()
 _COLUMNS = {
-    Kind.TEXT: _Column(_TEXT, str, lambda _: None),
-    Kind.VERSION: _Column(_TEXT, str, _version),
-    Kind.COUNT: _Column(DataType.int64(), None, _count),
-    Kind.NUMBER: _Column(DataType.float64(), None, _number),
-    Kind.MONEY: _Column(_TEXT, None, _money, "{}::decimal(28, 12)"),
-    Kind.FLAG: _Column(DataType.bool(), bool, lambda _: None),
-    Kind.TIME: _Column(DataType.int64(), None, _time, "make_timestamptz({})"),
-    Kind.NAMES: _Column(_TEXT, None, _names, """from_json({}, '["text"]')"""),
-    Kind.DIGESTS: _Column(_TEXT, None, _digests, "{}::json::map(text, text)"),
-    Kind.ANY: _Column(_TEXT, None, _json, "{}::json"),
+    FieldKind.TEXT: _Column(_TEXT, str, lambda _: None),
+    FieldKind.VERSION: _Column(_TEXT, str, _version),
+    FieldKind.COUNT: _Column(DataType.int64(), None, _count),
+    FieldKind.NUMBER: _Column(DataType.float64(), None, _number),
+    FieldKind.MONEY: _Column(_TEXT, None, _money, "{}::decimal(28, 12)"),
+    FieldKind.FLAG: _Column(DataType.bool(), bool, lambda _: None),
+    FieldKind.TIME: _Column(DataType.int64(), None, _time, "make_timestamptz({})"),
+    FieldKind.NAMES: _Column(_TEXT, None, _names, """from_json({}, '["text"]')"""),
+    FieldKind.DIGESTS: _Column(_TEXT, None, _digests, "{}::json::map(text, text)"),
+    FieldKind.ANY: _Column(_TEXT, None, _json, "{}::json"),
 }
 
 
@@ -173,12 +173,12 @@ def _known_columns(
         yield name, typed
 
 
-def _typed(values: list[Any], kind: Kind) -> list[Any]:
+def _typed(values: list[Any], kind: FieldKind) -> list[Any]:
     _, as_is, read, _ = _COLUMNS[kind]
     types = set(map(type, values))
     if types == {as_is}:
         return values
-    if kind is Kind.TIME and types == {str} and all(map(_ORDINARY_TIME.fullmatch, values)):
+    if kind is FieldKind.TIME and types == {str} and all(map(_ORDINARY_TIME.fullmatch, values)):
         return list(Array(values, _TEXT).cast(_UTC).cast(DataType.int64()).to_pylist())
     return [each if each is None or type(each) is as_is else read(each) for each in values]
 

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Self
 
-from oag_forensics._util.text import did_you_mean, utc
+from oag_forensics._util.text import utc
 from oag_forensics.errors import InputError
 from oag_forensics.ledger.times import format_time
-from oag_forensics.store.database import Database
 
 When = str | date | None
 Names = str | Iterable[str] | None
@@ -77,21 +76,3 @@ def as_names(given: Names) -> list[str]:
     return (
         [given] if isinstance(given, str) else list(dict.fromkeys(() if given is None else given))
     )
-
-
-def known_names(database: Database, given: Names, noun: str, column: str, table: str) -> list[str]:
-    """The given names as a list. Raises `InputError` for one that `table.column` lacks.
-
-    A filter on a misspelt name would otherwise select nothing, and look like a clean result.
-    """
-    names = as_names(given)
-    absent = f"select unnest(?::text[]) as name except select {column} from {table}"
-    for row in database.rows(absent, [names]) if names else ():
-        nearest = database.rows(
-            f"select distinct {column} as name from {table} where name is not null"
-            " order by jaro_winkler_similarity(lower(name), lower(?)) desc limit 5",
-            [row["name"]],
-        )
-        hint = did_you_mean(row["name"], (each["name"] for each in nearest))
-        raise InputError(f"the ledger has no {noun} {row['name']!r}{hint}")
-    return names

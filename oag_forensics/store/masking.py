@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from oag_forensics.ledger.credentials import REDACTED, Span, redact, redact_also
+from oag_forensics.ledger.credentials import REDACTED, TextRange, redact, redact_also
 from oag_forensics.store.database import Row
 
 if TYPE_CHECKING:
@@ -17,7 +17,17 @@ _MIN_LENGTH_INSIDE_A_WORD = 8
 _WITHIN_A_WORD = re.compile("[A-Za-z0-9]")
 # These columns hold only our own fixed words. All others are masked, so a new one cannot leak.
 _OWN_COLUMNS = frozenset(
-    ("code", "exceptions", "findings", "guard", "lane", "outcome", "related_by", "status", "verdict"),
+    (
+        "code",
+        "exceptions",
+        "findings",
+        "guard",
+        "lane",
+        "outcome",
+        "related_by",
+        "status",
+        "verdict",
+    ),
 )
 
 
@@ -70,7 +80,7 @@ class _Secrets:
         prefix = "".join(f"[{re.escape(characters)}]" for characters in characters_at)
         self._may_start = re.compile(f"(?=({prefix}))")
 
-    def places_in(self, text: str) -> Iterator[Span]:
+    def places_in(self, text: str) -> Iterator[TextRange]:
         for found in self._may_start.finditer(text):
             for length in self._lengths.get(found[1], ()):
                 start, end = found.start(), found.start() + length

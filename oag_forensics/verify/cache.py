@@ -18,7 +18,7 @@ import xxhash
 
 from oag_forensics._util.scratch import Scratch, cache_folder
 from oag_forensics.errors import InputError
-from oag_forensics.ledger.records import Damage
+from oag_forensics.ledger.records import DamagedRecord
 from oag_forensics.verify.chunks import Chunk, FileRead
 from oag_forensics.verify.job import Job
 
@@ -37,7 +37,7 @@ class PartCache:
     def key_of_chunk(self, chunk: Chunk) -> str:
         state = hashlib.sha256(self._key_prefix)
         for name, piece in chunk.pieces:
-            if isinstance(piece, Damage):
+            if isinstance(piece, DamagedRecord):
                 state.update(repr((name, piece)).encode())
             else:
                 state.update(repr((name, piece.lines, list(map(len, piece.texts)))).encode())

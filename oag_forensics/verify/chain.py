@@ -21,8 +21,8 @@ order by sequence, record
 """
 _RECORD = """
 select file, line, run_id, sequence, type, digest, signer, body, decode(raw) as raw,
-       coalesce(restated.status, parts.status) as status
-from parts left join restated using (id) where id = ?
+       coalesce(corrected_statuses.status, parts.status) as status
+from parts left join corrected_statuses using (id) where id = ?
 """
 # These findings are about a gap before or after an event, so they are drawn beside it.
 _GAP_BEFORE = {"broken_link": "link broken", "missing_events": "missing", "extract": "left out"}

@@ -11,7 +11,7 @@ from typing import Self
 
 from oag_forensics.ledger.discovery import LedgerFile
 from oag_forensics.ledger.reader import FileReader
-from oag_forensics.ledger.records import Damage, Records
+from oag_forensics.ledger.records import DamagedRecord, Records
 
 CHUNK_BYTES = 3 * 2**20
 CHUNK_RECORDS = 10_000
@@ -36,7 +36,7 @@ class FileRead:
 class Chunk:
     """Pieces of one or more files, each with its file's name."""
 
-    pieces: list[tuple[str, Records | Damage]] = field(default_factory=list)
+    pieces: list[tuple[str, Records | DamagedRecord]] = field(default_factory=list)
     size: int = 0
     records: int = 0
 
@@ -44,8 +44,8 @@ class Chunk:
     def is_full(self) -> bool:
         return self.size >= CHUNK_BYTES or self.records >= CHUNK_RECORDS
 
-    def add(self, file: str, piece: Records | Damage) -> None:
-        texts = [piece.text] if isinstance(piece, Damage) else piece.texts
+    def add(self, file: str, piece: Records | DamagedRecord) -> None:
+        texts = [piece.text] if isinstance(piece, DamagedRecord) else piece.texts
         self.pieces.append((file, piece))
         self.size += sum(map(len, texts))
         self.records += len(texts)
@@ -75,9 +75,11 @@ class Chunker:
         yield chunk, bytes_before
 
 
-def _in_small_pieces(pieces: Iterable[Records | Damage]) -> Iterator[Records | Damage]:
+def _in_small_pieces(
+    pieces: Iterable[Records | DamagedRecord],
+) -> Iterator[Records | DamagedRecord]:
     for piece in pieces:
-        if isinstance(piece, Damage):
+        if isinstance(piece, DamagedRecord):
             yield piece
             continue
         for start in range(0, len(piece.texts), CHUNK_RECORDS):

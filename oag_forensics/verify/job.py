@@ -5,7 +5,13 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from oag_forensics.ledger.formats.profiles import Profile
-from oag_forensics.ledger.keyring import Check, Keyring, Status, TrustedKey, check_under
+from oag_forensics.ledger.keyring import (
+    Keyring,
+    SignatureCheck,
+    SignatureStatus,
+    TrustedKey,
+    check_with_key,
+)
 from oag_forensics.ledger.signed import Fields
 
 Keeps = Literal["verdict", "bodies", "lines"]  # see `VerifyOptions.keeps`
@@ -35,17 +41,19 @@ class Job:
         keys = [key.model_dump() for key in self.keyring.keys]
         return repr((keys, self.keeps, self.profile, rotated_keys)).encode()
 
-    def check_with_rotations(self, fields: Fields, message: bytes, signature: bytes) -> Check:
+    def check_with_rotations(
+        self, fields: Fields, message: bytes, signature: bytes
+    ) -> SignatureCheck:
         """As `Keyring.check`, except that after a rotation only the new key may sign."""
         rotated = key_at(self.rotated_keys.get(fields["run_id"], []), fields["sequence"])
         if rotated and rotated.key:
-            return check_under(rotated.key, fields, message, signature)
+            return check_with_key(rotated.key, fields, message, signature)
         check = self.keyring.check(fields, message, signature)
-        if rotated and check.status in (Status.BAD_SIGNATURE, Status.NO_KEY_FITS):
+        if rotated and check.status in (SignatureStatus.BAD_SIGNATURE, SignatureStatus.NO_KEY_FITS):
             problem = (
                 "This receipt follows a key rotation that does not verify, so its key is unknown."
             )
-            return Check(Status.UNKNOWN_KEY, None, problem)
+            return SignatureCheck(SignatureStatus.UNKNOWN_KEY, None, problem)
         return check
 
 

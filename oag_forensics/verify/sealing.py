@@ -20,7 +20,7 @@ where is_later(as_time(timestamp), ?::timestamptz) order by id limit 1
 """
 
 
-def seal_of(database: Database, result: Integrity, key: SigningKey, keyring: Keyring) -> bytes:
+def seal_ledger(database: Database, result: Integrity, key: SigningKey, keyring: Keyring) -> bytes:
     """The content of a seal file that lists the last event of every run.
 
     Raises:

@@ -25,7 +25,7 @@ from oag_forensics.verify.snapshot import Snapshot
 logger = logging.getLogger(__name__)
 
 _CHAIN_DIFFERS_FROM_PARTS = """
-select exists (from duplicates) or exists (from restated)
+select exists (from duplicates) or exists (from corrected_statuses)
     or exists (from reported where is_rejected(code))
 """
 _USE_PARTS_DIRECTLY = """

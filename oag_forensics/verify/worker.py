@@ -14,8 +14,8 @@ from oag_forensics.errors import LimitError
 from oag_forensics.ledger.canonical import MalformedError
 from oag_forensics.ledger.formats.base import SignedEvent
 from oag_forensics.ledger.formats.registry import format_of
-from oag_forensics.ledger.keyring import Check, Status
-from oag_forensics.ledger.records import Damage, not_an_event
+from oag_forensics.ledger.keyring import SignatureCheck, SignatureStatus
+from oag_forensics.ledger.records import DamagedRecord, not_an_event
 from oag_forensics.ledger.signed import MAX_SEQUENCE, Fields, parse_object
 from oag_forensics.verify.chunks import Chunk
 from oag_forensics.verify.job import Job
@@ -31,7 +31,7 @@ def check_chunk(chunk: Chunk, job: Job) -> bytes:
     """A Parquet file with one row for each line of the chunk."""
     part = Part(chunk.records, is_typed=job.keeps != "verdict")
     for file, piece in chunk.pieces:
-        if isinstance(piece, Damage):
+        if isinstance(piece, DamagedRecord):
             part.extend(
                 file,
                 [piece.line],
@@ -95,7 +95,7 @@ def _event_columns(
     if any(problems):
         columns["problem"] = list(map(_with_encoding_hint, problems, statuses, bodies))
         columns["failed_key"] = [
-            _text(each.get("key_id")) if status is Status.BAD_SIGNATURE else None
+            _text(each.get("key_id")) if status is SignatureStatus.BAD_SIGNATURE else None
             for each, status in zip(fields, statuses, strict=True)
         ]
     if job.keeps != "verdict":
@@ -105,7 +105,7 @@ def _event_columns(
     return columns
 
 
-def _check_signatures(events: list[SignedEvent], job: Job) -> list[Check]:
+def _check_signatures(events: list[SignedEvent], job: Job) -> list[SignatureCheck]:
     """An event that verifies only in one of its alternative forms gets the body of that form."""
     check = job.check_with_rotations if job.rotated_keys else job.keyring.check
     checks = []
@@ -120,8 +120,8 @@ def _check_signatures(events: list[SignedEvent], job: Job) -> list[Check]:
     return checks
 
 
-def _with_encoding_hint(problem: str | None, status: Status, body: bytes) -> str | None:
-    if status is Status.BAD_SIGNATURE and _MISREAD_UTF8.search(body):
+def _with_encoding_hint(problem: str | None, status: SignatureStatus, body: bytes) -> str | None:
+    if status is SignatureStatus.BAD_SIGNATURE and _MISREAD_UTF8.search(body):
         return f"{problem} Its text looks like UTF-8 that was saved again in another encoding."
     return problem
 

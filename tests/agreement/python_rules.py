@@ -2,7 +2,7 @@
 
 from oag_forensics.runtime.errors import RefusedError
 from oag_forensics.runtime.log import time_of
-from oag_forensics.runtime.progress import REFUSALS, Progress
+from oag_forensics.runtime.progress import REFUSALS, ActionHistory
 from oag_forensics.runtime.rules import Rules
 from oag_forensics.runtime.steps import Steps
 from oag_forensics.runtime.transitions import check_can_complete, target_of
@@ -67,7 +67,7 @@ def _broken_by_execution(event, steps, rules, state, keyring):
     return broken
 
 
-def _beginning(event, before: Progress):
+def _beginning(event, before: ActionHistory):
     """The event that began this event's attempt: its start if that is open, or else itself."""
     is_result = event["type"] != "tool.started"
     earlier = [each for each in before.events if each["type"] in EXECUTIONS]

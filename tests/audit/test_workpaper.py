@@ -7,7 +7,6 @@ import pytest
 
 import oag_forensics as oag
 from oag_forensics.audit import workpaper
-from oag_forensics.investigate.timeline import context_data
 from tests.audit.conftest import INCIDENT, cells, completed, story, text_of
 from tests.conftest import SAMPLES
 
@@ -102,7 +101,7 @@ def test_an_empty_payload_is_empty_text(forge, tmp_path):
     (payloads := tmp_path / "payloads").mkdir()
     (payloads / name).touch()
     case = forge.load(story(completed(output_digest=f"sha256:{name}")), payloads=payloads)
-    assert context_data(case.run("r").context(1))["payloads"]["output"]["text"] == ""
+    assert case.run("r").context(1).as_data()["payloads"]["output"]["text"] == ""
 
 
 def test_the_workpaper_lists_a_file_that_a_control_read(case_of, tmp_path):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.audit.conftest import case_of, completed, granted, started, story  # noqa: F401
-from tests.audit.test_rules import FAILED, STORIES
+from tests.audit.conftest import FAILED, case_of, completed, granted, started, story  # noqa: F401
+from tests.audit.test_controls import STORIES
 from tests.forge import at
 
 NOT_AS_APPROVED = {

@@ -10,7 +10,7 @@ from tests.runtime.auditing import audit_exceptions
 from tests.runtime.world import Order, Receipt
 
 PAYLOADS = "oag_forensics.ledger.payloads.PayloadStore.put"
-LEDGER = "oag_forensics.ledger.journal.Journal.append"
+LEDGER = "oag_forensics.ledger.writing.shared_file.SharedFile.append"
 
 
 def disk_is_full(*_):

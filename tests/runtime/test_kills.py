@@ -6,7 +6,7 @@ from itertools import count
 
 import pytest
 
-from oag_forensics.ledger.journal import Journal
+from oag_forensics.ledger.writing.shared_file import SharedFile
 from tests.forge import Forge
 from tests.runtime.world import Order, World
 
@@ -33,20 +33,20 @@ def set_up(world, idempotent, at_each_point=lambda: None):
 
 
 def die_at(folder, point, idempotent):
-    points, append = count(), Journal.append
+    points, append = count(), SharedFile.append
 
     def maybe_die(leaving=lambda: None):
         if next(points) == point:
             leaving()
             os._exit(KILLED)
 
-    def dying_append(journal, line):
+    def dying_append(shared_file, line):
         if b"run.started" not in line:
             maybe_die()
-            maybe_die(leaving=lambda: journal._file.write(line[:50]))
-        append(journal, line)
+            maybe_die(leaving=lambda: shared_file._file.write(line[:50]))
+        append(shared_file, line)
 
-    Journal.append = dying_append
+    SharedFile.append = dying_append
     world = World(Forge(folder))
     set_up(world, idempotent, maybe_die)
     world.start(steps)

@@ -75,6 +75,8 @@ def test_a_credential_is_masked_wherever_it_is_repeated(forge):
     assert [record.raw is None for record in records] == [True, True, False]
     assert not any("hunter" in record.html() + repr(record) for record in records)
     assert case.names("workflow") == ["use [REDACTED]"]
+    assert list(case.metrics(workflow="use [REDACTED]").runs.runs) == [1]
+    assert case.audit(workflow="use [REDACTED]").audited_runs == 1
     assert json.loads(case.raw("r", 1))["password"] == PASSWORD
 
 

@@ -8,6 +8,7 @@ import orjson
 
 from oag_forensics._util.text import counted
 from oag_forensics.investigate.contracts.contract import ANY_ITEM, ANY_KEY, Contract
+from oag_forensics.investigate.contracts.prompts import tools_named_in
 from oag_forensics.investigate.contracts.rules import (
     Defect,
     ModelOutput,
@@ -16,15 +17,15 @@ from oag_forensics.investigate.contracts.rules import (
 )
 from oag_forensics.investigate.payloads import read_payload
 from oag_forensics.investigate.summary import ResultSummary, ShownResult, as_frame, pick
-from oag_forensics.runtime.prompts import tools_named_in
 from oag_forensics.store.database import Row
-from oag_forensics.store.filters import Names, known_names
+from oag_forensics.store.filters import Names
+from oag_forensics.store.names import known_names
 from oag_forensics.verify.verified import VerifiedLedger
 
 if TYPE_CHECKING:
     import pandas as pd
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _MODEL_CALLS = """
 select run_id, sequence, concat_ws(' ', provider, model) as provider, tools, advertised_tools,
@@ -61,7 +62,7 @@ class Review(ShownResult):
             Defect(code, mask(field), mask(message), heuristic, tuple(map(mask, seen_in)))
             for code, field, message, heuristic, seen_in in found
         ]
-        log.debug("Reviewed a contract: %d outputs, %d defects", len(calls), len(found))
+        logger.debug("Reviewed a contract: %d outputs, %d defects", len(calls), len(found))
 
     @property
     def defects(self) -> "pd.DataFrame":
@@ -104,8 +105,8 @@ def _read_calls(
     """The model calls to review, with their payloads, and the number of unreadable outputs."""
     database = ledger.tables.trusted
     filters = [
-        known_names(database, agent, "agent", "agent", "events"),
-        known_names(database, prompt_version, "prompt version", "prompt_version", "events"),
+        known_names(ledger.tables, agent, "agent", "agent", "events"),
+        known_names(ledger.tables, prompt_version, "prompt version", "prompt_version", "events"),
     ]
     calls, withheld = [], 0
     for call in database.rows(_MODEL_CALLS, filters):

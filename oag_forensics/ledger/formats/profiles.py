@@ -10,7 +10,8 @@ from typing import Any, Literal, Self
 import orjson
 from pydantic import Field, model_validator
 
-from oag_forensics._util.files import Settings, StrPath, parse_toml, read_text
+from oag_forensics._util.files import StrPath, read_text
+from oag_forensics._util.settings import Settings, parse_toml
 from oag_forensics._util.text import did_you_mean
 from oag_forensics.ledger.canonical import MalformedError, encode
 from oag_forensics.ledger.events import FIELD_KINDS, Event

@@ -22,7 +22,7 @@ from oag_forensics.ledger.writing.run_index import RunIndex
 from oag_forensics.ledger.writing.trust import LiveTrust
 from oag_forensics.ledger.writing.verified_chain import read_signed_event
 
-_logger = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class RunNumber(NamedTuple):
@@ -152,7 +152,7 @@ class RunNumbering:
 
 def _new_count(prefix: str) -> RunNumber:
     """Add a random suffix, since the bare name may already have runs in a file we cannot see."""
-    _logger.debug("Numbering runs from 1 under a new writer id")
+    logger.debug("Numbering runs from 1 under a new writer id")
     return RunNumber(prefix + uuid.uuid4().hex, 1)
 
 

@@ -19,7 +19,7 @@ from oag_forensics.ledger.signed import Fields
 from oag_forensics.ledger.signer import check_in_keyring, load_signer
 from oag_forensics.ledger.times import CLOCK_ALLOWANCE, now, parse_time
 
-_logger = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 _MAX_SECONDS_TO_SAVE = 10
 
 
@@ -115,7 +115,7 @@ class LiveTrust:
                 keyring = Keyring.load(self._path)
                 check_in_keyring(self.key, keyring)
                 self.current, self._version = Trust(keyring, self._seals), version
-                _logger.debug("Reloaded the keyring %s", self._path)
+                logger.debug("Reloaded the keyring %s", self._path)
         except (InputError, WriteError) as error:
             self._problem = str(error)
         else:

@@ -9,7 +9,7 @@ from oag_forensics._util.text import utc
 from oag_forensics.errors import WriteError
 from oag_forensics.ledger.canonical import digest_of
 from oag_forensics.ledger.chain_tip import ChainTip, unverified_message, unwrap_event
-from oag_forensics.ledger.keyring import DECISIONS, Status, TrustedKey
+from oag_forensics.ledger.keyring import DECISIONS, SignatureStatus, TrustedKey
 from oag_forensics.ledger.signed import Fields
 from oag_forensics.ledger.writing.trust import Trust
 
@@ -68,7 +68,7 @@ class VerifiedChain(ChainTip):
                     f" {sealed.sequence} in the seal of {utc(sealed.sealed_at)}"
                 )
 
-    def check_can_go_on(self) -> None:
+    def check_can_continue(self) -> None:
         """Raise `WriteError` if the run can only be abandoned."""
         if self.problem:
             raise WriteError(self.problem)
@@ -86,7 +86,7 @@ def read_signed_event(line: bytes, trust: Trust) -> EventWithKey:
     fields, body, signature = unwrap_event(line)
     status, key, problem = trust.keyring.check(fields, body, signature)
     if key is None:
-        if status is Status.UNKNOWN_KEY:
+        if status is SignatureStatus.UNKNOWN_KEY:
             problem = (
                 f"{problem} If you removed that key, add it back (with `revoked_at` if needed)."
             )

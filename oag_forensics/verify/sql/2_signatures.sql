@@ -1,14 +1,14 @@
 -- Settles the signature statuses that a worker cannot decide from one line, and reports the events
 -- that do not verify. `chain` is `loaded` with each event's final status.
 -- Reads: parts, loaded, keys, sealed_heads
--- Creates: chain, restated (the statuses that changed), undecided_runs
+-- Creates: chain, corrected_statuses (the statuses that changed), undecided_runs
 
 create table undecided_runs as select distinct run_id from parts where status = 'no_key_fits';
 
 -- If no key verifies an event and no key id says which should, then either its key is unknown or
 -- it was changed. The key is unknown if the links lead from the event to a later well-signed one,
 -- or if nothing in its run verifies. Otherwise the event was changed.
-create table restated as
+create table corrected_statuses as
 with suspects as (
     select id, run_id, sequence, status, digest, previous_digest from loaded
     where run_id in (select run_id from undecided_runs)
@@ -41,7 +41,7 @@ where followed.status = 'no_key_fits';
 
 -- A thief can backdate, so a revoked key's event counts only under a seal from before the
 -- revocation. If the run does not match that seal, 5_seals.sql reports it.
-insert into restated
+insert into corrected_statuses
 select id, 'key_not_valid',
        format('The key {} was revoked at {}. No earlier seal covers these events, so they may '
               || 'have been signed after that.', signer, utc(revoked_at))
@@ -55,10 +55,10 @@ where status = 'verified' and revoked_at is not null and not exists (
 
 create view chain as
 select loaded.* replace (
-    coalesce(restated.status, loaded.status) as status,
-    coalesce(restated.problem, loaded.problem) as problem
+    coalesce(corrected_statuses.status, loaded.status) as status,
+    coalesce(corrected_statuses.problem, loaded.problem) as problem
 )
-from loaded left join restated using (id);
+from loaded left join corrected_statuses using (id);
 
 -- Each changed event is its own finding. A key that is unknown or not valid is one finding in a
 -- run, however many events it signed there. An unknown key has no `signer`; `problem` names it.

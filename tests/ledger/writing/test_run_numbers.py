@@ -8,8 +8,8 @@ from contextlib import suppress
 import pytest
 
 import oag_forensics as oag
-from oag_forensics.ledger.journal import Journal
 from oag_forensics.ledger.writing import other_files
+from oag_forensics.ledger.writing.shared_file import SharedFile
 from tests.forge import chain, found
 
 MISSING = [("missing_run", None, None)]
@@ -105,14 +105,14 @@ def test_writers_of_two_files_cannot_both_start_one_run(forge, open_writer):
 def test_an_interrupted_start_leaves_no_gap_and_no_fork(
     forge, open_writer, monkeypatch, is_stored, next_file
 ):
-    def interrupted(journal, line, append=Journal.append):
+    def interrupted(shared_file, line, append=SharedFile.append):
         if is_stored:
-            append(journal, line)
+            append(shared_file, line)
         raise KeyboardInterrupt
 
     write_runs(open_writer(file="oct.jsonl"))
     with monkeypatch.context() as patch:
-        patch.setattr(Journal, "append", interrupted)
+        patch.setattr(SharedFile, "append", interrupted)
         with pytest.raises(KeyboardInterrupt):
             open_writer(file="nov.jsonl").start_run("cut", actor="gus")
     write_runs(open_writer(file=next_file))

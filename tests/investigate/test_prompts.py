@@ -2,7 +2,7 @@
 
 import pytest
 
-from oag_forensics.runtime.prompts import tools_named_in
+from oag_forensics.investigate.contracts.prompts import tools_named_in
 
 
 @pytest.mark.parametrize(

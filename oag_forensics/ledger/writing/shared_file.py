@@ -18,10 +18,10 @@ from oag_forensics.ledger.records import is_document
 from oag_forensics.ledger.signed import MAX_LINE_BYTES
 from oag_forensics.ledger.writing.run_index import RunIndex
 
-_logger = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
-class Journal:
+class SharedFile:
     """Taking the lock adds other writers' new lines to `index`, and then calls `on_lock`."""
 
     def __init__(self, path: Path, on_lock: Callable[[], None], fsync: bool) -> None:
@@ -127,7 +127,7 @@ class Journal:
             sync_folder(self.path.parent)
             self._file.truncate(self.index.end)
             self._sync()
-            _logger.debug("Moved a half-written last line to %s.torn", self.path)
+            logger.debug("Moved a half-written last line to %s.torn", self.path)
         else:
             self._file.write(b"\n")
             self._sync()
@@ -138,14 +138,14 @@ class Journal:
             os.fsync(self._file.fileno())
 
 
-_JOURNALS: WeakSet[Journal] = WeakSet()
+_JOURNALS: WeakSet[SharedFile] = WeakSet()
 # Never emptied: garbage-collecting a lock in the child would release it for the parent too.
 _PARENTS_LOCKS: list[object] = []
 
 
 def _reset_all_after_fork() -> None:
-    for journal in _JOURNALS:
-        journal.reset_after_fork()
+    for shared_file in _JOURNALS:
+        shared_file.reset_after_fork()
 
 
 if os.name == "posix":
