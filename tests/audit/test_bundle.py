@@ -6,7 +6,6 @@ import zipfile
 import pytest
 
 import oag_forensics as oag
-from oag_forensics.audit import create_bundle
 from tests.audit.conftest import INCIDENT, completed, story
 
 PAID_TWICE = "run_d4472cb9e661"
@@ -99,10 +98,10 @@ def test_a_bundle_does_not_name_a_run_that_was_not_chosen(case_of, tmp_path):
 
 
 def test_a_bundle_needs_a_run_and_cannot_include_absent_payloads(empty_run, tmp_path):
-    ledger, path = empty_run._ledger, tmp_path / "b.zip"
+    path = tmp_path / "b.zip"
     with pytest.raises(oag.InputError, match="at least one run"):
-        create_bundle(ledger, [], path)
+        empty_run.bundle([], path)
     with pytest.raises(oag.InputError, match="no payload folder"):
-        create_bundle(ledger, "r", path, include_payloads=True)
-    create_bundle(ledger, "r", path)
+        empty_run.bundle("r", path, include_payloads=True)
+    empty_run.bundle("r", path)
     assert oag.load(path).integrity.lines.loaded == 2

@@ -111,7 +111,7 @@ def test_a_run_that_the_list_lacks_can_be_opened(forge):
     case = forge.load([e for n in range(1, 503) for e in run(n, 2, run_id=f"r{n:04}")])
     panel = IntegrityPanel(SimpleNamespace(follow=lambda show: show(case)))
     panel._typed.value = "r0502"
-    assert (panel._run.value, panel._chain.html.count("<button")) == (None, 2)
+    assert (panel._run.value, panel._picture.html.count("<button")) == (None, 2)
 
 
 def test_the_untested_tab_names_an_own_control_that_selected_nothing(forge, tmp_path):

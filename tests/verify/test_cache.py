@@ -89,7 +89,7 @@ def test_the_cache_is_bounded_and_can_be_cleared_while_a_case_is_open(
 def test_a_cache_folder_that_others_can_write_is_refused(forge, parts):
     assert stat.S_IMODE(parts.stat().st_mode) == 0o700
     parts.chmod(0o777)
-    with pytest.raises(oag.ForensicsError, match="yours alone"):
+    with pytest.raises(oag.ForensicsError, match="closed to other users"):
         forge.load(fresh=False)
 
 
