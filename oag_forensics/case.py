@@ -1,19 +1,18 @@
 """`load` and `Case`, the starting point for everything that reads a ledger."""
 
+# Each feature is imported by the method that needs it, so that `verify` starts without them.
+# ruff: noqa: PLC0415
+
+from __future__ import annotations
+
 from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from oag_forensics._util.files import StrPath, new_file
-from oag_forensics.audit import Audit, AuditPlan
-from oag_forensics.audit.bundle import write_bundle
 from oag_forensics.errors import InputError
-from oag_forensics.investigate import Backtest, RecordedRun, Review, StageSource
-from oag_forensics.investigate.run_audits import RunAudits
-from oag_forensics.investigate.search import ListedRun, SearchMatch, events_query, runs_query
 from oag_forensics.ledger.inputs import Inputs, OneOrMore
 from oag_forensics.ledger.keys import SigningKey
-from oag_forensics.metrics import Metrics, RunFilter, TimeBucket
 from oag_forensics.store.database import Parameters
 from oag_forensics.store.filters import Names, When
 from oag_forensics.store.names import NameKind, most_frequent_names
@@ -35,6 +34,12 @@ from oag_forensics.verify.verified import VerifiedLedger
 if TYPE_CHECKING:
     import pandas as pd
 
+    from oag_forensics.audit import Audit, AuditPlan
+    from oag_forensics.investigate import Backtest, RecordedRun, Review, StageSource
+    from oag_forensics.investigate.run_audits import RunAudits
+    from oag_forensics.investigate.search import ListedRun, SearchMatch
+    from oag_forensics.metrics import Metrics, TimeBucket
+
 
 def load(
     source: OneOrMore,
@@ -48,7 +53,7 @@ def load(
     fresh: bool = False,
     executor: Any = None,
     progress: bool = True,
-) -> "Case":
+) -> Case:
     """Verify a ledger and load it, damaged or not.
 
     Args:
@@ -96,16 +101,16 @@ class Case:
         return self.integrity.verdict
 
     @property
-    def findings(self) -> "pd.DataFrame":
+    def findings(self) -> pd.DataFrame:
         """Every integrity finding, the worst first."""
         return self._ledger.database.frame(ALL_FINDINGS)
 
     @property
-    def runs(self) -> "pd.DataFrame":
+    def runs(self) -> pd.DataFrame:
         """One row for each run, with its verdict."""
         return self._ledger.tables.events.frame("from runs")
 
-    def sql(self, query: str, parameters: Parameters = None) -> "pd.DataFrame":
+    def sql(self, query: str, parameters: Parameters = None) -> pd.DataFrame:
         """Run DuckDB SQL over `events`, `runs` and `findings`.
 
         Args:
@@ -218,6 +223,8 @@ class Case:
             InputError: An argument is not valid, names a workflow or run that the ledger lacks, or
                 names a file that cannot be used. Also if the loaded files have changed.
         """
+        from oag_forensics.audit import AuditPlan
+
         plan = AuditPlan.of(
             self.inputs,
             since=since,
@@ -237,6 +244,8 @@ class Case:
 
     def perform_audit(self, plan: AuditPlan) -> Audit:
         """Like `audit`, for a plan that was made, and so checked, before the ledger was loaded."""
+        from oag_forensics.audit import Audit
+
         return Audit(self._ledger, plan)
 
     def metrics(
@@ -264,6 +273,8 @@ class Case:
         Raises:
             InputError: An argument is not valid, or names something that the ledger lacks.
         """
+        from oag_forensics.metrics import Metrics, RunFilter
+
         run_filter = RunFilter.of(since, until, workflow, tenant, model)
         return Metrics.of(self._ledger, run_filter, prices, by)
 
@@ -273,10 +284,14 @@ class Case:
         Raises:
             InputError: The ledger has no such run. The message suggests a similar id.
         """
+        from oag_forensics.investigate import RecordedRun
+
         return RecordedRun(self._ledger, self._run_audits, run_id)
 
-    def search(self, text: str) -> "pd.DataFrame":
+    def search(self, text: str) -> pd.DataFrame:
         """All the rows of `list_matches(text)`, as a frame."""
+        from oag_forensics.investigate.search import events_query
+
         tables = self._ledger.tables
         return tables.mask.frame(tables.events.frame(*events_query(self.payloads, text)))
 
@@ -293,6 +308,8 @@ class Case:
         Raises:
             InputError: `text` is empty.
         """
+        from oag_forensics.investigate.search import SearchMatch, events_query
+
         query = events_query(self.payloads, text)
         return self._ledger.tables.page(SearchMatch, *query, limit=limit, offset=offset)
 
@@ -316,6 +333,8 @@ class Case:
         Raises:
             InputError: `text` is empty.
         """
+        from oag_forensics.investigate.search import ListedRun, runs_query
+
         results = self._run_audits.of_whole_ledger() if audit else None
         query = runs_query(self.payloads, text, results)
         return self._ledger.tables.page(ListedRun, *query, limit=limit, offset=offset)
@@ -331,6 +350,8 @@ class Case:
         Raises:
             InputError: A file cannot be loaded, or there is no artifact to test.
         """
+        from oag_forensics.investigate import Backtest
+
         return Backtest(self._ledger, gates, artifact_type)
 
     def review(self, contract: Any, *, agent: Names = None, prompt_version: Names = None) -> Review:
@@ -345,6 +366,8 @@ class Case:
         Raises:
             InputError: The contract is not valid, or the ledger has no such agent or version.
         """
+        from oag_forensics.investigate import Review
+
         return Review(self._ledger, contract, agent, prompt_version)
 
     def bundle(
@@ -370,6 +393,8 @@ class Case:
             InputError: A run is unknown or holds a credential, `to` exists or is inside the
                 ledger, or the loaded files have changed.
         """
+        from oag_forensics.audit.bundle import write_bundle
+
         write_bundle(self._ledger, runs, to, include_payloads, include_secrets)
 
     def seal(self, key: SigningKey | StrPath, to: StrPath) -> None:
@@ -418,6 +443,8 @@ class Case:
 
     @cached_property
     def _run_audits(self) -> RunAudits:
+        from oag_forensics.investigate.run_audits import RunAudits
+
         return RunAudits(self._ledger)
 
     def __repr__(self) -> str:

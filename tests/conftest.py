@@ -1,3 +1,4 @@
+import compileall
 import os
 import subprocess
 import sys
@@ -6,6 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+import oag_forensics
 from oag_forensics.cli import main
 from tests.forge import Forge
 
@@ -21,7 +23,13 @@ settings.load_profile("seeded")
 ROOT = Path(__file__).parent.parent
 VECTORS = ROOT / "tests" / "vectors"
 SAMPLES = ROOT / "sample_ledgers"
-COMMAND = [sys.executable, "-c", "from oag_forensics.cli import main; main()"]
+COMMAND = [sys.executable, "-c", "import oag_forensics
+from oag_forensics.cli import main; main()"]
+
+
+def pytest_configure():
+    # Many tests start a process. If Python is told not to save bytecode, each would compile anew.
+    compileall.compile_dir(Path(oag_forensics.__file__).parent, quiet=1)
 
 
 def outside(name):

@@ -175,7 +175,7 @@ def test_verify_imports_no_heavy_library(forge):
     forge.write(run(1))
     code = """
 import atexit, sys
-heavy = {"pandas", "altair", "ipywidgets", "jsonschema", "jinja2"}
+heavy = {"pandas", "altair", "ipywidgets", "jsonschema", "jinja2", "oag_forensics.runtime"}
 atexit.register(lambda: print(sorted(heavy & set(sys.modules))))
 from oag_forensics.cli import main; main()
 """
