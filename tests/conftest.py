@@ -23,8 +23,7 @@ settings.load_profile("seeded")
 ROOT = Path(__file__).parent.parent
 VECTORS = ROOT / "tests" / "vectors"
 SAMPLES = ROOT / "sample_ledgers"
-COMMAND = [sys.executable, "-c", "import oag_forensics
-from oag_forensics.cli import main; main()"]
+COMMAND = [sys.executable, "-c", "from oag_forensics.cli import main; main()"]
 
 
 def pytest_configure():
