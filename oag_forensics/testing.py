@@ -7,13 +7,8 @@ from pydantic import BaseModel
 
 from oag_forensics._util.files import StrPath
 from oag_forensics.investigate.contracts.contract import Contract, Schema
-from oag_forensics.investigate.contracts.prompts import tools_named_in
-from oag_forensics.investigate.contracts.rules import (
-    Defect,
-    ModelOutput,
-    contract_defects,
-    prompt_defects,
-)
+from oag_forensics.investigate.contracts.prompts import prompt_defects, tools_named_in
+from oag_forensics.investigate.contracts.rules import Defect, ModelOutput, contract_defects
 from oag_forensics.investigate.stage_checks import Recorded, check_gate, check_tool
 from oag_forensics.investigate.stages import Stages, StageSource
 from oag_forensics.policy import Policy
@@ -58,7 +53,7 @@ def assert_prompt_names_only(
         policy: A policy file, whose tool names are looked for in the prompt as well.
     """
     named = tools_named_in(prompt, () if policy is None else Policy.load(policy).tools)
-    _fail_on(prompt_defects(named, tools, None, "the prompt"))
+    _fail_on(prompt_defects(named, tools, None))
 
 
 def assert_stage(stages: StageSource, expected: Recorded) -> None:
@@ -68,7 +63,7 @@ def assert_stage(stages: StageSource, expected: Recorded) -> None:
         stages: Your gates and tools, or Python files that define them.
         expected: The input and the expected result. A tool must be declared with `mutates=False`.
     """
-    loaded, name = Stages.load(stages), expected.name
+    loaded, name = Stages(stages), expected.name
     gate, tool = loaded.gates.get(name), loaded.tools.get(name)
     if expected.kind == "gate" and gate:
         result = check_gate(gate, expected)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import oag_forensics as oag
-from oag_forensics._util.text import counted, printable, shortened
+from oag_forensics._util.text import counted, printable
 from oag_forensics.cli import common
 from oag_forensics.cli.common import AsJson, Exit, Verbose, exit_for, show_either, show_json, tell
 from oag_forensics.cli.source import (
@@ -22,13 +22,12 @@ from oag_forensics.cli.source import (
     Source,
 )
 from oag_forensics.errors import ForensicsError, InputError
-from oag_forensics.rendering.terminal import aligned, as_text, section
+from oag_forensics.rendering.terminal import as_text, table_section
 
 if TYPE_CHECKING:
     from oag_forensics.investigate import RecordedRun
 
 _EXIT_FOR_CONCLUSION = {"same": Exit.OK, "diverged": Exit.BROKEN, "unproven": Exit.UNPROVEN}
-_MATCHES_IN_TEXT = 200
 
 
 def show(
@@ -65,7 +64,7 @@ def show(
         raise InputError("give either --run or --search")
     if search is not None and (at is not None or diff is not None or output):
         raise InputError("--at, --diff and --output are about one run, so they need --run")
-    if at is not None and diff is not None and not output:  # a report shows the comparison
+    if at is not None and diff is not None and not output:  # with both, --diff is for the report
         raise InputError("give either --at or --diff")
     if include_payloads and not output:
         raise InputError("--include-payloads is for the report, so it needs --output")
@@ -96,20 +95,14 @@ def _show_run(run: "RecordedRun", at: int | None, other: str | None, as_json: bo
             typer.echo(f"\nTo compare this run with a good one, add --diff {printable(good)}")
 
 
-def _show_matches(case: "oag.Case", text: str, as_json: bool) -> None:
-    rows = [vars(match) for match in case.list_matches(text, limit=None)]
+def _show_matches(case: "oag.Case", search: str, as_json: bool) -> None:
+    rows = [vars(match) for match in case.list_matches(search, limit=None)]
     runs = counted(len({row["run_id"] for row in rows}), "run")
     headline = f"{case.verdict.upper()}  The text is in {counted(len(rows), 'event')} of {runs}."
     if not case.payloads:
         headline += " No payload folder was given, so no payload was searched."
-    table = [[name.replace("_", " ") for name in row] for row in rows[:1]]
-    for row in rows[:_MATCHES_IN_TEXT]:
-        cells = ("" if value is None else str(value) for value in row.values())
-        table.append([shortened(printable(cell), 160) for cell in cells])
-    lines = [headline, *section("Matches", (f"  {line}" for line in aligned(table)))]
-    if len(rows) > _MATCHES_IN_TEXT:
-        lines.append(f"  … and {len(rows) - _MATCHES_IN_TEXT:,} more")
-    show_either(as_json, {"verdict": case.verdict, "matches": rows}, as_text(lines))
+    text = as_text([headline, *table_section("Matches", rows)])
+    show_either(as_json, {"verdict": case.verdict, "matches": rows}, text)
 
 
 def replay(
@@ -142,7 +135,7 @@ def replay(
 ) -> None:
     """Replay a run's gates and safe tools on its recorded payloads."""
     if (record is None) != (key is None) or (record and workflow):
-        raise InputError("--record and --key need each other, and cannot be used with --workflow")
+        raise InputError("give --record and --key together, and do not use them with --workflow")
     inputs = oag.Inputs.gather(source, keys, seals, policy, payloads, extract, profile)
     with (
         oag.Case(inputs, oag.VerifyOptions(reuse=True, cluster=cluster)) as case,

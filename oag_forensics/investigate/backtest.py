@@ -2,8 +2,8 @@
 
 import logging
 from collections import Counter
+from collections.abc import Iterator
 from functools import cache
-from typing import TYPE_CHECKING
 
 from oag_forensics._util.text import counted
 from oag_forensics.errors import InputError
@@ -11,28 +11,16 @@ from oag_forensics.investigate.payloads import read_payload
 from oag_forensics.investigate.stages import Stages, StageSource
 from oag_forensics.investigate.summary import ResultSummary, ShownResult, as_frame, pick
 from oag_forensics.runtime.failures import Failure, error_type_in
+from oag_forensics.runtime.stages import Gate
 from oag_forensics.store.database import Row
 from oag_forensics.verify.verified import VerifiedLedger
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 logger = logging.getLogger(__name__)
 
-_COLUMNS = (
-    "change",
-    "gate",
-    "run_id",
-    "sequence",
-    "artifact_type",
-    "was",
-    "delivered",
-    "reason",
-    "artifact_digest",
-)
+_COLUMNS = ("gate", "run_id", "sequence", "artifact_type", "was", "delivered", "reason")
 _WORST_FIRST = ("crashed", "would_stop", "would_pass", "would_fail", "no_payload", "unchanged")
-# The artifacts of the type that the user names. Without one: those that the gate has judged, the
-# others of their types, and those of the types for which a policy requires the gate.
+# The artifacts of the type that the user names. If none is named: the artifacts of each type that
+# the gate has judged, or for which a policy requires the gate.
 _ARTIFACTS = """
 with seen as (
     select run_id, artifact_digest, any_value(artifact_type) as artifact_type,
@@ -53,51 +41,32 @@ order by run_id, sequence
 
 
 class Backtest(ShownResult):
-    """What revised gates say about the recorded artifacts. Made by `Case.backtest`."""
+    """What revised gates say about the recorded artifacts. Made by `Case.backtest`.
+
+    Attributes:
+        artifacts: One row for each gate and artifact. `change` says how the verdict would change.
+        would_stop: The rows of the artifacts that were delivered, and that a gate now refuses.
+        would_pass: The rows of the artifacts that a gate refused, and now passes.
+    """
 
     def __init__(
         self, ledger: VerifiedLedger, gates: StageSource, artifact_type: str | None
     ) -> None:
-        stages, mask = Stages.load(gates), ledger.tables.mask
-
-        @cache
-        def run_gate(gate: str, digest: str | None) -> tuple[str | None, Failure | None]:
-            """The reason why the payload cannot be read, and the gate's failure, if any."""
-            payload = read_payload(ledger.payloads, digest)
-            if payload.data is None:
-                return payload.problem, None
-            return None, stages.gates[gate].failure(payload.data)
-
-        self._rows: list[Row] = []
-        for gate in stages.gates:
-            parameters = {"gate": gate, "type": artifact_type}
-            for artifact in ledger.tables.trusted.rows(_ARTIFACTS, parameters):
-                problem, failure = run_gate(gate, artifact["artifact_digest"])
-                change = "no_payload" if problem else _change(artifact, failure)
-                row = artifact | {"gate": gate, "reason": str(failure) if failure else problem}
-                self._rows.append({"change": change} | mask.row(pick(row, *_COLUMNS[1:])))
-        if not self._rows:
+        rows = [
+            row
+            for gate in Stages(gates).gates.values()
+            for row in _test_gate(ledger, gate, artifact_type)
+        ]
+        if not rows:
             raise InputError(
-                "these gates have judged no recorded artifact; for a new gate, name the artifact"
-                " type with `artifact_type`"
+                "no recorded artifact has a verdict from these gates; for a new gate, name the"
+                " artifacts to test with `artifact_type`"
             )
-        self._rows.sort(key=lambda row: _WORST_FIRST.index(row["change"]))
-        logger.debug("Back-tested %d gates in %d checks", len(stages.gates), len(self._rows))
-
-    @property
-    def artifacts(self) -> "pd.DataFrame":
-        """One row for each gate and artifact. `change` says how the verdict would change."""
-        return as_frame(self._rows, _COLUMNS)
-
-    @property
-    def would_stop(self) -> "pd.DataFrame":
-        """The artifacts that were delivered, and that a gate now refuses."""
-        return self.artifacts.query("change == 'would_stop'")
-
-    @property
-    def would_pass(self) -> "pd.DataFrame":
-        """The artifacts that a gate refused, and now passes."""
-        return self.artifacts.query("change == 'would_pass'")
+        self._rows = sorted(rows, key=lambda row: _WORST_FIRST.index(row["change"]))
+        self.artifacts = as_frame(self._rows, rows[0].keys())
+        self.would_stop = self.artifacts[self.artifacts["change"] == "would_stop"]
+        self.would_pass = self.artifacts[self.artifacts["change"] == "would_pass"]
+        logger.debug("The back-test made %d checks", len(rows))
 
     def _summary(self) -> ResultSummary:
         counts = Counter(row["change"] for row in self._rows)
@@ -116,6 +85,20 @@ class Backtest(ShownResult):
             if row["change"] != "unchanged"
         ]
         return ResultSummary("back-test", sentence, {"Changes": changes})
+
+
+def _test_gate(ledger: VerifiedLedger, gate: Gate, artifact_type: str | None) -> Iterator[Row]:
+    @cache
+    def run_gate(digest: str | None) -> tuple[str | None, Failure | None]:
+        """Why the payload cannot be read, or else how the gate fails on it, if it does."""
+        payload = read_payload(ledger.payloads, digest)
+        return payload.problem, None if payload.data is None else gate.failure(payload.data)
+
+    for found in ledger.tables.trusted.rows(_ARTIFACTS, {"gate": gate.name, "type": artifact_type}):
+        problem, failure = run_gate(found["artifact_digest"])
+        row = found | {"gate": gate.name, "reason": str(failure) if failure else problem}
+        change = "no_payload" if problem else _change(found, failure)
+        yield {"change": change} | ledger.tables.mask.row(pick(row, *_COLUMNS, "artifact_digest"))
 
 
 def _change(artifact: Row, failure: Failure | None) -> str:

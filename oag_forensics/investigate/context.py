@@ -3,14 +3,16 @@
 import json
 from codecs import BOM_UTF8
 from collections import defaultdict
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from decimal import Decimal
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
 from oag_forensics._util.text import counted, printable
 from oag_forensics.investigate.loaded_run import EXECUTIONS, GATE_VERDICTS, LoadedRun, RunEvent
 from oag_forensics.investigate.payloads import MAX_SHOWN_BYTES, Payload, payload_text
+from oag_forensics.investigate.summary import pick
 from oag_forensics.ledger.signed import ENDINGS
 from oag_forensics.policy import State
 from oag_forensics.rendering.formatting import dollars
@@ -35,7 +37,7 @@ _MODEL_VERSIONS = ("provider", "model", "prompt_version")
 
 @dataclass
 class ActionState:
-    """How far an action had come. `doubt` means that an unanswered attempt may have had effect."""
+    """An action's progress. `doubt` means that an attempt got no answer and may have run."""
 
     tool: str | None = None
     status: str = "proposed"
@@ -55,13 +57,11 @@ def _update_action(action: ActionState, event: RunEvent, attempts: int) -> None:
     action.attempts = attempts
     if event.type == "approval.granted":
         action.approvers.append(event.fields["actor"])
-    for name, seen in (
-        ("idempotency_key", action.idempotency_keys),
-        ("operation_id", action.operation_ids),
-    ):
-        if (value := event.get(name)) and value not in seen[-20:]:
+    lists = {"idempotency_key": action.idempotency_keys, "operation_id": action.operation_ids}
+    for name, seen in lists.items():
+        if (value := event.get(name)) and value not in seen[-20:]:  # a full search is quadratic
             seen.append(value)
-    # An approval or rejection that comes after an attempt does not undo the attempt.
+    # Only a new start undoes a completion, and a late approval or rejection changes nothing.
     if event.type == "tool.started" or (
         action.status != "completed" and (event.type in EXECUTIONS or not action.attempts)
     ):
@@ -80,9 +80,6 @@ def _actions_at(run: LoadedRun, position: int) -> list[ActionState]:
     for action in actions.values():
         if has_ended and action.status == "started":
             action.status = "unknown"
-        action.tool = action.tool and run.mask(action.tool)
-        for names in (action.approvers, action.idempotency_keys, action.operation_ids):
-            names[:] = map(run.mask, names)
     return list(actions.values())
 
 
@@ -95,9 +92,8 @@ class EventContext:
         state: The workflow's state. `states_visited` lists the states before it.
         registry: The tools that the run listed when it started.
         versions: The versions in use, such as the model's, the prompt's and the policy's.
-        actions: The state of each action so far.
         gates: The latest verdict of each gate.
-        cost_usd: The recorded cost so far. It leaves out the `calls_without_cost`.
+        cost_usd: The recorded cost so far. `calls_without_cost` counts model calls with none.
         payloads: The event's exact payloads, by part, such as `"input"`.
     """
 
@@ -105,16 +101,16 @@ class EventContext:
         event, mask = run.events[position], run.mask
         self._mask, self._type = mask, mask(event.type)
         self._workflow = run.policy.workflows.get(run.summary["workflow"]) if run.policy else None
-        self.run_id, self.sequence, self.event = mask(run.id), event.sequence, mask(event.fields)
+        self.run_id, self.sequence, self.event = run.masked_id, event.sequence, mask(event.fields)
         self.raw = _masked_line(run, event)
         self.doubts = _doubts(run, event.sequence)
         self.actor = mask(event.fields["actor"])
         self.tenant, self.workflow = mask(run.summary["tenant"]), mask(run.summary["workflow"])
-        self.state = mask(self._workflow.initial) if self._workflow else None
+        self.state = self._workflow.initial if self._workflow else None
         self.states_visited: list[str] = []
         self.registry: list[str] | None = None
         self.versions: dict[str, Any] = {}
-        self.actions = _actions_at(run, position)
+        self._actions = _actions_at(run, position)
         self.gates: dict[str, Row] = {}
         self.cost_usd: Decimal | None = None
         self.tokens = self.calls_without_cost = 0
@@ -124,7 +120,14 @@ class EventContext:
         }
         for earlier in run.events[: position + 1]:
             self._add(earlier)
-        self.versions = mask.row(self.versions)
+        self.state, self.states_visited = mask(self.state), list(map(mask, self.states_visited))
+        self.registry, self.versions = mask(self.registry), mask.row(self.versions)
+        self.gates = {mask(gate): mask.row(verdict) for gate, verdict in self.gates.items()}
+
+    @cached_property
+    def actions(self) -> list[ActionState]:
+        """The state of each action so far."""
+        return list(map(self._masked, self._actions))
 
     def as_data(self) -> dict[str, Any]:
         """The context as `show --at --json` prints it. The payloads are masked too."""
@@ -161,34 +164,39 @@ class EventContext:
 
     def as_html(self) -> str:
         """What a notebook shows."""
-        actions = sorted(self.actions, key=lambda action: action.last_event)
+        # Only the actions that are drawn are masked, which keeps the slider fast in a long run.
+        latest = sorted(self._actions, key=lambda action: action.last_event)[-_MAX_ACTIONS_IN_HTML:]
         return render(
             "context.html",
             context=self,
             event_type=self._type,
             facts=self._facts(),
             states=self._states(),
-            actions=actions[-_MAX_ACTIONS_IN_HTML:],
+            actions=list(map(self._masked, latest)),
+            action_count=len(self._actions),
             payloads=self._payload_texts(),
             mask=self._mask,
         )
 
     _repr_html_ = as_html
 
+    def _masked(self, action: ActionState) -> ActionState:
+        names = ("tool", "approvers", "idempotency_keys", "operation_ids")
+        return replace(action, **self._mask.row(pick(vars(action), *names)))
+
     def _add(self, event: RunEvent) -> None:
-        mask = self._mask
         if event.type == "run.started":
-            self.registry = mask(event.get("tools"))
+            self.registry = event.get("tools")
             versions = {name: event.get(name) for name in _RUN_VERSIONS}
             self.versions |= {name: value for name, value in versions.items() if value is not None}
         elif event.type == "state.changed":
-            self.states_visited += filter(None, [self.state or mask(event.get("from_state"))])
-            self.state = mask(event.get("to_state"))
+            self.states_visited += filter(None, [self.state or event.get("from_state")])
+            self.state = event.get("to_state")
         elif event.type in GATE_VERDICTS:
-            self.gates[mask(event.get("gate") or "unnamed")] = {
+            self.gates[event.get("gate") or "unnamed"] = {
                 "passed": event.type == "validation.passed",
                 "sequence": event.sequence,
-                "reason": mask(event.get("reason")),
+                "reason": event.get("reason"),
             }
         elif event.type in ("model.completed", "model.failed"):
             self.versions |= {name: event.get(name) for name in _MODEL_VERSIONS}
@@ -211,7 +219,7 @@ class EventContext:
         return [(mask(part), payload_text(each, mask)) for part, each in self.payloads.items()]
 
     def _states(self) -> dict[str, State]:
-        """The workflow's states, nearest to the start first, and any others that the run was in."""
+        """The workflow's states, breadth first from its start, then any others that were used."""
         known = self._workflow.states if self._workflow else {}
         reachable = [self._workflow.initial] if self._workflow else []
         for name in reachable:
@@ -230,7 +238,7 @@ def _fact_text(value: Any) -> str:
 
 
 def _masked_line(run: LoadedRun, event: RunEvent) -> str:
-    """The parsed line is masked, since JSON's escapes would hide a credential from a search."""
+    """The line is parsed before it is masked, since JSON's escapes can disguise a credential."""
     query = "select raw from parts where run_id = ? and id = ?"
     line: bytes = run.ledger.database.value(query, [run.id, event.record])
     value = Payload(line.removeprefix(BOM_UTF8)).value
@@ -240,7 +248,7 @@ def _masked_line(run: LoadedRun, event: RunEvent) -> str:
 
 
 def _doubts(run: LoadedRun, sequence: int) -> list[str]:
-    """A finding puts later events in doubt. A rewrite or a broken link does so for all events."""
+    """A finding puts later events in doubt. A rewrite or broken link puts every event in doubt."""
     doubts: dict[str, str] = {}
     for finding in run.findings:
         code, at = finding["code"], finding["sequence"]

@@ -23,7 +23,7 @@ def field_differences(expected: Any, actual: Any, mask: MaskFunction) -> list[Di
     """Compare the exact values, and describe how they differ with credentials masked."""
     if not (exact := _first_differences(expected, actual)):
         return []
-    # Whole values are masked, because often only a field's name shows that it is a credential.
+    # Mask before splitting into fields, since often only a field's name reveals a credential.
     masked = (value if isinstance(value, bytes) else mask(value) for value in (expected, actual))
     shown = _first_differences(*masked)
     if len(shown) < len(exact):

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from oag_forensics.errors import ForensicsError, InputError
+from oag_forensics._util.text import counted, utc
+from oag_forensics.errors import InputError
 from oag_forensics.investigate.payloads import Payload, read_payload
 from oag_forensics.ledger.events import FIELD_KINDS, MODELS, Event
 from oag_forensics.ledger.signed import Fields
@@ -34,10 +35,6 @@ select record, attempt_reached from with_attempts(ran)
 """
 
 
-class BrokenRunError(ForensicsError):
-    """The run's record is broken, so it cannot be replayed."""
-
-
 class RunEvent(NamedTuple):
     """One event of a run. A known field that has the wrong type is left out of `fields`."""
 
@@ -49,7 +46,7 @@ class RunEvent(NamedTuple):
     action: str  # on a tool or approval event, the key by which the audit groups its action
 
     def get(self, name: str) -> Any:
-        """A field that this type of event defines. Any other field could hold any value."""
+        """A field's value, or None if this type of event does not define, and so check, it."""
         is_defined = name in _FIELDS_BY_TYPE.get(self.type, _COMMON_FIELDS)
         return self.fields.get(name) if is_defined else None
 
@@ -68,17 +65,35 @@ class RunEvent(NamedTuple):
 
 
 class LoadedRun:
-    """`summary` is the run's row of the table `runs`. `findings` are its integrity findings."""
+    """One run. `summary` is its row of the table `runs`. `findings` are its integrity findings."""
 
     def __init__(self, ledger: VerifiedLedger, run_id: str) -> None:
         self.ledger, self.tables, self.mask = ledger, ledger.tables, ledger.tables.mask
         database = ledger.tables.events
         [run_id] = known_names(ledger.tables, [run_id], "run", "run_id", "runs")
-        self.id = run_id
         [self.summary] = database.rows("from runs where run_id = ?", [run_id])
+        self.id, self.masked_id = run_id, self.mask(run_id)
+        self.verdict, self.trusted = self.summary["verdict"], self.summary["trusted"]
         self.events = [_parse_event(row) for row in database.stream(_EVENTS, [run_id])]
         self.findings = database.rows("from findings where run_id = ? order by sequence", [run_id])
         logger.debug("Read a run: %d events, %d findings", len(self.events), len(self.findings))
+
+    @property
+    def headline(self) -> str:
+        """Describes the run, and says which controls could not be tested on it."""
+        summary = self.mask.row(self.summary)
+        facts = [summary["workflow"], summary["tenant"], summary["outcome"]]
+        facts.append(counted(summary["events"], "event"))
+        facts.append(summary["started_at"] and f"started {utc(summary['started_at'])}")
+        facts.append(summary["replay_of"] and f"a replay of {summary['replay_of']}")
+        headline = f"{', '.join(filter(None, facts))}."
+        if summary["imported_from"]:
+            headline += " It was imported, so its signatures protect it only since the import."
+        if not self.trusted:
+            headline += " The run is not trusted, so no control was tested on it."
+        elif self.policy is None:
+            headline += " No policy was given, so the controls that need one were not tested."
+        return headline
 
     @cached_property
     def policy(self) -> Policy | None:
@@ -88,7 +103,7 @@ class LoadedRun:
 
     @cached_property
     def attempts(self) -> dict[int, int]:
-        """For each execution event's `record`, the number of attempts that its action had made."""
+        """Maps each execution event's `record` to the attempts that its action had made by then."""
         rows = self.tables.events.stream(_ATTEMPTS, [self.id])
         return {row["record"]: row["attempt_reached"] for row in rows}
 
@@ -111,13 +126,8 @@ class LoadedRun:
                 return position
         first, last = self.events[0].sequence, self.events[-1].sequence
         raise InputError(
-            f"{self.mask(self.id)} has no event {sequence}; its events go from {first} to {last}"
+            f"{self.masked_id} has no event {sequence}; its events go from {first} to {last}"
         )
-
-    def check_not_broken(self) -> None:
-        if self.summary["verdict"] == "broken":
-            code = next(each["code"] for each in self.findings if each["verdict"] == "broken")
-            raise BrokenRunError(f"{self.mask(self.id)} is broken ({code}), so it is not replayed")
 
 
 def _parse_event(row: Row) -> RunEvent:

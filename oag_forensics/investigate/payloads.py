@@ -43,7 +43,7 @@ def read_payload(
 
 
 def payload_text(payload: Payload, mask: Mask) -> str:
-    """The start of a payload. It is masked before it is cut, since a cut can split a credential."""
+    """The start of a payload. It is masked first, since cutting it could split a credential."""
     if payload.data is None:
         return f"({mask(payload.problem)})"
     value, size = payload.value, counted(len(payload.data), "byte")

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 
 from oag_forensics._util.text import did_you_mean
@@ -14,7 +14,7 @@ from oag_forensics.investigate.stages import Stages
 from oag_forensics.ledger.credentials import find_credentials
 from oag_forensics.recording.redaction import holds_credential
 
-# Ledger text enters only through repr(), so it cannot become code.
+# Text from the ledger is filled in only through repr(), so it cannot become code.
 _TEMPLATE = '''\
 """A regression test made from a recorded run. It needs no ledger: its fixtures are below."""
 
@@ -72,7 +72,7 @@ def regression_test(
             raise InputError(
                 f"no gate {name!r} was replayed in this run{did_you_mean(name, gates)}"
             )
-    # If a gate judged several drafts, only its last verdict is changed.
+    # If a gate gave several verdicts, `must_fail` and `must_pass` apply only to its last.
     last = {case.name: case.sequence for case in cases if case.kind == "gate"}
     wanted = {last[name]: name in must_pass for name in (*must_fail, *must_pass)}
     cases = [replace(case, succeeded=wanted.get(case.sequence, case.succeeded)) for case in cases]
@@ -88,6 +88,6 @@ def regression_test(
 def _case_source(case: Recorded) -> str:
     if any(map(holds_credential, filter(None, (case.input, case.output)))):
         raise InputError(f"a payload of event {case.sequence} {_HOLDS_CREDENTIAL}")
-    values = ((field.name, getattr(case, field.name)) for field in fields(case))
+    values = vars(case).items()
     lines = "".join(f"        {name}={value!r},\n" for name, value in values if value is not None)
     return f"    Recorded(\n{lines}    ),\n"

@@ -1,15 +1,15 @@
 """Finding the runs that have something in common with a run, and a good run to compare it with."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
 from oag_forensics.investigate.loaded_run import LoadedRun
 from oag_forensics.investigate.run_audits import NOT_TESTED, RunAudits
 from oag_forensics.investigate.summary import pick
-from oag_forensics.store.database import Row
 from oag_forensics.store.pages import Page
 
-# The closest relations come first. Many unrelated runs can share a failure or an input.
+# A shared key or operation is listed first, because even unrelated runs share inputs and failures.
 RELATED_RUNS = """
 with own as materialized (
     select idempotency_key, operation_id, input_digest from events where run_id = $1
@@ -22,12 +22,13 @@ shared as (
     union select run_id, 'incident signature', signature from failures
     semi join (from failures where run_id = $1) using (signature)
 )
-select run_id, related_by, value, workflow, tenant, started_at, outcome, verdict {more_columns}
+select run_id, related_by, value, workflow, tenant, started_at, outcome, verdict,
+       trusted, count(*) over () as total
 from shared join runs using (run_id) where run_id <> $1 and value <> ''
 order by related_by = 'input digest', related_by = 'incident signature', verdict = 'intact',
          started_at, run_id, related_by, value
 """
-_DISTANCE = {"incident signature": 1, "input digest": 2}
+_WEAKNESS = {"incident signature": 1, "input digest": 2}
 # Completed, intact runs of the same workflow and tenant. Runs that met the same failure come
 # first, then earlier runs, then the nearest in time.
 _GOOD_RUN_CANDIDATES = """
@@ -63,28 +64,22 @@ class RelatedRun:
     exceptions: str | None
 
 
-def related_rows(run: LoadedRun, limit: int | None, offset: int) -> tuple[list[Row], int]:
-    """A page of related runs with their exact ids, and the number of rows in all pages."""
-    database = run.tables.failures
-    query = RELATED_RUNS.format(more_columns=", trusted, count(*) over () as total")
-    rows = database.rows(f"{query} limit $2 offset $3", [run.id, limit, offset])
-    # An empty page has no row to carry the total.
-    first = rows or (database.rows(f"{query} limit 1", [run.id]) if offset or limit == 0 else [])
-    return rows, first[0]["total"] if first else 0
-
-
-def with_exceptions(
-    run: LoadedRun, audits: RunAudits, rows: list[Row], total: int, offset: int = 0
+def related_runs(
+    run: LoadedRun, audits: RunAudits, limit: int | None, offset: int, also: Collection[str] = ()
 ) -> Page[RelatedRun]:
-    """Audit a page of related runs, and move those with exceptions up within the page."""
-    codes = audits.exception_codes({row["run_id"] for row in rows})
-    related = []
+    """Audit one page of related runs, and the runs in `also`. Runs with exceptions move up."""
+    database = run.tables.failures
+    rows = database.rows(f"{RELATED_RUNS} limit $2 offset $3", [run.id, limit, offset])
+    codes = audits.exception_codes({*also, *(row["run_id"] for row in rows)})
+    related, total = [], 0
     for row in rows:
-        exceptions = codes.get(row["run_id"]) if row["trusted"] else NOT_TESTED
-        shown = {name: row[name] for name in row if name not in ("trusted", "total")}
-        related.append(RelatedRun(**run.mask.row(shown), exceptions=exceptions))
+        total, is_trusted = row.pop("total"), row.pop("trusted")
+        exceptions = codes.get(row["run_id"]) if is_trusted else NOT_TESTED
+        related.append(RelatedRun(**run.mask.row(row), exceptions=exceptions))
+    if not rows and (offset or limit == 0):
+        total = database.value(f"select count(*) from ({RELATED_RUNS})", [run.id])
     related.sort(
-        key=lambda r: (_DISTANCE.get(r.related_by, 0), r.verdict == "intact", not r.exceptions)
+        key=lambda r: (_WEAKNESS.get(r.related_by, 0), r.verdict == "intact", not r.exceptions)
     )
     return Page(RelatedRun, related, total, offset)
 
@@ -95,7 +90,7 @@ def good_run_candidates(run: LoadedRun, limit: int | None) -> list[str]:
 
 
 def find_good_run(run: LoadedRun, audits: RunAudits) -> str | None:
-    """The best candidate that has no exception. The first batch usually holds one."""
+    """The best candidate that has no exception. Usually only the first few need an audit."""
     for limit in (FIRST_CANDIDATES, None):
         candidates = good_run_candidates(run, limit)
         codes = audits.exception_codes(candidates)

@@ -33,17 +33,16 @@ class Replay(ShownResult):
     """The result of `RecordedRun.replay`.
 
     Attributes:
-        conclusion: `diverged` if any stage did. `same` if the run is trusted, some stage ran, and
-            no gate or payload was missing. Otherwise `unproven`. It says nothing about tools that
-            did not run.
+        conclusion: `diverged` if any stage diverged. `same` if the run is trusted, some stage ran,
+            and no gate or payload was missing. Otherwise `unproven`. Skipped tools do not count.
     """
 
-    def __init__(self, run: LoadedRun, results: list[StageResult]) -> None:
-        self._run, self._results = run, results
+    def __init__(self, run: LoadedRun, stages: Stages) -> None:
+        self._run = run
+        self._results = results = replay_stages(run, stages)
         self._counts = counts = Counter(each.result for each in results)
         lacks_a_gate = any(each.kind == "gate" and each.result == "no_stage" for each in results)
-        is_complete = counts["same"] and not (counts["no_payload"] or lacks_a_gate)
-        is_proven = is_complete and run.summary["trusted"]
+        is_proven = run.trusted and counts["same"] and not (counts["no_payload"] or lacks_a_gate)
         self.conclusion = "diverged" if counts["diverged"] else "same" if is_proven else "unproven"
 
     @property
@@ -111,10 +110,10 @@ class Replay(ShownResult):
             for difference in row.pop("differences")
         ]
         tally = ", ".join(f"{count:,} {result}" for result, count in self._counts.items())
-        sentence = f"{self._run.mask(self._run.id)}: {tally or 'no stages'}."
+        sentence = f"{self._run.masked_id}: {tally or 'no stages'}."
         sentence += " Only the stages marked same or diverged were run."
-        if not self._run.summary["trusted"]:
-            sentence += " The run's own signatures are not verified."
+        if not self._run.trusted:
+            sentence += " The recorded run is not trusted, so it cannot be shown to be the same."
         tables = {"Differences": differences, "Stages": rows}
         return ResultSummary(self.conclusion, sentence, tables)
 
@@ -139,7 +138,7 @@ def replay_gate(run: LoadedRun, stages: Stages, verdict: RunEvent) -> StageResul
 
 
 def _final_tool_results(run: LoadedRun) -> Iterator[tuple[RunEvent, str, str | None]]:
-    """Each action's completions, or else its last failure, with the tool and the input digest.
+    """Each action's completions, or else its last failure, with its tool and input digest.
 
     A failure that was retried is left out, because a replay could not be expected to repeat it.
     """
@@ -191,7 +190,7 @@ def _replay_tool(
 def _event_for(stage: StageResult, tenant: str | None) -> Fields:
     assert stage.recorded is not None
     digest = digest_of(stage.recorded.input)
-    why = stage.detail and stage.detail.partition(":")[0]  # the rest may quote a payload
+    why = stage.detail and stage.detail.partition(":")[0]  # the text after it may quote a payload
     if stage.kind == "gate":
         kind = "validation.passed" if stage.succeeded else "validation.failed"
         return {"type": kind, "gate": stage.name, "artifact_digest": digest, "reason": why}

@@ -6,8 +6,8 @@ from oag_forensics.investigate.loaded_run import LoadedRun
 from oag_forensics.investigate.payloads import MAX_SHOWN_BYTES, payload_text
 from oag_forensics.investigate.related import RelatedRun
 from oag_forensics.investigate.run_diff import RunDiff
-from oag_forensics.investigate.summary import table_cells
-from oag_forensics.investigate.timeline import run_headline, timeline_rows
+from oag_forensics.investigate.summary import pick
+from oag_forensics.investigate.timeline import timeline_rows
 from oag_forensics.rendering.html import render
 from oag_forensics.store.database import Row
 from oag_forensics.store.pages import Page
@@ -35,20 +35,15 @@ def report_html(
     ]
     return render(
         "incident.html",
-        integrity=run.ledger.integrity,
+        run=run,
         version=__version__,
-        run_id=run.mask(run.id),
-        verdict=run.summary["verdict"],
-        headline=run_headline(run),
         findings=listed,
         finding_count=len(findings),
         notes=notes,
         rows=list(timeline_rows(run, findings, positions)),
-        total=total,
-        related=table_cells([{n: getattr(r, n) for n in _RELATED_COLUMNS} for r in related]),
-        more_related=related.total - len(related),
-        comparison=diff.headline if diff else None,
-        versions=table_cells(diff.as_data()["versions"]) if diff else [],
+        related=[pick(vars(each), *_RELATED_COLUMNS) for each in related],
+        related_count=related.total,
+        diff=diff,
         payloads=_titled_payloads(run, positions) if include_payloads else [],
     )
 

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from oag_forensics._util.files import StrPath, new_file
-from oag_forensics.errors import InputError
+from oag_forensics.errors import ForensicsError, InputError
 from oag_forensics.investigate import related
 from oag_forensics.investigate.approvals import ApprovalComparison
 from oag_forensics.investigate.context import EventContext
@@ -13,22 +13,17 @@ from oag_forensics.investigate.loaded_run import LoadedRun
 from oag_forensics.investigate.notes import Note, add_note, read_notes
 from oag_forensics.investigate.regression import regression_test
 from oag_forensics.investigate.related import RelatedRun
-from oag_forensics.investigate.replay import Replay, replay_stages
+from oag_forensics.investigate.replay import Replay
 from oag_forensics.investigate.report import report_html
 from oag_forensics.investigate.run_audits import RunAudits
 from oag_forensics.investigate.run_diff import RunDiff
 from oag_forensics.investigate.stages import Stages, StageSource
-from oag_forensics.investigate.summary import as_frame, pick, table_cells, table_lines
-from oag_forensics.investigate.timeline import (
-    TimelineRow,
-    run_headline,
-    timeline_lines,
-    timeline_rows,
-)
+from oag_forensics.investigate.summary import as_frame, pick
+from oag_forensics.investigate.timeline import TimelineRow, timeline_lines, timeline_rows
 from oag_forensics.investigate.workflow_replay import WorkflowReplay, replay_workflow
 from oag_forensics.rendering.html import render
 from oag_forensics.rendering.output import checked_output, writing
-from oag_forensics.rendering.terminal import as_text
+from oag_forensics.rendering.terminal import as_text, table_section
 from oag_forensics.runtime.runtime import Workflow
 from oag_forensics.store.database import Row
 from oag_forensics.store.filters import Names, as_names
@@ -38,26 +33,30 @@ from oag_forensics.verify.verified import VerifiedLedger
 if TYPE_CHECKING:
     import pandas as pd
 
-_EVENTS_IN_HTML, _FINDINGS_IN_HTML = 40, 20
+_EVENTS_IN_HTML = 40
 _RELATED_AUDITED, _RELATED_SHOWN = 500, 50
 _RELATED_COLUMNS = ("run_id", "tenant", "related_by", "outcome", "verdict", "exceptions")
 
 
+class BrokenRunError(ForensicsError):
+    """The run's record is broken, so it cannot be replayed."""
+
+
 class RecordedRun:
-    """One run, whether open or ended, trusted or not. Made by `Case.run`.
+    """One run, made by `Case.run`. The run may still be open, and need not be trusted.
 
     Credentials are masked in everything but `id`, `events` and a context's `payloads`.
 
     Attributes:
         verdict: The integrity verdict on this run.
         trusted: Whether the run is unbroken and its keys are known. Only then is it audited.
-        sequences: Each event's sequence number, in order. An index into this is a position.
+        sequences: Each event's sequence number, in order. An event's index here is its position.
     """
 
     def __init__(self, ledger: VerifiedLedger, audits: RunAudits, run_id: str) -> None:
         self._ledger, self._audits = ledger, audits
         self._run = run = LoadedRun(ledger, run_id)
-        self.id, self.verdict, self.trusted = run.id, run.summary["verdict"], run.summary["trusted"]
+        self.id, self.verdict, self.trusted = run.id, run.verdict, run.trusted
         self.sequences = [event.sequence for event in run.events]
 
     @property
@@ -73,14 +72,14 @@ class RecordedRun:
 
     @property
     def gates(self) -> list[str]:
-        """The names of the gates that judged something in this run."""
+        """The names of the gates that gave a verdict in this run."""
         names = filter(None, (event.get("gate") for event in self._run.events))
         return list(map(self._run.mask, dict.fromkeys(names)))
 
     @property
     def related(self) -> "pd.DataFrame":
         """Runs that share an idempotency key, operation id, input digest or incident signature."""
-        query = related.RELATED_RUNS.format(more_columns="")
+        query = f"select * exclude (trusted, total) from ({related.RELATED_RUNS})"
         return self._run.mask.frame(self._ledger.tables.failures.frame(query, [self.id]))
 
     @property
@@ -99,27 +98,16 @@ class RecordedRun:
         return as_frame(self._read_notes(), Note.model_fields)
 
     def list_timeline(self, *, limit: int | None = PAGE_SIZE, offset: int = 0) -> Page[TimelineRow]:
-        """The run's events in order, each with the codes of its findings and exceptions.
-
-        Args:
-            limit: The most rows to return, or None for all.
-            offset: The number of rows to skip.
-        """
+        """One page of the events, with their findings and exceptions. See `Case.list_findings`."""
         check_bounds(limit, offset)
         positions = range(len(self.sequences))[offset:][:limit]
         rows = list(timeline_rows(self._run, self._findings, positions))
         return Page(TimelineRow, rows, len(self.sequences), offset)
 
     def list_related(self, *, limit: int | None = PAGE_SIZE, offset: int = 0) -> Page[RelatedRun]:
-        """The related runs, closest first, with their exceptions. Only this page is audited.
-
-        Args:
-            limit: The most rows to return, or None for all.
-            offset: The number of rows to skip.
-        """
+        """One page of `related`, with each run's exceptions. See `Case.list_findings`."""
         check_bounds(limit, offset)
-        rows, total = related.related_rows(self._run, limit, offset)
-        return related.with_exceptions(self._run, self._audits, rows, total, offset)
+        return related.related_runs(self._run, self._audits, limit, offset)
 
     def context(self, at: int | None = None, *, position: int = -1) -> EventContext:
         """What the run knew and had done at one event. The default is its last event.
@@ -168,7 +156,7 @@ class RecordedRun:
             BrokenRunError: The run is broken. None of your code was loaded.
             InputError: A stages file cannot be loaded.
         """
-        return Replay(self._run, replay_stages(self._run, self._load_stages(stages)))
+        return Replay(self._run, self._load_stages(stages))
 
     def replay_workflow(self, workflow: Workflow | str, stages: StageSource = ()) -> WorkflowReplay:
         """Run a workflow of our runtime again. Model and tool results come from the record.
@@ -260,21 +248,13 @@ class RecordedRun:
 
     def as_text(self) -> str:
         """The timeline and the first related runs, as `show` prints them."""
-        others = self._first_related
-        cells = table_cells([pick(vars(each), *_RELATED_COLUMNS) for each in others])
-        related_lines = table_lines("Related runs", cells, others.total - len(others))
-        return as_text([*timeline_lines(self._run, self._findings), *related_lines])
+        others = [pick(vars(each), *_RELATED_COLUMNS) for each in self._first_related]
+        table = table_section("Related runs", others, self._first_related.total)
+        return as_text([*timeline_lines(self._run, self._findings), *table])
 
     def heading_html(self) -> str:
         """The run's verdict and its first findings and exceptions."""
-        return render(
-            "run.html",
-            run_id=self._run.mask(self.id),
-            verdict=self.verdict,
-            headline=run_headline(self._run),
-            findings=self._findings[:_FINDINGS_IN_HTML],
-            total=len(self._findings),
-        )
+        return render("run.html", run=self._run, findings=self._findings)
 
     def timeline_html(self, position: int | None = None) -> str:
         """The part of the timeline that holds this position, with that event highlighted."""
@@ -303,17 +283,18 @@ class RecordedRun:
 
     @cached_property
     def _first_related(self) -> Page[RelatedRun]:
-        """Read this first: its one audit also serves `_findings` and `_good_run_id`."""
-        rows, total = related.related_rows(self._run, _RELATED_AUDITED, 0)
-        candidates = related.good_run_candidates(self._run, related.FIRST_CANDIDATES)
-        self._audits.covering({self.id, *candidates, *(row["run_id"] for row in rows)})
-        page = related.with_exceptions(self._run, self._audits, rows, total)
+        """Use this before `_findings` and `_good_run_id`, so that one audit serves all three."""
+        also = [self.id, *related.good_run_candidates(self._run, related.FIRST_CANDIDATES)]
+        page = related.related_runs(self._run, self._audits, _RELATED_AUDITED, 0, also)
         return replace(page, rows=page.rows[:_RELATED_SHOWN])
 
     def _load_stages(self, stages: StageSource) -> Stages:
         """Every kind of replay starts here, so a broken run never loads the user's code."""
-        self._run.check_not_broken()
-        return Stages.load(stages)
+        run = self._run
+        if run.verdict == "broken":
+            code = next(each["code"] for each in run.findings if each["verdict"] == "broken")
+            raise BrokenRunError(f"{run.masked_id} is broken ({code}), so it is not replayed")
+        return Stages(stages)
 
     def _read_notes(self) -> list[Row]:
         notes = read_notes(self._ledger.inputs.notes_file)

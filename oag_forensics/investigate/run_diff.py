@@ -25,6 +25,8 @@ _RUN_VERSIONS = (
 )
 _MODEL_VERSIONS = ("provider", "model", "prompt_version", "contract_digest")
 _PAYLOAD_COLUMNS = ("sequence", "other_sequence", "step", "part", "field", "this", "other")
+_Where = tuple[int, int, str, str]  # the first four of those columns
+_Digests = tuple[str | None, str | None]
 
 
 class RunDiff(ShownResult):
@@ -33,13 +35,13 @@ class RunDiff(ShownResult):
     Attributes:
         first_divergence: The `sequence` at which the runs first take different steps, with `this`
             and `other` for the two steps. It is None if they take the same steps.
-        is_partial: Whether more payloads differ than the 100 that were compared.
+        is_partial: Whether more than 100 payloads differ. Only the first 100 are compared.
     """
 
     def __init__(self, run: LoadedRun, other: LoadedRun) -> None:
         self._run, self._other = run, other
         self.run_id, self.other_id = self._mask(run.id), self._mask(other.id)
-        self.other_verdict = other.summary["verdict"]
+        self.other_verdict = other.verdict
         self.first_divergence = self._first_divergence()
         ours, theirs = _versions(run), _versions(other)
         self._versions = [
@@ -49,11 +51,13 @@ class RunDiff(ShownResult):
         ]
         changed = _changed_payloads(run.events, other.events)
         self.is_partial = len(changed) > _MAX_PAYLOAD_PAIRS
-        self._payloads = [
-            row
-            for digests, where in islice(changed.items(), _MAX_PAYLOAD_PAIRS)
-            for row in self._payload_rows(digests, *where)
-        ]
+        self._payloads: list[Row] = []
+        for digests, where in islice(changed.items(), _MAX_PAYLOAD_PAIRS):
+            this = run.payload(digests[0], MAX_SHOWN_BYTES)
+            that = other.payload(digests[1], MAX_SHOWN_BYTES)
+            for difference in payload_differences((this, that), digests, self._mask):
+                values = (*map(self._mask, where), *difference)
+                self._payloads.append(dict(zip(_PAYLOAD_COLUMNS, values, strict=True)))
 
     @property
     def versions(self) -> "pd.DataFrame":
@@ -90,7 +94,7 @@ class RunDiff(ShownResult):
         }
 
     def _summary(self) -> ResultSummary:
-        title = "Payloads of the first events only" if self.is_partial else "Payloads"
+        title = "Payloads (only the first that differ)" if self.is_partial else "Payloads"
         payloads = [with_json(row, "this", "other") for row in self._payloads]
         tables = {"Versions that differ": self._versions, title: payloads}
         return ResultSummary("compared", self.headline, tables)
@@ -108,29 +112,18 @@ class RunDiff(ShownResult):
                 return {"sequence": ours and ours.sequence, **steps}
         return None
 
-    def _payload_rows(
-        self, digests: tuple[Any, Any], ours: RunEvent, theirs: RunEvent, part: str
-    ) -> Iterator[Row]:
-        this = self._run.payload(digests[0], MAX_SHOWN_BYTES)
-        other = self._other.payload(digests[1], MAX_SHOWN_BYTES)
-        where = (ours.sequence, theirs.sequence, self._mask(_step(ours)), self._mask(part))
-        for difference in payload_differences((this, other), digests, self._mask):
-            yield dict(zip(_PAYLOAD_COLUMNS, (*where, *difference), strict=True))
 
-
-def _changed_payloads(
-    ours: list[RunEvent], theirs: list[RunEvent]
-) -> dict[tuple[Any, Any], tuple[RunEvent, RunEvent, str]]:
-    """Each pair of digests that differ, with the first two events and the part that hold them."""
+def _changed_payloads(ours: list[RunEvent], theirs: list[RunEvent]) -> dict[_Digests, _Where]:
+    """Each pair of digests that differ, with the first place where the two runs name them."""
     counterparts = dict(_numbered(theirs))
-    changed: dict[tuple[Any, Any], tuple[RunEvent, RunEvent, str]] = {}
+    changed: dict[_Digests, _Where] = {}
     for key, event in _numbered(ours):
         if counterpart := counterparts.get(key):
             this, other = dict(event.digests()), dict(counterpart.digests())
             for part in this | other:
                 if this.get(part) != other.get(part):
-                    digests = (this.get(part), other.get(part))
-                    changed.setdefault(digests, (event, counterpart, part))
+                    where = (event.sequence, counterpart.sequence, _step(event), part)
+                    changed.setdefault((this.get(part), other.get(part)), where)
     return changed
 
 

@@ -59,7 +59,7 @@ Query = tuple[str, dict[str, object]]
 
 @dataclass(frozen=True)
 class SearchMatch:
-    """An event that matches a search. `found_in` names the event, its payloads or both."""
+    """An event that matches a search. `found_in` says if the event or a payload has the text."""
 
     run_id: str
     sequence: int
@@ -95,7 +95,7 @@ def events_query(store: PayloadStore | None, text: str) -> Query:
     """The query for each `SearchMatch`. Upper and lower case are treated alike."""
     if not (text := text.strip()):
         raise InputError("give some text to search for")
-    # The text may be escaped where it stands in JSON.
+    # Events and payloads are JSON, which may escape some of the text's characters.
     spellings = {text, *(json.dumps(text, ensure_ascii=ascii)[1:-1] for ascii in (False, True))}
     folded = [spelling.casefold() for spelling in spellings]
     digests = [

@@ -20,7 +20,7 @@ class Recorded:
     Attributes:
         succeeded: Whether the gate passed, or the tool completed.
         output: The tool's output. It is None for a gate, and for an output that is withheld.
-        error_type: The error that the stage failed with. Raising it again is not a new crash.
+        error_type: The type of the recorded error. Raising it again does not count as a crash.
     """
 
     sequence: int
@@ -35,7 +35,7 @@ class Recorded:
 
 @dataclass(frozen=True)
 class StageResult:
-    """If the stage ran, `recorded` is set, and `succeeded` and `output` are what it did now."""
+    """One replayed stage. If it ran, `recorded` is set, and the last two fields say what it did."""
 
     sequence: int
     kind: Literal["gate", "tool"]
@@ -50,10 +50,7 @@ class StageResult:
 
 def check_gate(gate: Gate, recorded: Recorded, mask: MaskFunction = redact) -> StageResult:
     failure = gate.failure(recorded.input)
-    was, now = ("passed" if passed else "failed" for passed in (recorded.succeeded, not failure))
-    if was != now:
-        return _result(recorded, [Difference("verdict", was, now)], failure)
-    return _result(recorded, _new_crash(recorded, failure, mask), failure)
+    return _result(recorded, _outcome_differences(recorded, failure, mask), failure)
 
 
 def check_tool(
@@ -64,11 +61,9 @@ def check_tool(
         output = to_bytes(returned)
     except Exception as error:
         failure = Failure.raised(error, tool.function)
-        if recorded.succeeded:
-            return _result(recorded, [Difference("outcome", "completed", "failed")], failure)
-        return _result(recorded, _new_crash(recorded, failure, mask), failure)
+        return _result(recorded, _outcome_differences(recorded, failure, mask), failure)
     if not recorded.succeeded:
-        found = [Difference("outcome", "failed", "completed")]
+        found = _outcome_differences(recorded, None, mask)
     elif recorded.output_digest in {digest_of(form) for form in _stored_forms(tool, output)}:
         found = []
     elif recorded.output is None:
@@ -81,15 +76,21 @@ def check_tool(
     return _result(recorded, found, None, output)
 
 
-def _new_crash(recorded: Recorded, failure: Failure | None, mask: MaskFunction) -> list[Difference]:
-    """A stage with a bug fails too, but that is not the failure that was recorded."""
-    if failure is None or failure.crash in (None, recorded.error_type):
-        return []
-    return [Difference("failure", mask(recorded.error_type) or "a refusal", failure.crash)]
+def _outcome_differences(
+    recorded: Recorded, failure: Failure | None, mask: MaskFunction
+) -> list[Difference]:
+    name, success = ("verdict", "passed") if recorded.kind == "gate" else ("outcome", "completed")
+    was, now = success if recorded.succeeded else "failed", "failed" if failure else success
+    if was != now:
+        return [Difference(name, was, now)]
+    # A stage with a bug fails too, but that is not the failure that was recorded.
+    if failure and failure.crash not in (None, recorded.error_type):
+        return [Difference("failure", mask(recorded.error_type) or "a refusal", failure.crash)]
+    return []
 
 
 def _stored_forms(tool: Tool[Any], output: bytes) -> Iterator[bytes]:
-    """A runtime may have validated the output, and redacted it, before storing it."""
+    """Each form in which a runtime may have stored the output: as is, validated or redacted."""
     forms = [output]
     with suppress(Exception):  # the user's own validators can raise anything
         forms.append(to_bytes(tool.read_output(output)))

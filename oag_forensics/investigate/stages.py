@@ -1,4 +1,4 @@
-"""Loading the user's gates and tools, the stages. Nothing in a ledger can name code to load."""
+"""Loading the user's stages, which are gates and tools. A ledger can never name code to load."""
 
 import linecache
 import os
@@ -6,9 +6,8 @@ import sys
 import types
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from oag_forensics._util.files import StrPath, read_text
 from oag_forensics._util.text import did_you_mean
@@ -21,44 +20,38 @@ Stage = Gate | Tool[Any]
 StageSource = StrPath | Stage | Iterable[StrPath | Stage]
 
 
-@dataclass
 class Stages:
     """A later stage replaces an earlier one of the same name, so a fix can be in a second file."""
 
-    gates: dict[str, Gate] = field(default_factory=dict)
-    tools: dict[str, Tool[Any]] = field(default_factory=dict)
-    files: list[Path] = field(default_factory=list)
-    file_globals: dict[str, Any] = field(default_factory=dict)
-
-    @classmethod
-    def load(cls, source: StageSource) -> Self:
-        stages = cls()
+    def __init__(self, source: StageSource) -> None:
+        self.files: list[Path] = []
+        self._globals: dict[str, Any] = {}
+        found: list[object] = []
         is_one = isinstance(source, str | os.PathLike) or callable(source)
         for each in [source] if is_one else source:  # type: ignore[union-attr]
             if isinstance(each, str | os.PathLike):
-                stages.files.append(Path(each).expanduser().resolve())
-                names = run_file(stages.files[-1])
-                stages.file_globals |= names
-                found = list(names.values())
+                self.files.append(Path(each).expanduser().resolve())
+                names = run_file(self.files[-1])
+                self._globals |= names
+                found += names.values()
             elif isinstance(each, Gate | Tool):
-                found = [each]
+                found.append(each)
             else:
                 raise InputError(
                     f"{each!r} is not a stage; decorate it with @oag.tool or @oag.gate"
                 )
-            stages.gates |= {stage.name: stage for stage in found if isinstance(stage, Gate)}
-            stages.tools |= {stage.name: stage for stage in found if isinstance(stage, Tool)}
-        return stages
+        self.gates = {stage.name: stage for stage in found if isinstance(stage, Gate)}
+        self.tools = {stage.name: stage for stage in found if isinstance(stage, Tool)}
 
     def function(self, name: str) -> Any:
-        if not callable(found := self.file_globals.get(name)):
-            hint = did_you_mean(name, self.file_globals)
+        if not callable(found := self._globals.get(name)):
+            hint = did_you_mean(name, self._globals)
             raise InputError(f"the stages file has no function {name!r}{hint}")
         return found
 
 
 def run_file(path: Path) -> dict[str, Any]:
-    """Run a Python file and return its globals. It is never cached, so an edit counts at once."""
+    """Run a Python file and return its globals. It is never cached, so edits apply at once."""
     source = read_text(path, "Python file")
     module = types.ModuleType(f"oag_stages_{digest_of(source.encode())[7:19]}")
     module.__file__ = str(path)

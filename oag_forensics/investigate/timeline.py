@@ -1,11 +1,11 @@
-"""A run's events in order, each with its lane, its waiting time and its findings."""
+"""A run's events in order, each with the wait before it and the findings at it."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from oag_forensics._util.text import counted, shortened, utc
+from oag_forensics._util.text import shortened
 from oag_forensics.investigate.loaded_run import LoadedRun, RunEvent
 from oag_forensics.ledger.events import MODELS
 from oag_forensics.ledger.times import parse_time
@@ -30,7 +30,7 @@ class TimelineRow:
     Attributes:
         place: The event's position in the run, counted from 0.
         after_s: The seconds since the event before it.
-        lane: `run`, `model`, `tools`, `approvals` or `gates`.
+        lane: The timeline's column: `run`, `model`, `tools`, `approvals` or `gates`.
         findings: The codes of the findings and exceptions at this event.
     """
 
@@ -89,25 +89,8 @@ def _details(event: RunEvent) -> Iterator[str]:
     yield from filter(None, map(event.get, ("agent", "operation_id", "error", "reason")))
 
 
-def run_headline(run: LoadedRun) -> str:
-    """Describes the run, and warns if its having no exceptions would prove little."""
-    summary = run.mask.row(run.summary)
-    facts = [summary["workflow"], summary["tenant"], summary["outcome"]]
-    facts.append(counted(summary["events"], "event"))
-    facts.append(summary["started_at"] and f"started {utc(summary['started_at'])}")
-    facts.append(summary["replay_of"] and f"a replay of {summary['replay_of']}")
-    headline = f"{', '.join(filter(None, facts))}."
-    if summary["imported_from"]:
-        headline += " It was imported, so its signatures protect it only since the import."
-    if not summary["trusted"]:
-        headline += " The run is not trusted, so no control was tested on it."
-    elif run.policy is None:
-        headline += " No policy was given, so the controls that need one were not tested."
-    return headline
-
-
 def timeline_lines(run: LoadedRun, findings: list[Row]) -> Iterator[str]:
-    yield f"{run.summary['verdict'].upper()}  {run.mask(run.id)}: {run_headline(run)}"
+    yield f"{run.verdict.upper()}  {run.masked_id}: {run.headline}"
     listed = (f"  {f['code']} at event {f['sequence']}: {f['message']}" for f in findings)
     yield from section("Findings", listed)
     yield ""

@@ -21,7 +21,7 @@ from oag_forensics.runtime.failures import error_type_in
 from oag_forensics.runtime.runtime import Outcome, Runtime, Workflow
 
 _COMPARED_TYPES = ("validation.", "artifact.", "state.")
-_COMPARED = ("type", "gate", "artifact_type", "artifact_digest", "transition", "to_state", "inputs")
+_FIELDS = ("type", "gate", "artifact_type", "artifact_digest", "transition", "to_state", "inputs")
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,9 +55,7 @@ def replay_workflow(run: LoadedRun, workflow: Workflow, stages: Stages) -> Workf
     if run.policy is None:
         raise InputError("replaying a workflow needs its policy; give the policy file")
     if not any("step" in event.fields for event in run.events):
-        raise InputError(
-            f"{run.mask(run.id)} was not written by this runtime; replay its stages instead"
-        )
+        raise InputError(f"our runtime did not write {run.masked_id}; replay its stages instead")
     result = _replay(run, run.policy, workflow, stages)
     return replace(result, detail=run.mask(result.detail))
 
@@ -76,7 +74,7 @@ def _replay(run: LoadedRun, policy: Policy, workflow: Workflow, stages: Stages) 
     if found := _changed_event(run, events) or _crashed_gate(run, stages):
         return found
     was = run.summary["outcome"]
-    if was == "open" or not run.summary["trusted"]:
+    if was == "open" or not run.trusted:
         return WorkflowReplay("unproven", "no step differs, but the run is open or not trusted")
     if outcome.status != was:
         now = f"{outcome.status} ({outcome.reason})" if outcome.reason else outcome.status
@@ -123,7 +121,7 @@ def _changed_event(run: LoadedRun, replayed: list[Fields]) -> WorkflowReplay | N
     was = [event.fields for event in run.events if event.type.startswith(_COMPARED_TYPES)]
     now = [event for event in replayed if event["type"].startswith(_COMPARED_TYPES)]
     for pair in zip(was, now, strict=False):
-        one, other = ({name: event.get(name) for name in _COMPARED} for event in pair)
+        one, other = ({name: event.get(name) for name in _FIELDS} for event in pair)
         if differences := field_differences(one, other, run.mask):
             sequence = pair[0]["sequence"]
             detail = f"event {sequence} ({one['type']}) is not as recorded"

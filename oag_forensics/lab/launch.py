@@ -1,4 +1,4 @@
-"""Starting JupyterLab, and telling its notebooks what the user asked for."""
+"""Starting JupyterLab, and passing the command's arguments on to its notebooks."""
 
 import os
 from pathlib import Path
@@ -24,7 +24,7 @@ class Launch(Settings):
         return cls(started_in=Path.cwd())
 
     def resolve(self, typed: str) -> str | None:
-        """A typed path or URL, with a relative path taken from `started_in`. None if blank."""
+        """Make a typed path absolute, starting at `started_in`. A URL is kept. None if blank."""
         name = typed.strip().strip('"')  # "Copy as path" on Windows adds the quotes
         if not name or is_url(name):
             return name or None

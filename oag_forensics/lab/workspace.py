@@ -9,7 +9,7 @@ from oag_forensics.ledger.canonical import digest_of
 from oag_forensics.ledger.discovery import walk
 
 _PACKAGE = Path(__file__).parent.parent
-_RECORD = ".copied.json"
+_RECORD = ".copied.json"  # the digest of each file as we last copied it
 
 
 def bundled(name: str) -> Path:
@@ -19,11 +19,7 @@ def bundled(name: str) -> Path:
 
 
 def refresh_workspace(folder: Path) -> list[Path]:
-    """Copy or update the notebooks and samples, except for files that the user has edited.
-
-    Returns:
-        The edited files, which were left as they are.
-    """
+    """Update the notebooks and samples. Files that the user has edited are kept, and returned."""
     record = folder / _RECORD
     try:
         copied = dict(json.loads(record.read_bytes()))

@@ -2,8 +2,8 @@
 
 import glob
 import os
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar
@@ -19,11 +19,11 @@ from oag_forensics.notebook.parts import Html, button, on_change, row
 
 _SEPARATOR = ";"
 _FIELDS = {
-    "ledger": ("Ledger", "a file, a folder, a glob, or a case file"),
+    "ledger": ("Ledger", "a file, a folder, a glob or a case file"),
     "keys": ("Keyring", "keys.toml or a PEM public key, kept apart from the ledger"),
     "seals": ("Seals", f"optional; separate several with {_SEPARATOR}"),
     "policy": ("Policies", f"optional; separate several with {_SEPARATOR}"),
-    "profile": ("Profile", "optional; for the chains of another runtime"),
+    "profile": ("Profile", "optional; describes another runtime's ledger format"),
     "payloads": ("Payloads", "optional; the payload folder"),
 }
 _LABEL = {"description_width": "5.5em"}
@@ -46,8 +46,8 @@ class Desk(widgets.VBox):  # type: ignore[misc]
         self._home = launch.started_in
         self._case: Case | None = None
         self._followers: list[Callable[[Case | None], object]] = []
-        self._is_filling = False
-        self._filled: oag.Inputs | None = None  # kept whole, since a case file has more settings
+        self._is_filling = False  # true while our code, not the user, changes the boxes
+        self._filled: oag.Inputs | None = None  # a case file has more settings than our boxes
 
         samples, first = _samples(), Desk._last_chosen or launch.inputs
         self._sample = widgets.Dropdown(
@@ -96,12 +96,9 @@ class Desk(widgets.VBox):  # type: ignore[misc]
         self._set_case(None)
         self._verdict.say("Verifying…")
         with self._verdict.showing_errors():
-            case = _with_progress_in(
-                self._progress,
-                lambda: Case(
-                    self._filled or self._chosen(), oag.VerifyOptions(reuse=self._is_brief)
-                ),
-            )
+            inputs = self._filled or self._chosen()
+            with _output_in(self._progress):
+                case = Case(inputs, oag.VerifyOptions(reuse=self._is_brief))
             self._verdict.html = case.html(findings=False, details=not self._is_brief)
             Desk._last_chosen = case.inputs
             self._set_case(case)
@@ -116,8 +113,8 @@ class Desk(widgets.VBox):  # type: ignore[misc]
         def paths(name: str) -> list[str]:
             return list(filter(None, map(self.path, self._paths[name].value.split(_SEPARATOR))))
 
-        # With relative paths, glob characters are escaped only in the name of the home folder.
-        typed = [path.removeprefix(f"{self._home}{os.sep}") for path in paths("ledger")]
+        # `resolved_from` escapes glob characters in the starting folder, and keeps the typed ones.
+        typed = list(map(self._relative, paths("ledger")))
         ledger = oag.Inputs.model_construct(ledger=typed).resolved_from(self._home).ledger
         return oag.Inputs.gather(
             ledger,
@@ -128,6 +125,9 @@ class Desk(widgets.VBox):  # type: ignore[misc]
             self._extract.value,
             paths("profile"),
         )
+
+    def _relative(self, path: str) -> str:
+        return path.removeprefix(f"{self._home}{os.sep}")
 
     def _open_sample(self) -> None:
         if self._is_filling:
@@ -145,15 +145,13 @@ class Desk(widgets.VBox):  # type: ignore[misc]
         for name, box in self._paths.items():
             value = getattr(inputs, name) or []
             paths = [value] if isinstance(value, str) else value
-            box.value = f"{_SEPARATOR} ".join(
-                p.removeprefix(f"{self._home}{os.sep}") for p in paths
-            )
+            box.value = f"{_SEPARATOR} ".join(map(self._relative, paths))
         self._extract.value = inputs.extract
         self._filled = inputs if inputs.ledger else None
         self._is_filling = False
 
     def _choice_changed(self) -> None:
-        """Close the case, so that its verdict is never shown under the names of other files."""
+        """Drop the case, so that its verdict is never shown under the names of other files."""
         if not self._is_filling:
             self._is_filling, self._sample.value, self._filled = True, "", None
             self._is_filling = False
@@ -191,11 +189,12 @@ def _sample_of(inputs: oag.Inputs, samples: dict[str, Path]) -> Path | str:
     return ""
 
 
-def _with_progress_in(output: Any, work: Callable[[], Case]) -> Case:
-    # In a `with` block, the Output widget would swallow an error and print its traceback.
+@contextmanager
+def _output_in(output: Any) -> Iterator[None]:
+    """Like `with output:`, except that the widget does not swallow an error and print it."""
     output.__enter__()
     try:
-        return work()
+        yield
     finally:
         output.__exit__(None, None, None)
         output.clear_output()

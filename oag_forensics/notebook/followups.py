@@ -23,7 +23,7 @@ from oag_forensics.notebook.parts import (
 
 
 class RunTab(widgets.VBox):  # type: ignore[misc]
-    """A tab about one run. A subclass fills `children`, and prepares for each run in `_reset`."""
+    """A tab about one run. A subclass sets `children`. `_reset` is called for each new run."""
 
     title: str
     _run: RecordedRun
@@ -80,7 +80,7 @@ class CompareTab(RunTab):
 
     def _reset(self) -> None:
         self._approvals.html = self._run.compare_approvals().as_html()
-        self._other.value = ""  # so that the next line counts as a change, even for the same id
+        self._other.value = ""  # so that setting the same id again still redraws the diff
         self._other.value = self._run.last_good_run or ""
 
     def _show_diff(self) -> None:
@@ -113,7 +113,7 @@ class ReplayTab(RunTab):
     def _files(self) -> list[str]:
         files = list(filter(None, map(self._desk.path, self._stages.value.split(";"))))
         if not files:
-            raise InputError("name your stages file first. It is Python code, and it will be run")
+            raise InputError("name your stages file first; it will be run as Python code")
         return files
 
     def _replay(self) -> None:

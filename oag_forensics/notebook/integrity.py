@@ -69,7 +69,7 @@ class IntegrityPanel(Panel):
             self._open_record(int(finding["_record"]))
 
     def _open_listed_run(self) -> None:
-        # Opening a run that the dropdown lacks clears the dropdown, which must not close that run.
+        # `_open_run` sets the dropdown to None for an unlisted run. That run must stay open.
         if self._run.value is not None:
             self._open_run(self._run.value)
 

@@ -1,4 +1,4 @@
-"""The few generic widgets that the panels are built from."""
+"""The generic widgets that the panels are built from."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -56,7 +56,7 @@ class Html(anywidget.AnyWidget):
 
     @contextmanager
     def showing_errors(self) -> Iterator[None]:
-        """Show an error here. From a widget's callback it would reach only Jupyter's log."""
+        """Show any error in this widget. In a callback, it would reach only Jupyter's log."""
         try:
             yield
         except (ForensicsError, OSError) as error:
@@ -78,7 +78,7 @@ class Grid(widgets.VBox):  # type: ignore[misc]
         self._table: ITable | None = None
 
     def show(self, frame: pd.DataFrame, empty: str, total: int | None = None) -> None:
-        """Show `frame`, which holds the first of `total` rows, or the text `empty` if it has none.
+        """Show `frame`, or the text `empty` if it has no rows. `total` counts the whole list.
 
         Columns whose names start with `_` are hidden, but `on_pick` receives them.
         """
@@ -98,7 +98,7 @@ class Grid(widgets.VBox):  # type: ignore[misc]
         self._table = ITable(
             shown,
             select="single" if self._on_pick else False,
-            maxBytes=0,  # otherwise itables drops rows in silence
+            maxBytes=0,  # otherwise itables silently drops rows
             showIndex=False,
             show_dtypes=False,
             classes="display compact tex2jax_ignore mathjax_ignore",
@@ -126,7 +126,7 @@ def _cell(value: Any) -> object:
 
 
 def labelled(widget: Any, width: str = "auto") -> Any:
-    """Give a control room for its whole label."""
+    """Make the widget show its whole label."""
     widget.style.description_width = "initial"
     widget.layout.width = width
     return widget
@@ -148,7 +148,7 @@ def button(label: str, action: Callable[[], object], primary: bool = False) -> A
 
 
 def name_filter(label: str, names: list[str]) -> Any:
-    """A dropdown of names. Its value is a tuple of the chosen name, or is empty for "all"."""
+    """A dropdown of names. Its value is `(name,)`, or `()` for "all"."""
     options = [(_cell(name), (name,)) for name in names]
     return labelled(widgets.Dropdown(description=label, options=[("all", ()), *options]))
 

@@ -1,8 +1,14 @@
-"""Money, shares, durations and dates as people read them."""
+"""Money, shares, durations, dates and table cells as people read them."""
 
+import json
 import math
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal
+
+from oag_forensics._util.text import printable, shortened
+
+_MAX_TABLE_ROWS = 200
 
 
 def dollars(amount: Decimal | float) -> str:
@@ -46,3 +52,15 @@ def day(moment: datetime) -> str:
 
 def days(first: datetime, last: datetime) -> str:
     return day(first) if first.date() == last.date() else f"{day(first)} to {day(last)}"
+
+
+def table_cells(rows: Sequence[Mapping[str, object]]) -> list[list[str]]:
+    """The headings and the first rows of a table, as text. It is empty if there are no rows."""
+    headings = [[name.replace("_", " ") for name in row] for row in rows[:1]]
+    return headings + [list(map(_cell_text, row.values())) for row in rows[:_MAX_TABLE_ROWS]]
+
+
+def _cell_text(value: object) -> str:
+    if isinstance(value, dict | list | bool):
+        value = json.dumps(value, ensure_ascii=False, default=str)
+    return "" if value is None else printable(shortened(str(value), 600))

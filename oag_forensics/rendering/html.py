@@ -1,10 +1,11 @@
-"""Results as HTML. Templates escape every value, so ledger text stays text."""
+"""Results as HTML. Templates escape each value, so text from a ledger cannot become markup."""
 
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from oag_forensics._util.text import counted, printable, shortened, utc
+from oag_forensics.rendering.formatting import table_cells
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -17,18 +18,18 @@ def render(template: str, **values: Any) -> str:
 
 @cache
 def _templates() -> "Environment":
-    # Imported late because it is slow to import, and most commands print only text.
-    from jinja2 import Environment, FileSystemLoader, StrictUndefined  # noqa: PLC0415
+    import jinja2  # noqa: PLC0415 (slow to import)
 
-    environment = Environment(
-        loader=FileSystemLoader(sorted(Path(__file__).parent.parent.glob("*/templates"))),
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(sorted(Path(__file__).parent.parent.glob("*/templates"))),
         autoescape=True,
-        undefined=StrictUndefined,
+        undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         finalize=lambda value: "" if value is None else value,
     )
     environment.filters |= {
+        "cells": table_cells,
         "counted": counted,
         "utc": utc,
         "commas": "{:,}".format,

@@ -19,7 +19,7 @@ _OUR_PAGE = b'<meta name="generator" content="oag-forensics">'
 def checked_output(inputs: "Inputs", to: StrPath, *suffixes: str) -> Path:
     """The path to write a report to. Raises `InputError` if it must not be written there.
 
-    Only an HTML page that we generated may be replaced. A workbook may hold an auditor's notes.
+    Only an HTML page that we wrote is replaced. Even our workbooks may hold an auditor's notes.
     """
     path = inputs.output_path(to)
     if path.suffix.lower() not in suffixes:
@@ -38,7 +38,7 @@ def checked_output(inputs: "Inputs", to: StrPath, *suffixes: str) -> Path:
 @contextmanager
 def writing(path: Path) -> Iterator[BinaryIO]:
     try:
-        # The draft has no name, so nothing is left behind if the process is killed.
+        # This temporary file has no name, so nothing is left behind if the process is killed.
         with tempfile.TemporaryFile(dir=path.parent) as draft:
             yield draft
             draft.seek(0)

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-OnProgress = Callable[[int, int], object]  # takes the bytes done and the bytes in all
+OnProgress = Callable[[int, int], object]  # called with the bytes done and the total
 
 
 @contextmanager
 def progress_bar(is_wanted: bool) -> Iterator[OnProgress]:
-    """The bar appears only if the first report of progress leaves work still to do."""
+    """No bar is drawn for work that is already complete when it first reports progress."""
     bar: Any = None
 
     def advance(done: int, total: int) -> None:

@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 import oag_forensics as oag
+from oag_forensics.investigate.stages import run_file
 from tests.conftest import SAMPLES
 
 PAID_TWICE, INPUT_CHANGED, TOO_LARGE = "run_d4472cb9e661", "run_b4ca96131c43", "run_a0e6b0c7a4e9"
@@ -16,6 +17,12 @@ def incident():
         yield case
 
 
+@pytest.fixture(scope="session")
+def tampered_run():
+    with oag.load(SAMPLES / "tampered" / "case.toml") as case:
+        yield case.run("run_e40cfb67402c")
+
+
 @pytest.fixture
 def folder(tmp_path):
     """A copy of the incident sample that a test may change."""
@@ -25,6 +32,17 @@ def folder(tmp_path):
 @pytest.fixture
 def own_incident(folder):
     return oag.load(folder / "case.toml")
+
+
+def failing_stages(exported_test):
+    """Run an exported test in this process, and return the names of the stages that fail."""
+    exported, failing = run_file(exported_test), []
+    for expected in exported["EXPECTED"]:
+        try:
+            exported["test_stage"](expected)
+        except AssertionError:
+            failing.append(expected.name)
+    return failing
 
 
 def raising(error):

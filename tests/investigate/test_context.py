@@ -4,7 +4,7 @@ from decimal import Decimal
 import pytest
 
 import oag_forensics as oag
-from tests.conftest import SAMPLES
+from oag_forensics.store.masking import Mask
 from tests.forge import chain
 from tests.investigate.conftest import PAID_TWICE
 
@@ -37,11 +37,14 @@ def test_the_context_holds_only_what_had_happened(incident):
     assert late.cost_usd == Decimal(str(json.loads(incident.raw(PAID_TWICE, 5))["cost_usd"]))
 
 
-def test_a_broken_run_opens_and_is_marked_from_its_break():
-    broken = oag.load(SAMPLES / "tampered" / "case.toml").run("run_e40cfb67402c")
-    at = int(broken.findings.sequence[0])
-    assert [bool(broken.context(at=n).doubts) for n in (at - 1, at, at + 1)] == [False, True, True]
-    assert "not verified" in broken._repr_html_()
+def test_a_broken_run_opens_and_is_marked_from_its_break(tampered_run):
+    at = int(tampered_run.findings.sequence[0])
+    assert [bool(tampered_run.context(at=n).doubts) for n in (at - 1, at, at + 1)] == [
+        False,
+        True,
+        True,
+    ]
+    assert "not verified" in tampered_run._repr_html_()
 
 
 def test_odd_events_and_large_or_binary_payloads_are_shown(forge):
@@ -95,3 +98,11 @@ def test_both_events_at_a_fork_have_a_context(forge):
     assert [row.type for row in run.list_timeline(limit=1, offset=2)] == ["b"]
     with pytest.raises(oag.InputError, match="no position 3"):
         run.context(position=3)
+
+
+def test_drawing_a_context_masks_only_what_it_shows(forge, monkeypatch):
+    steps = [{"type": "tool.started", "action_id": f"a{n}", "tool": f"t{n}"} for n in range(50)]
+    run, masked = forge.load(chain("r", steps)).run("r"), []
+    monkeypatch.setattr(Mask, "__call__", lambda _, value: masked.append(value) or value)
+    assert "the latest 12 of 50" in run.context().as_html()
+    assert ("t49" in masked, "t0" in masked) == (True, False)

@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -7,29 +8,26 @@ import pytest
 import oag_forensics as oag
 from oag_forensics.investigate.stages import run_file
 from oag_forensics.testing import Recorded, assert_stage
-from tests.investigate.conftest import PAID_TWICE, TOO_LARGE
+from tests.investigate.conftest import PAID_TWICE, TOO_LARGE, failing_stages
 
 
 def test_the_exported_test_fails_on_the_weak_gate_and_passes_once_it_is_fixed(
     own_incident, folder, tmp_path
 ):
-    def pytest_summary():
-        command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", path]
-        return subprocess.run(
-            command, cwd=tmp_path, capture_output=True, text=True
-        ).stdout.splitlines()[-1]
-
     own_incident.run(TOO_LARGE).export_test(
         path := tmp_path / "test_it.py", folder / "stages.py", must_fail="business_rules"
     )
     for evidence in ("ledger", "payloads"):
         shutil.rmtree(folder / evidence)
-    assert pytest_summary().startswith("1 failed, 2 passed")
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", path]
+    no_plugins = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    done = subprocess.run(command, cwd=tmp_path, env=no_plugins, capture_output=True, text=True)
+    assert done.stdout.splitlines()[-1].startswith("1 failed, 2 passed")
     weak = (folder / "stages.py").read_text()
     (folder / "stages.py").write_text(
         weak.replace("plan.refund_cents > 0", "0 < plan.refund_cents <= plan.paid_cents")
     )
-    assert pytest_summary().startswith("3 passed")
+    assert failing_stages(path) == []
 
 
 def test_an_exported_test_names_the_tools_that_it_leaves_out(incident, folder, tmp_path):

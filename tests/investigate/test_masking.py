@@ -5,15 +5,16 @@ import json
 import pytest
 
 import oag_forensics as oag
-from tests.forge import chain
+from tests.forge import Forge, chain
 
 IN_EVENTS = "sword'\tfish"  # JSON and HTML each escape a part of it
 IN_PAYLOADS = "halibut"
 RUN = f"run {IN_EVENTS}"
 
 
-@pytest.fixture
-def case(forge):
+@pytest.fixture(scope="module")
+def case(tmp_path_factory):
+    forge = Forge(tmp_path_factory.mktemp("masking"))
     store = oag.PayloadStore(forge.folder / "payloads")
 
     def story(run_id, password):
@@ -26,7 +27,8 @@ def case(forge):
         return chain(run_id, [fields | {"type": kind} for kind in types])
 
     events = story(RUN, IN_PAYLOADS) + story("other", f"{IN_PAYLOADS}2")
-    return forge.load(events, payloads=store.folder)
+    with forge.load(events, payloads=store.folder) as case:
+        yield case
 
 
 def assert_masked(texts):

@@ -1,5 +1,3 @@
-import json
-
 import pytest
 
 import oag_forensics as oag
@@ -23,26 +21,14 @@ def test_runs_are_related_by_key_operation_and_input(forge):
     assert set(forge.load(events).run("r").related.run_id) == set(marks)
 
 
-def test_a_run_is_compared_with_a_good_one_and_shows_who_else_was_hit(incident, cli, tmp_path):
+def test_a_run_is_compared_with_a_good_one_and_shows_who_else_was_hit(incident, tmp_path):
     run = incident.run(PAID_TWICE)
     versions = run.diff().versions.set_index("field")
     assert list(versions.loc["tool_registry_version"]) == ["8", "7"]
 
-    shown = json.loads(cli("show", *incident.inputs.arguments, "--run", run.id, "--json").stdout)
-    hit = [row["run_id"] for row in shown["related"] if "duplicate" in (row["exceptions"] or "")]
-    assert (hit, shown["good_run"]) == (["run_04b1234c5579"], "run_bfb07ec78328")
-
     run.report(tmp_path / "r.html")
     comparison, related = (tmp_path / "r.html").read_text("utf-8").split("Related runs")
     assert ("tool_registry_version" in comparison, "duplicate_effect" in related) == (True, True)
-
-
-def test_diff_asks_for_a_run_when_there_is_no_good_one(forge):
-    run = forge.load(chain("r", [{"type": "run.started"}, {"type": "run.completed"}])).run("r")
-    with pytest.raises(oag.InputError, match="name one"):
-        run.diff()
-    run.report(forge.folder / "r.html")
-    assert "Compared with" not in (forge.folder / "r.html").read_text("utf-8")
 
 
 def test_a_good_run_has_the_same_tenant_and_broken_runs_are_marked(forge):
@@ -57,6 +43,8 @@ def test_a_good_run_has_the_same_tenant_and_broken_runs_are_marked(forge):
     run = case.run("open")
     with pytest.raises(oag.InputError, match="name one"):
         run.diff()
+    run.report(forge.folder / "r.html")
+    assert "Compared with" not in (forge.folder / "r.html").read_text("utf-8")
     assert [(row.run_id, row.verdict) for row in run.list_related()] == [
         ("tampered", "broken"),
         ("other", "intact"),
@@ -72,4 +60,5 @@ def test_related_runs_are_listed_in_pages(incident):
     run = incident.run(PAID_TWICE)
     pages = [run.list_related(limit=2, offset=offset) for offset in (0, 2, 4)]
     assert [(len(page), page.total) for page in pages] == [(2, 3), (1, 3), (0, 3)]
+    assert run.list_related(limit=0).total == 3
     assert {row.run_id for page in pages for row in page} == set(run.related.run_id)

@@ -100,11 +100,9 @@ def test_a_payload_that_is_absent_or_changed_leaves_the_replay_unproven(own_inci
     )
 
 
-def test_a_broken_run_is_refused_before_any_code_is_loaded(tmp_path):
+def test_a_broken_run_is_refused_before_any_code_is_loaded(tampered_run, tmp_path):
     with pytest.raises(BrokenRunError):
-        oag.load(SAMPLES / "tampered" / "case.toml").run("run_e40cfb67402c").replay(
-            tmp_path / "absent.py"
-        )
+        tampered_run.replay(tmp_path / "absent.py")
 
 
 def test_a_replay_is_recorded_as_a_signed_run_elsewhere(own_incident, folder):

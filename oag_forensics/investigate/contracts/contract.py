@@ -29,7 +29,7 @@ _CONSTRAINTS |= {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
 
 @dataclass(frozen=True)
 class ContractField:
-    """A field that is not an object or a list. `description` includes its source comments."""
+    """A field that is not an object or a list. `description` includes comments in its source."""
 
     path: FieldPath
     schema: Schema
@@ -115,11 +115,11 @@ class Contract:
         reason = self._refusal(output)
         if reason is None or mask is None or (masked := mask(output)) == output:
             return reason
-        # A reason can quote the output, so it is taken from the masked output.
+        # A reason can quote the output, so validate a masked copy to get one that is safe to show.
         return self._refusal(masked) or "the contract refuses a masked credential"
 
     def accepts_value(self, field: ContractField, wrong: Any, examples: list[Any]) -> bool:
-        """Whether a wrong value passes. The schema does not show validators, so try the value."""
+        """Put a wrong value into an example and validate it, since schemas omit validators."""
         for example in examples:
             changed = copy.deepcopy(example)
             for container, key in _locate(changed, field.path):
@@ -153,7 +153,7 @@ class Contract:
     def _fields(
         self, schema: Any, path: FieldPath, description: str, followed: tuple[str, ...]
     ) -> Iterator[ContractField]:
-        """`followed` holds the references that led here, so that a recursive schema ends."""
+        """`followed` holds the references that led here, to stop a recursive schema looping."""
         if not isinstance(schema, dict):
             return
         if "properties" not in schema:

@@ -1,14 +1,13 @@
-"""Guesses which tools an English prompt tells the model to use.
-
-Only the contract review uses this guess. It is never written to a ledger.
-"""
+"""Guesses which tools an English prompt tells the model to use, and checks that it has them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
+
+from oag_forensics.investigate.contracts.rules import Defect
 
 _USE = r"(?:call|invok|us|run)(?:e|ing|ning)?\b"
 _SENTENCE_END = re.compile(r"[.!?;]\s|\n\s*\n")
-# Matches "never call a.b", up to any ", but use c.d", and matches "a.b must not be used".
+# A prohibition: "a.b must not be used", or the first half of "never call a.b, but use c.d".
 _FORBIDDEN = re.compile(
     rf"(?:\b(?:never|not|cannot|avoid|without)|n['\u2019]t)\s+(?:ever\s+)?{_USE}"
     rf".*?(?=(?:,|\bbut|\binstead|\n[-*\s]*+)\s*{_USE}|\Z)"
@@ -23,16 +22,21 @@ _CALLED = re.compile(
 
 def tools_named_in(prompt: str, known: Iterable[str]) -> set[str]:
     """The `known` tools that the prompt mentions, and any other name that it treats as a tool."""
-    text, tools = _without_prohibitions(prompt), set(known)
+    text = ". ".join(_FORBIDDEN.sub(" ", sentence) for sentence in _SENTENCE_END.split(prompt))
     words = {word.rstrip(".") for word in re.findall(r"[\w.-]+", text)}
     # A name such as "search" is also an ordinary word, so a mere mention of it does not count.
-    mentioned = {name for name in tools & words if re.search(r"[._]", name)}
-    return mentioned | _found(_CALLED, text) | _found(_SAID_TO_BE_A_TOOL, text)
+    mentioned = {name for name in words.intersection(known) if re.search(r"[._]", name)}
+    called = _CALLED.findall(text) + _SAID_TO_BE_A_TOOL.findall(text)
+    return mentioned | {"".join(groups) for groups in called}
 
 
-def _without_prohibitions(prompt: str) -> str:
-    return ". ".join(_FORBIDDEN.sub(" ", sentence) for sentence in _SENTENCE_END.split(prompt))
-
-
-def _found(pattern: re.Pattern[str], text: str) -> set[str]:
-    return {"".join(groups) for groups in pattern.findall(text)}
+def prompt_defects(
+    named: Collection[str], allowed: Collection[str] | None, registry: Collection[str] | None
+) -> Iterator[Defect]:
+    lists = {"the run's registry": registry, "the agent's allow-list": allowed}
+    for tool in sorted(named):
+        for list_name, tools in lists.items():
+            if tools is not None and tool not in tools:
+                message = f"The prompt names a tool that is not in {list_name}."
+                yield Defect("phantom_tool", tool, message, heuristic=False)
+                break

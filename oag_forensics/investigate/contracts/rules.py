@@ -1,8 +1,4 @@
-"""The rules of the contract review.
-
-All but `phantom_tool` are heuristics. They guess what a field means from the English words in its
-name and description, so their defects are advice and never affect a verdict or an audit.
-"""
+"""The rules that review a contract's fields. They guess a field's meaning from English words."""
 
 import re
 from collections import defaultdict
@@ -97,7 +93,7 @@ class _UnderReview:
         return field.choices is None and self.contract.accepts_value(field, wrong, examples)
 
     def quote(self, field: ContractField, values: Iterable[Any]) -> list[Any]:
-        """Mask values under their field's name, which may be what shows them to be credentials."""
+        """The distinct values, masked with the field's name, which can mark them as credentials."""
         distinct = {repr(value): value for value in values}
         [masked] = self.mask({str(field): list(distinct.values())}).values()
         return list(masked)
@@ -130,27 +126,12 @@ def contract_defects(
     return list(dict.fromkeys(defects))
 
 
-def prompt_defects(
-    named: Collection[str],
-    allowed: Collection[str] | None,
-    registry: Collection[str] | None,
-    source: str,
-) -> Iterator[Defect]:
-    lists = {"the run's registry": registry, "the agent's allow-list": allowed}
-    for tool in sorted(named):
-        for list_name, tools in lists.items():
-            if tools is not None and tool not in tools:
-                message = f"The prompt names a tool that is not in {list_name}."
-                yield Defect("phantom_tool", tool, message, heuristic=False, seen_in=(source,))
-                break
-
-
 def _sources(values: list[_ValueInOutput]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(output.source for _, output in values))
 
 
 def _listed_choices(description: str, recorded: set[str]) -> list[str]:
-    """The choices that a description lists. "Name, address" lists contents, and not choices."""
+    """The choices that a description lists. A list such as "Name, address" is not a choice."""
     if not (listed := _LISTED_CHOICES.search(description)) or _EXAMPLES_ONLY.search(description):
         return []
     words = [word for word in re.findall(r"[\w-]+", listed["list"]) if word.lower() != "or"]
@@ -182,7 +163,7 @@ def _open_enum(review: _UnderReview, field: ContractField) -> Iterator[Defect]:
 
 
 def _is_a_role(review: _UnderReview, field: ContractField) -> bool:
-    """A field named just `role` may be a chat message's, so it must use a role of the policy."""
+    """A chat message has a `role` too, so that bare name counts only if it holds a policy role."""
     if review.roles is None or not {"role", "roles"} & {*field.words}:
         return False
     used = field.choices or [value for value, _ in review.values(field)]
@@ -215,7 +196,7 @@ def _unchecked_reference(review: _UnderReview, field: ContractField) -> Iterator
 
 
 def _refers_to(review: _UnderReview, field: ContractField, target: ContractField) -> bool:
-    """Judged by name, as with `option_id` beside `options`, or else by the recorded values."""
+    """Whether names (`option_id` beside `options`) or values tie `field` to `target`."""
     plural = words_in(target.path[:-1])[-1:]
     singular = {form for word in plural for form in (word, word[:-1], word[:-2], f"{word[:-3]}y")}
     suffix = {word.removesuffix("s") for word in field.words[-1:]}
