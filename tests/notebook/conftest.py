@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from oag_forensics.lab.workspace import refresh_workspace
 from tests.conftest import COMMAND
 
 expect.set_options(timeout=60_000)
@@ -22,7 +23,7 @@ CARELESS_SETTINGS = (
 LAB_SETTINGS = '{"windowingMode": "none"}'  # so that cells outside the window are rendered too
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def chromium():
     path = shutil.which("chromium") or shutil.which("chromium-browser")
     if path is None:
@@ -68,10 +69,10 @@ def screenshot(page):
     return take
 
 
-@pytest.fixture
-def lab(tmp_path):
-    """`with lab(*arguments) as url`: the command runs in `tmp_path`."""
-    config = tmp_path / "jupyter"
+@contextmanager
+def running_lab(folder, *arguments):
+    """Run `oag-forensics lab` in `folder`, and give its URL, which holds the token."""
+    config = folder / "jupyter"
     settings = (
         config / "lab/user-settings/@jupyterlab/notebook-extension/tracker.jupyterlab-settings"
     )
@@ -80,25 +81,57 @@ def lab(tmp_path):
     (config / "jupyter_server_config.py").write_text(CARELESS_SETTINGS)
     folders = ("JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR", "JUPYTER_DATA_DIR", "IPYTHONDIR")
     environment = os.environ | dict.fromkeys(folders, str(config))
-    log = tmp_path / "lab.log"
+    log = folder / "lab.log"
+    command = [*COMMAND, "lab", "--no-browser", *map(str, arguments)]
+    with log.open("w") as output:
+        server = subprocess.Popen(command, cwd=folder, env=environment, stderr=output)
+    try:
+        for _ in range(600):
+            if found := re.search(r"http://127\.0\.0\.1:\d+/\S*token=\w+\s", log.read_text()):
+                break
+            assert server.poll() is None, log.read_text()
+            time.sleep(0.1)
+        yield found[0].strip()
+    finally:
+        server.terminate()
+        server.wait(60)
+
+
+@pytest.fixture(scope="package")
+def shared_lab(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("lab")
+    with running_lab(folder) as url:
+        yield url, folder
+
+
+@pytest.fixture
+def lab(shared_lab, page, tmp_path):
+    """`with lab() as url`: the shared server, with its files at `tmp_path / "oag-workbench"`.
+
+    Each test gets fresh notebooks and samples, a new kernel, and no open tabs.
+    """
+    url, folder = shared_lab
+    address, workbench = urlsplit(url), folder / "oag-workbench"
+
+    def call(method, path):
+        api = f"http://{address.netloc}/{path}?{address.query}"
+        return page.request.fetch(api, method=method, fail_on_status_code=True)
 
     @contextmanager
-    def start(*arguments):
-        command = [*COMMAND, "lab", "--no-browser", *map(str, arguments)]
-        with log.open("w") as output:
-            server = subprocess.Popen(command, cwd=tmp_path, env=environment, stderr=output)
+    def use():
+        for path in workbench.iterdir():
+            (shutil.rmtree if path.is_dir() else Path.unlink)(path)
+        refresh_workspace(workbench)
+        (tmp_path / "oag-workbench").symlink_to(workbench)
         try:
-            for _ in range(600):
-                if found := re.search(r"http://127\.0\.0\.1:\d+/\S*token=\w+\s", log.read_text()):
-                    break
-                assert server.poll() is None, log.read_text()
-                time.sleep(0.1)
-            yield found[0].strip()
+            yield url
         finally:
-            server.terminate()
-            server.wait(60)
+            page.goto("about:blank")
+            for session in call("GET", "api/sessions").json():
+                call("DELETE", f"api/sessions/{session['id']}")
+            shutil.rmtree(folder / "jupyter/lab/workspaces", ignore_errors=True)
 
-    return start
+    return use
 
 
 def run_notebook(page, url, name):

@@ -1,15 +1,12 @@
-import os
-import subprocess
-import sys
-
 from playwright.sync_api import expect
 
+from tests.investigate.conftest import failing_stages
 from tests.notebook.conftest import run_notebook
 
 INCIDENT = "oag-workbench/sample_ledgers/incident"
 
 
-def test_from_an_invoice_number_to_a_failing_test(page, lab, screenshot, tmp_path):
+def test_from_an_invoice_number_to_a_failing_test(page, lab, screenshot, tmp_path, monkeypatch):
     def open_run_of(invoice):
         page.get_by_label("Search", exact=True).fill(invoice)
         page.get_by_label("Search", exact=True).press("Enter")
@@ -54,10 +51,10 @@ def test_from_an_invoice_number_to_a_failing_test(page, lab, screenshot, tmp_pat
         page.get_by_role("button", name="Export a regression test").click()
         expect(page.get_by_text("Run it with pytest")).to_be_visible()
 
-    command = [sys.executable, "-m", "pytest", "oag-workbench/test_regression.py"]
-    fixed = os.environ | {"OAG_STAGES": f"{INCIDENT}/stages_revised.py"}
-    statuses = [subprocess.run(command, cwd=tmp_path, env=env).returncode for env in (None, fixed)]
-    assert statuses == [1, 0]
+    exported = tmp_path / "oag-workbench/test_regression.py"
+    assert failing_stages(exported) == ["business_rules"]
+    monkeypatch.setenv("OAG_STAGES", str(tmp_path / INCIDENT / "stages_revised.py"))
+    assert failing_stages(exported) == []
     page.goto((tmp_path / "oag-workbench/incident_report.html").as_uri())
     expect(page.get_by_text("Registry 8 gives")).to_be_visible()
     screenshot("incident-report")
@@ -67,5 +64,5 @@ def test_the_contract_review_notebook_shows_defects_and_refused_outputs(page, la
     with lab() as url:
         run_notebook(page, url, "contract_review")
         expect(page.get_by_role("cell", name="divert_trucks")).to_be_visible()
-        expect(page.get_by_text("The contract would refuse 1 of them")).to_contain_text("0 defects")
+        expect(page.get_by_text("The contract would refuse 1 of 3")).to_contain_text("0 defects")
         screenshot("contract-review", page.get_by_role("heading", name="The loose contract"))
