@@ -30,7 +30,7 @@ class Note(BaseModel):
 def read_notes(path: Path) -> list[Note]:
     text = read_bytes(path, "notes", _MAX_FILE_BYTES) if path.exists() else b""
     last_line = text.rpartition(b"\n")[2]
-    if is_cut_short(last_line):  # a write was interrupted, so that note was never saved
+    if is_cut_short(last_line):  # a write was interrupted, so that note was not saved
         text = text.removesuffix(last_line)
     notes = []
     for number, line in enumerate(text.removeprefix(BOM_UTF8).splitlines(), 1):
@@ -55,6 +55,6 @@ def add_note(
         author=author or getpass.getuser(),
         written_at=now(),
     )
-    # SharedFile locks the file and repairs a torn last line, just as it does for a ledger.
+    # SharedFile locks the file and moves a half-written last line aside, as for a ledger.
     with closing(SharedFile(path, lambda: None, fsync=True)) as shared_file, shared_file.locked():
         shared_file.append(note.model_dump_json().encode() + b"\n")

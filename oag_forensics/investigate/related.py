@@ -29,8 +29,8 @@ order by related_by = 'input digest', related_by = 'incident signature', verdict
          started_at, run_id, related_by, value
 """
 _WEAKNESS = {"incident signature": 1, "input digest": 2}
-# Completed, intact runs of the same workflow and tenant. Runs that met the same failure come
-# first, then earlier runs, then the nearest in time.
+# Completed, intact runs of the same workflow and tenant. Runs that recovered from the same failure
+# come first, then earlier runs, then the nearest in time.
 _GOOD_RUN_CANDIDATES = """
 with same_failure as (
     select run_id from failures semi join (from failures where run_id = $run_id) using (signature)
@@ -67,7 +67,7 @@ class RelatedRun:
 def related_runs(
     run: LoadedRun, audits: RunAudits, limit: int | None, offset: int, also: Collection[str] = ()
 ) -> Page[RelatedRun]:
-    """Audit one page of related runs, and the runs in `also`. Runs with exceptions move up."""
+    """One page of related runs with their exceptions. The same audit covers the runs in `also`."""
     database = run.tables.failures
     rows = database.rows(f"{RELATED_RUNS} limit $2 offset $3", [run.id, limit, offset])
     codes = audits.exception_codes({*also, *(row["run_id"] for row in rows)})

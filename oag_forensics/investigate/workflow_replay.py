@@ -1,4 +1,4 @@
-"""Running a workflow of our own runtime again, against its recorded run. No tool is called."""
+"""Running a workflow of our runtime again, to compare it with its record. No tool is called."""
 
 import tempfile
 from dataclasses import dataclass, field, replace
@@ -146,7 +146,7 @@ def _changed_failure(run: LoadedRun, now: str) -> WorkflowReplay | None:
     was = run.events[-1].get("reason") or ""
     if error_type_in(now) != error_type_in(was):
         return WorkflowReplay("diverged", f"the run now fails with another type of error: {now}")
-    # A new message may mean a new failure, or only a new time or path in the same failure.
+    # The message may differ because the failure does, or only because it quotes a time or a path.
     if now.partition("\n")[0] != was.partition("\n")[0]:
         return WorkflowReplay("unproven", f"the run fails again, but with another message: {now}")
     return None
