@@ -12,10 +12,10 @@ ATTRIBUTION = (
 CHEAPEST, DEARER, NO_CLEAR_DIFFERENCE = "cheapest", "dearer", "no clear difference"
 TOO_FEW_RUNS = "too few runs to tell"
 TOO_MANY_UNPRICED = "too many unpriced calls to tell"
-NOTHING_TO_COMPARE = "nothing to compare with"
+NO_RIVAL = "nothing to compare with"
 
 _MIN_RUNS, _MIN_ACCEPTED_RUNS = 30, 5
-_MAX_UNDERPRICED_SHARE = 0.1  # the share of runs that may have an unpriced call
+_MAX_UNDERPRICED_SHARE = 0.1  # a run is underpriced if it has a call with no known price
 _Z_95 = 1.959964
 
 
@@ -45,12 +45,12 @@ def _missing_evidence(row: Row) -> str | None:
 
 def _set_verdicts(group: list[Row]) -> None:
     if len(group) == 1:
-        group[0]["verdict"] = NOTHING_TO_COMPARE
+        group[0]["verdict"] = NO_RIVAL
         return
     for row in group:
         row["verdict"] = _missing_evidence(row) or NO_CLEAR_DIFFERENCE
     comparable = [row for row in group if not _missing_evidence(row)]
-    if len(comparable) == 1:  # it cannot be judged either, for the same reason as its rivals
+    if len(comparable) == 1:  # no rival has enough evidence, so it gets a rival's verdict
         comparable[0]["verdict"] = next(filter(None, map(_missing_evidence, group)))
     elif comparable:
         cheapest, *others = sorted(comparable, key=lambda row: row["cost_per_accepted"])

@@ -3,8 +3,8 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from decimal import Decimal
 from operator import itemgetter
+from typing import Any
 
 from oag_forensics.metrics.cards import Card, CardBuilder
 from oag_forensics.metrics.comparison import ATTRIBUTION
@@ -18,7 +18,6 @@ from oag_forensics.store.database import Row
 logger = logging.getLogger(__name__)
 
 _INTERVAL = "A black line shows the range in which the true value probably lies (95% confidence)."
-_BY_FAILURES, _BY_TOTAL_WAIT = "count(*) filter (failed)", "sum(wait_s)"
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Dashboard:
 
     Attributes:
         period: The dates that the figures cover, as text.
-        left_out: Sentences on the runs that the figures leave out.
+        left_out: Text that says how many runs the figures leave out, and why.
         headlines: The figures at the top.
         compared_with: A sentence that names the period which the headlines are compared with.
         insights: The sentences under "What stands out".
@@ -44,8 +43,8 @@ class Dashboard:
     """
 
     def __init__(self, queries: MetricQueries, *, is_for_export: bool = False) -> None:
-        self._queries = queries
-        periods, builder = periods_to_compare(queries), CardBuilder(queries)
+        self._builder = builder = CardBuilder(queries)
+        periods = periods_to_compare(queries)
         self.period = describe_period(queries)
         self.left_out = describe_left_out(queries)
         self.headlines = build_headlines(queries, periods)
@@ -73,47 +72,39 @@ class Dashboard:
         Raises:
             InputError: There is no such table or column.
         """
-        return CardBuilder(self._queries).any_column(table, column, self._queries.default_bucket)
+        return self._builder.any_column(table, column, over_time=True)
 
     def as_html(self) -> str:
-        """The dashboard as a fragment of HTML. It shows tables until a script draws the charts."""
+        """A fragment of HTML, which shows tables until `chart_script` draws the charts."""
         return render("dashboard_fragment.html", dashboard=self)
 
     _repr_html_ = as_html
 
 
-def _delivered_cost(row: Row) -> Decimal | None:
-    cost: Decimal | None = row["cost_usd"]
+def _delivered_cost(row: Row) -> Any:
+    cost = row["cost_usd"]
     return cost and cost - row["undelivered_cost_usd"] - row["ungraded_cost_usd"]
 
 
 def _cost_section(builder: CardBuilder, total: Row) -> DashboardSection:
-    no_cost = "No cost is recorded and none could be estimated, or nothing was accepted."
-    no_tokens = "No tokens are recorded, or nothing was accepted."
-    spending: dict[str, Callable[[Row], Decimal | None]] = {
+    parts: dict[str, Callable[[Row], Any]] = {
         "delivered": _delivered_cost,
         "delivered nothing": itemgetter("undelivered_cost_usd"),
     }
     if total["ungraded_cost_usd"]:
-        spending["outcome not known"] = itemgetter("ungraded_cost_usd")
+        parts["outcome not known"] = itemgetter("ungraded_cost_usd")
     return DashboardSection(
         "What does a usable result cost?",
         "This is everything that was spent, including on runs that failed, divided by the number"
         " of accepted outcomes. A model call that failed often has no known price. Any such calls"
         " are left out, and a note under the chart counts them.",
         [
-            builder.bars("Cost per accepted outcome", "cost", "cost_per_accepted", no_cost),
-            builder.lines(
-                "Cost per accepted outcome over time", "cost", "cost_per_accepted", no_cost
-            ),
+            builder.bars("Cost per accepted outcome", "cost", "cost_per_accepted"),
+            builder.total_line("Cost per accepted outcome over time", "cost", "cost_per_accepted"),
             builder.stacked_bars(
-                "Spending, and the share that delivered nothing",
-                "cost",
-                "undelivered_share",
-                "No cost is recorded.",
-                spending,
+                "Spending, and the share that delivered nothing", "cost", "undelivered_share", parts
             ),
-            builder.bars("Tokens per accepted outcome", "cost", "tokens_per_accepted", no_tokens),
+            builder.bars("Tokens per accepted outcome", "cost", "tokens_per_accepted"),
         ],
     )
 
@@ -132,55 +123,33 @@ def _comparison_section(builder: CardBuilder) -> DashboardSection:
 
 def _completion_section(builder: CardBuilder) -> DashboardSection:
     outcomes = {name: itemgetter(name) for name in ("completed", "failed", "abandoned", "open")}
-    no_completion = "No run completed."
     return DashboardSection(
         "Does the work get done?",
         "An open run has not finished yet. A replay is a second execution of a recorded run."
         f" {_INTERVAL}",
         [
             builder.stacked_bars(
-                "How runs ended, and the share that completed",
-                "runs",
-                "completion_rate",
-                "There are no runs.",
-                outcomes,
+                "How runs ended, and the share that completed", "runs", "completion_rate", outcomes
             ),
-            builder.lines("Runs completed over time", "runs", "completion_rate", no_completion),
-            builder.bars(
-                "How often results failed each check",
-                "validations",
-                "failure_rate",
-                "No failed check is recorded.",
-                _BY_FAILURES,
-            ),
-            builder.bars(
-                "Runs that were replayed", "replays", "replay_rate", "No run was replayed."
-            ),
+            builder.total_line("Runs completed over time", "runs", "completion_rate"),
+            builder.bars("How often results failed each check", "validations", "failure_rate"),
+            builder.bars("Runs that were replayed", "replays", "replay_rate"),
         ],
     )
 
 
 def _waiting_section(builder: CardBuilder, is_for_export: bool) -> DashboardSection:
-    def waits(title: str, table: str) -> Card:
-        if_empty = "No wait for an approval is recorded."
-        return builder.bars(title, table, "wait_median_s", if_empty, _BY_TOTAL_WAIT)
-
+    # A reason that was written for one run may name a person, so an exported page leaves it out.
+    min_runs = 2 if is_for_export else 1
     headings = {"tool": "Action", "requested_at": "Requested", "age_s": "Wait when the ledger ends"}
     return DashboardSection(
         "Where does work wait?",
         "Some actions need a person's approval. A wait is the time from the request to the"
         " decision. Half of the decisions took less than the typical wait, and half took more.",
         [
-            waits("Typical wait, by approver", "approvers"),
-            waits("Typical wait, by action", "approvals"),
-            builder.bars(
-                "Why requests were rejected",
-                "rejection_reasons",
-                "rejections",
-                "No rejection is recorded.",
-                # A reason that was written for one run may name a person, so it is not sent out.
-                min_runs=2 if is_for_export else 1,
-            ),
+            builder.bars("Typical wait, by approver", "approvers", "wait_median_s"),
+            builder.bars("Typical wait, by action", "approvals", "wait_median_s"),
+            builder.bars("Why requests were rejected", "rejection_reasons", "rejections", min_runs),
             builder.top_rows(
                 "Requests still waiting", "pending", "age_s", "No request is waiting.", headings
             ),
@@ -189,35 +158,20 @@ def _waiting_section(builder: CardBuilder, is_for_export: bool) -> DashboardSect
 
 
 def _failure_section(builder: CardBuilder) -> DashboardSection:
-    def failures_over_time(title: str, table: str, if_empty: str) -> Card:
-        return builder.lines(title, table, "failure_rate", if_empty, _BY_FAILURES)
-
-    def rate_by_tool(title: str, column: str, if_empty: str) -> Card:
-        return builder.bars(title, "tools", column, if_empty, _BY_FAILURES)
-
-    no_tool, no_model = "No failed tool call is recorded.", "No failed model call is recorded."
+    headings = {"signature": "Failure", "runs": "Runs", "last_seen": "Last seen"}
+    if_empty = "No failure occurs in more than one run."
     return DashboardSection(
         "What fails?",
         f"A tool is an outside system that the agents use. {_INTERVAL} In the text of a failure,"
         " # stands for an id, a number or a time.",
         [
-            failures_over_time("Tool failures over time", "tools", no_tool),
-            failures_over_time("Model failures over time", "models", no_model),
-            rate_by_tool("Tool failures", "failure_rate", no_tool),
-            rate_by_tool("Tool attempts that were retries", "retry_rate", "No retry is recorded."),
-            builder.bars(
-                "Calls to a backup model after a failure",
-                "models",
-                "fallbacks",
-                "No call to a backup model is recorded.",
-            ),
+            builder.lines("Tool failures over time", "tools", "failure_rate"),
+            builder.lines("Model failures over time", "models", "failure_rate"),
+            builder.bars("Tool failures", "tools", "failure_rate"),
+            builder.bars("Tool attempts that were retries", "tools", "retry_rate"),
+            builder.bars("Calls to a backup model after a failure", "models", "fallbacks"),
             builder.top_rows(
-                "Failures that repeat",
-                "incidents",
-                "runs",
-                "No failure occurs in more than one run.",
-                {"signature": "Failure", "runs": "Runs", "last_seen": "Last seen"},
-                minimum=2,
+                "Failures that repeat", "incidents", "runs", if_empty, headings, minimum=2
             ),
         ],
     )

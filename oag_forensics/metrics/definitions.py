@@ -1,7 +1,7 @@
 """The definition of every metrics table.
 
 To add a column, add an entry to a table's `columns`. To add a table, add it to `TABLES` and give
-`Metrics` a property of the same name. The text, the JSON and the charts pick up either one.
+`Metrics` a property of the same name. It then appears in the text and JSON, and can be charted.
 """
 
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 
 class Rate(NamedTuple):
-    """One earlier column divided by another. `_low` and `_high` columns give its 95% interval."""
+    """The ratio of two columns defined before it. It adds `_low` and `_high`, a 95% interval."""
 
     part: str
     whole: str
@@ -17,13 +17,13 @@ class Rate(NamedTuple):
 
 @dataclass(frozen=True)
 class MetricTable:
-    """A GROUP BY query, kept in parts so that its columns also serve for totals and periods.
+    """The parts of a GROUP BY query. Other keys can replace its own, to get totals or trends.
 
     Attributes:
         source: The table of `sql/facts.sql` to read. Its rows also have their run's columns.
         keys: The name and SQL of each column to group by.
-        columns: The name of each other column, with its SQL aggregate or its `Rate`. The name
-            sets the unit: "cost" means dollars, "_s" seconds and "_share" a percentage.
+        columns: The name of each other column, with its SQL aggregate or its `Rate`. A name that
+            contains "cost" is in dollars; the suffix "_s" means seconds, and "_share" a percentage.
         where: The SQL condition that a row of the source must meet.
         includes_replays: Whether runs that replay another run are read too.
     """
@@ -78,6 +78,13 @@ def _comparison_by(subject: str) -> MetricTable:
 # Each comparison table, and the column whose values it compares.
 COMPARISONS = {"model_comparison": "model", "prompt_comparison": "prompt_version"}
 
+_DECISION_STATISTICS: dict[str, str | Rate] = {
+    "timed_decisions": "count(wait_s) filter (is_decision)",
+    "wait_median_s": "quantile_cont(wait_s, 0.5) filter (is_decision)",
+    "wait_p95_s": "quantile_cont(wait_s, 0.95) filter (is_decision)",
+    "rejection_rate": Rate("rejections", "decisions"),
+}
+
 # `run_cost * 0` below is 0 for a known cost, and stays null for an unknown one.
 TABLES = {
     "runs": MetricTable(
@@ -114,10 +121,7 @@ TABLES = {
             "rejections": "count(*) filter (rejected)",
             "pending": "count(*) filter (not is_decision and outcome = 'open')",
             "lapsed": "count(*) filter (not is_decision and outcome <> 'open')",
-            "timed_decisions": "count(wait_s) filter (is_decision)",
-            "wait_median_s": "quantile_cont(wait_s, 0.5) filter (is_decision)",
-            "wait_p95_s": "quantile_cont(wait_s, 0.95) filter (is_decision)",
-            "rejection_rate": Rate("rejections", "decisions"),
+            **_DECISION_STATISTICS,
         },
     ),
     "approvers": MetricTable(
@@ -127,10 +131,7 @@ TABLES = {
         columns={
             "decisions": "count(*)",
             "rejections": "count(*) filter (rejected)",
-            "timed_decisions": "count(wait_s)",
-            "wait_median_s": "quantile_cont(wait_s, 0.5)",
-            "wait_p95_s": "quantile_cont(wait_s, 0.95)",
-            "rejection_rate": Rate("rejections", "decisions"),
+            **_DECISION_STATISTICS,
         },
     ),
     "pending": MetricTable(

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 from oag_forensics._util.text import counted, printable, shortened
 from oag_forensics.metrics.definitions import TABLES
-from oag_forensics.metrics.queries import NOT_RECORDED, MetricQueries, TimeBucket, group_keys
+from oag_forensics.metrics.queries import MetricQueries, TimeBucket, group_keys
 from oag_forensics.rendering.formatting import day, dollars, duration, percent
 from oag_forensics.rendering.terminal import aligned
 from oag_forensics.store.database import Row
 
+NOT_RECORDED = "not recorded"
 _MAX_TERMINAL_ROWS = 25
 _RATE_COLUMNS = {column for table in TABLES.values() for column in table.rates}
 _NAME_COLUMNS = {"workflow", "tool", "model", "provider", "reason", "gate"}
@@ -58,7 +59,7 @@ def format_period(start: date, bucket: TimeBucket) -> str:
 
 
 def supporting_details(table: str, row: Row, column: str) -> list[str]:
-    """The counts that a value rests on, its interval, and what it leaves out."""
+    """Phrases on a value's sample size, its 95% interval, and what it leaves out."""
     details = []
     if rate := TABLES[table].rates.get(column):
         details.append(f"{row[rate.part]:,} of {row[rate.whole]:,} {rate.whole.replace('_', ' ')}")
@@ -97,7 +98,7 @@ def terminal_table(queries: MetricQueries, table: str, by: TimeBucket | None) ->
     if table == "incidents":
         rows = sorted(rows, key=lambda row: -row["runs"])
     columns = [name for name in rows[0] if not name.endswith(("_low", "_high"))]
-    shown = queries.masked(rows[:_MAX_TERMINAL_ROWS])
+    shown = [queries.tables.mask.row(row) for row in rows[:_MAX_TERMINAL_ROWS]]
     cells = [[_terminal_cell(row, name) for name in columns] for row in shown]
     numeric = {index for index, name in enumerate(columns) if not isinstance(rows[0][name], str)}
     yield from aligned([columns, *cells], numeric)

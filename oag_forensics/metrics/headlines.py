@@ -27,7 +27,7 @@ class Headline:
     Attributes:
         title: What the figure is.
         value: The figure, or None if the ledger does not give one.
-        basis: The counts that the figure rests on, or else why there is no figure.
+        basis: The counts behind the figure, or else why there is no figure.
         change: How the figure moved from the earlier period. This may be empty.
         note: What the figure leaves out. This may be empty.
     """
@@ -67,7 +67,7 @@ def periods_to_compare(queries: MetricQueries) -> PeriodPair | None:
     length = end - start
     if queries.filter.period.start and start - datetime.min.replace(tzinfo=UTC) > length:
         previous = between(start - length, start)
-        # If the ledger began well into the previous period, every total would seem to have risen.
+        # The ledger must cover 90% of the previous period, or every total would seem to rise.
         all_time = between(None, None).first_and_last_start
         if previous.first_and_last_start and all_time and all_time[0] <= start - length * 0.9:
             text = f"The previous period is {_format_days(start - length, start)}."
@@ -100,7 +100,7 @@ def build_headlines(queries: MetricQueries, periods: PeriodPair | None) -> list[
 
 
 def _bounds(queries: MetricQueries, starts: tuple[datetime, datetime]) -> tuple[datetime, datetime]:
-    """The chosen period, where an open end is set to the first or last day that has a run."""
+    """The filter's start and end. A missing one becomes the first or last day with a run."""
     first_day, last_day = (datetime.combine(moment.date(), time(), UTC) for moment in starts)
     after_last_day = last_day + timedelta(days=1) if last_day.year < 9999 else last_day
     return queries.filter.period.start or first_day, queries.filter.period.end or after_last_day

@@ -15,6 +15,7 @@ from oag_forensics.metrics.queries import MetricQueries, TimeBucket, group_keys
 from oag_forensics.rendering.formatting import dollars, duration, percent
 from oag_forensics.store.database import Row
 
+_UNNAMED = "the runs with no workflow name"
 _MAX_OF_EACH_KIND = 2
 _UNUSUAL_FACTOR = 3  # a figure stands out when it is this many times the usual one
 _MAX_DAYS_IN_BUCKET = {"day": 1, "week": 7, "month": 31, "quarter": 92, "year": 366}
@@ -50,8 +51,8 @@ def _costlier_choices(rows: list[Row], subject: str) -> Iterator[_Insight]:
             contrast = "is cheaper per token but " if _is_cheaper_per_token(row, best) else ""
             yield _Insight(
                 float(row["cost_usd"]),
-                f"In {row['workflow']}, {name} {contrast}costs more per accepted outcome than"
-                f" {best_name}: {dollars(row['cost_per_accepted'])} compared with"
+                f"In {row['workflow'] or _UNNAMED}, {name} {contrast}costs more per accepted"
+                f" outcome than {best_name}: {dollars(row['cost_per_accepted'])} compared with"
                 f" {dollars(best['cost_per_accepted'])}. It succeeds on the first try in"
                 f" {percent(row['first_pass_acceptance'])} of runs, and {best_name} in"
                 f" {percent(best['first_pass_acceptance'])}.",
@@ -145,7 +146,7 @@ def _largest_cost_change(periods: PeriodPair) -> Iterator[_Insight]:
         before, after = earlier[workflow], later[workflow]
         baseline = "the first half of the period" if periods.is_halves else "the previous period"
         text = (
-            f"Cost per accepted outcome changed most in {workflow}. It"
+            f"Cost per accepted outcome changed most in {workflow or _UNNAMED}. It"
             f" {'rose' if change > 0 else 'fell'} {abs(change):.0%} compared with {baseline}, from"
             f" {dollars(before['cost_per_accepted'])} to {dollars(after['cost_per_accepted'])}."
         )

@@ -1,27 +1,19 @@
 """`Metrics`, the object that `Case.metrics` returns."""
 
-from dataclasses import dataclass
-from datetime import datetime
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, get_args
 
 from oag_forensics._util.files import StrPath
 from oag_forensics.errors import InputError
-from oag_forensics.metrics.cards import CardBuilder, numeric_columns
+from oag_forensics.metrics.cards import CHARTED_TABLES, CardBuilder, numeric_columns
 from oag_forensics.metrics.comparison import ATTRIBUTION
 from oag_forensics.metrics.dashboard import Dashboard
 from oag_forensics.metrics.definitions import COMPARISONS, TABLES
 from oag_forensics.metrics.formatting import describe_left_out, terminal_table
 from oag_forensics.metrics.prices import read_prices
-from oag_forensics.metrics.queries import (
-    MetricQueries,
-    RunFilter,
-    TimeBucket,
-    group_keys,
-    period_key,
-)
+from oag_forensics.metrics.queries import MetricQueries, RunFilter, TimeBucket, group_keys
 from oag_forensics.metrics.report import write_page
 from oag_forensics.rendering.terminal import as_text
-from oag_forensics.store.pages import PAGE_SIZE, Page, RowType
+from oag_forensics.store.database import Row
 from oag_forensics.verify.verified import VerifiedLedger
 
 if TYPE_CHECKING:
@@ -29,62 +21,25 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-@dataclass(frozen=True)
-class WaitingRequest:
-    """A row of `pending`. `age_s` is the request's age at the last event of any trusted run."""
-
-    run_id: str
-    sequence: int
-    tool: str | None
-    requested_at: datetime | None
-    age_s: float | None
-
-
-@dataclass(frozen=True)
-class RejectionReason:
-    """A row of `rejection_reasons`."""
-
-    reason: str | None
-    rejections: int
-
-
-@dataclass(frozen=True)
-class IncidentSignature:
-    """A row of `incidents`: the failures that differ only in their ids, numbers and times."""
-
-    signature: str
-    runs: int
-    first_seen: datetime | None
-    last_seen: datetime | None
-    example_run: str
-
-
 class Metrics:
     """Cost, failure and waiting-time tables over the trusted runs that a filter selects.
 
-    Each table is a pandas frame, with a `period` column if `by` was given. The `list_` methods
-    page through the tables that can be long, and are never split by period. They take a `limit`
-    (None for all rows) and an `offset`, and raise `InputError` if either is negative.
-    Credentials are masked in everything that this class returns.
+    Each table is a pandas frame, with a `period` column if `by` was given. Credentials are masked
+    in everything that this class returns. `Case.metrics` documents the arguments and errors.
     """
 
     def __init__(
         self, ledger: VerifiedLedger, queries: MetricQueries, by: TimeBucket | None
     ) -> None:
-        if by:
-            period_key(by)  # refuse a wrong `by` now, before any table is read
         self._ledger, self._queries, self._by = ledger, queries, by
 
     @classmethod
     def of(
-        cls,
-        ledger: VerifiedLedger,
-        run_filter: RunFilter,
-        prices: StrPath | None,
-        by: TimeBucket | None,
+        cls, ledger: VerifiedLedger, runs: RunFilter, prices: StrPath | None, by: TimeBucket | None
     ) -> Self:
-        """The metrics of a ledger. `Case.metrics` documents the arguments and errors."""
-        return cls(ledger, MetricQueries.of(ledger.tables, read_prices(prices), run_filter), by)
+        if by and by not in (buckets := get_args(TimeBucket)):
+            raise InputError(f"`by` must be one of {', '.join(buckets)}, not {by!r}")
+        return cls(ledger, MetricQueries.of(ledger.tables, read_prices(prices), runs), by)
 
     @property
     def excluded_runs(self) -> int:
@@ -94,85 +49,67 @@ class Metrics:
     @property
     def runs(self) -> "pd.DataFrame":
         """For each workflow, how many runs completed, failed, were abandoned or are open."""
-        return self._queries.masked_frame("runs", self._by)
+        return self._frame("runs")
 
     @property
     def tools(self) -> "pd.DataFrame":
         """For each tool, its attempts, failures and retries."""
-        return self._queries.masked_frame("tools", self._by)
+        return self._frame("tools")
 
     @property
     def approvals(self) -> "pd.DataFrame":
         """For each tool, the decisions on its approval requests and how long they took."""
-        return self._queries.masked_frame("approvals", self._by)
+        return self._frame("approvals")
 
     @property
     def approvers(self) -> "pd.DataFrame":
         """For each approver, their decisions and how long they took."""
-        return self._queries.masked_frame("approvers", self._by)
+        return self._frame("approvers")
 
     @property
     def pending(self) -> "pd.DataFrame":
         """Each undecided approval request in an open run, with its age."""
-        return self._queries.masked_frame("pending", self._by)
+        return self._frame("pending")
 
     @property
     def rejection_reasons(self) -> "pd.DataFrame":
         """For each reason, how many requests were rejected with it."""
-        return self._queries.masked_frame("rejection_reasons", self._by)
+        return self._frame("rejection_reasons")
 
     @property
     def models(self) -> "pd.DataFrame":
         """For each provider and model, its calls, failures, fallbacks, tokens and cost."""
-        return self._queries.masked_frame("models", self._by)
+        return self._frame("models")
 
     @property
     def validations(self) -> "pd.DataFrame":
         """For each gate and artifact type, its checks and failures."""
-        return self._queries.masked_frame("validations", self._by)
+        return self._frame("validations")
 
     @property
     def cost(self) -> "pd.DataFrame":
         """For each workflow, its spending and its cost per accepted outcome."""
-        return self._queries.masked_frame("cost", self._by)
+        return self._frame("cost")
 
     @property
     def replays(self) -> "pd.DataFrame":
         """For each workflow, how many runs were replayed and what the replays cost."""
-        return self._queries.masked_frame("replays", self._by)
+        return self._frame("replays")
 
     @property
     def incidents(self) -> "pd.DataFrame":
         """For each failure signature, how many runs it hit and when."""
-        return self._queries.masked_frame("incidents", self._by)
+        return self._frame("incidents")
 
     @property
     def model_comparison(self) -> "pd.DataFrame":
         """For each workflow and model, the cost per accepted outcome and a verdict."""
-        return self._queries.masked_frame("model_comparison", self._by)
+        return self._frame("model_comparison")
 
     @property
     def prompt_comparison(self) -> "pd.DataFrame":
         """For each workflow and prompt version, the cost per accepted outcome and a verdict."""
-        return self._queries.masked_frame("prompt_comparison", self._by)
-
-    def list_pending(
-        self, *, limit: int | None = PAGE_SIZE, offset: int = 0
-    ) -> Page[WaitingRequest]:
-        """A page of `pending`, with the oldest request first."""
-        return self._page(WaitingRequest, "pending", "age_s", limit, offset)
-
-    def list_rejection_reasons(
-        self, *, limit: int | None = PAGE_SIZE, offset: int = 0
-    ) -> Page[RejectionReason]:
-        """A page of `rejection_reasons`, with the most frequent reason first."""
-        return self._page(RejectionReason, "rejection_reasons", "rejections", limit, offset)
-
-    def list_incidents(
-        self, *, limit: int | None = PAGE_SIZE, offset: int = 0
-    ) -> Page[IncidentSignature]:
-        """A page of `incidents`, with the signature that hit the most runs first."""
-        return self._page(IncidentSignature, "incidents", "runs", limit, offset)
+        return self._frame("prompt_comparison")
 
     def chart(self, table: str, measure: str) -> "alt.LayerChart":
         """An Altair chart of one column: bars, or lines over time if `by` was given.
@@ -186,15 +123,14 @@ class Metrics:
         """
         import altair as alt  # noqa: PLC0415 (slow to import)
 
-        card = CardBuilder(self._queries).any_column(table, measure, self._by)
+        card = CardBuilder(self._queries, self._by).any_column(table, measure, bool(self._by))
         if card.chart is None:
             raise InputError(str(card.empty_message))
         return alt.LayerChart.from_dict(card.chart, validate=False)
 
     def chart_columns(self) -> dict[str, list[str]]:
         """For each table that `chart` accepts, the columns that it can draw."""
-        tables = (table for table in TABLES if table not in COMPARISONS)
-        return {table: numeric_columns(self._queries, table) for table in tables}
+        return {table: numeric_columns(self._queries, table) for table in CHARTED_TABLES}
 
     def dashboard(self) -> Dashboard:
         """The headline figures, insights and cards that the dashboard notebook shows."""
@@ -204,17 +140,16 @@ class Metrics:
         """Write the manager's page, which is one HTML file that works offline.
 
         Args:
-            to: The `.html` file to write. A page that oag-forensics wrote earlier is replaced.
+            to: The `.html` file to write. It may replace only a page that oag-forensics wrote.
 
         Raises:
-            InputError: The name does not end in `.html`, another kind of file has that name, or
-                the file cannot be written there.
+            InputError: The name does not end in `.html`, or the file cannot be written or must
+                not be replaced.
         """
         write_page(self._ledger, self._queries, to)
 
     def as_data(self) -> dict[str, Any]:
-        """Every table as a list of rows, with the ledger's verdict. `--json` prints this."""
-        tables = {name: self._queries.rows(name, group_keys(name, self._by)) for name in TABLES}
+        """Every table as a list of rows, and the ledger's verdict, as `--json` prints them."""
         return {
             "verdict": self._ledger.integrity.verdict,
             "filter": self._describe_filter(),
@@ -222,7 +157,7 @@ class Metrics:
             "undated_runs": self._queries.undated_runs,
             "caveats": self._ledger.integrity.caveats,
             "attribution": ATTRIBUTION,
-            "tables": {name: self._queries.masked(rows) for name, rows in tables.items()},
+            "tables": {table: self._rows(table) for table in TABLES},
         }
 
     def __repr__(self) -> str:
@@ -237,9 +172,14 @@ class Metrics:
     def _describe_filter(self) -> str:
         return "; ".join([str(self._queries.filter.period), *self._queries.masked_filter_names()])
 
-    def _page(
-        self, row_type: type[RowType], table: str, highest: str, limit: int | None, offset: int
-    ) -> Page[RowType]:
-        order = f"{highest} desc nulls last, {', '.join(TABLES[table].keys)}"
-        query = f"from ({self._queries.sql(table)}) order by {order}"
-        return self._ledger.tables.page(row_type, query, limit=limit, offset=offset)
+    def _rows(self, table: str) -> list[Row]:
+        rows = self._queries.rows(table, group_keys(table, self._by))
+        return [self._ledger.tables.mask.row(row) for row in rows]
+
+    def _frame(self, table: str) -> "pd.DataFrame":
+        import pandas as pd  # noqa: PLC0415 (slow to import)
+
+        if table in COMPARISONS and (rows := self._rows(table)):  # verdicts are added in Python
+            return pd.DataFrame(rows)
+        tables, query = self._ledger.tables, self._queries.sql(table, group_keys(table, self._by))
+        return tables.mask.frame(tables.database.frame(query))

@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 DollarsPerMillion = Annotated[Decimal, Field(ge=0, le=10**6)]
 _FAR_FUTURE = datetime(9999, 1, 1, tzinfo=UTC)  # an undated call gets the latest price
-# Failed calls and embeddings have no output tokens. For any other call, the count is needed.
+# A call can be priced without an output count only if it failed or is an embedding.
 _CALLS_TO_ESTIMATE = """
 select record, provider, model, coalesce(timestamp, started_at) as moment, input_tokens,
        least(coalesce(cached_input_tokens, 0), input_tokens) as cached,

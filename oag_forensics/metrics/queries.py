@@ -6,10 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any, Literal, Self, get_args
+from typing import Any, Literal, Self
 
 from oag_forensics._util.text import printable, shortened
-from oag_forensics.errors import InputError
 from oag_forensics.metrics.comparison import with_verdicts
 from oag_forensics.metrics.definitions import COMPARISONS, TABLES, Rate
 from oag_forensics.metrics.prices import Price, create_estimates
@@ -18,15 +17,11 @@ from oag_forensics.store.filters import Names, Period, When, as_names
 from oag_forensics.store.names import known_names
 from oag_forensics.store.tables import Tables
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 logger = logging.getLogger(__name__)
 
 TimeBucket = Literal["day", "week", "month", "quarter", "year"]
 GroupKeys = Mapping[str, str]  # the name and SQL of each column to group by
-OTHER, NOT_RECORDED = "other", "not recorded"
-# The longest span of days that is charted in each bucket. A longer one is charted in years.
+# A chart uses the first bucket whose limit covers the runs' dates, or else years.
 _MAX_SPAN_DAYS: dict[TimeBucket, int] = {"day": 31, "week": 280, "month": 1500}
 
 
@@ -41,16 +36,15 @@ class RunFilter:
 
     @classmethod
     def of(cls, since: When, until: When, workflow: Names, tenant: Names, model: Names) -> Self:
-        """The filter for the arguments of `Case.metrics`."""
         return cls(Period.of(since, until), as_names(workflow), as_names(tenant), as_names(model))
 
 
 @dataclass(frozen=True)
 class MetricQueries:
-    """Queries the fact tables in `schema` under one filter.
+    """Queries the tables that `sql/facts.sql` builds in `schema`, under one filter.
 
-    Rows come back with the ledger's own text, so that they can be matched with one another. Text
-    reaches a user only through the methods at the end of this class, which mask credentials.
+    The rows are not masked, because two names could then look the same. Mask any text before a
+    user sees it.
     """
 
     tables: Tables
@@ -83,18 +77,18 @@ class MetricQueries:
 
     @cached_property
     def fetch(self) -> Callable[[str], list[Row]]:
-        """Runs a query only once, since many cards need the same rows. Do not change the rows."""
+        """Runs a query and caches its rows, which many cards share and must not change."""
         return cache(self.tables.database.rows)
 
     def source_sql(self, table: str) -> str:
-        """A subquery for the facts that a table counts, each with the columns of its run."""
+        """A subquery for the rows that a table aggregates, each joined to its run."""
         definition, run_filter, period = TABLES[table], self.filter, self.filter.period
-        model_calls = f"from {self.schema}.calls where {_is_in('model', run_filter.models)}"
+        model_calls = f"from {self.schema}.calls where {is_in_sql('model', run_filter.models)}"
         conditions = [
             period.start and f"started_at >= {literal(period.start)}",
             period.end and f"started_at < {literal(period.end)}",
-            run_filter.workflows and _is_in("workflow", run_filter.workflows),
-            run_filter.tenants and _is_in("tenant", run_filter.tenants),
+            run_filter.workflows and is_in_sql("workflow", run_filter.workflows),
+            run_filter.tenants and is_in_sql("tenant", run_filter.tenants),
             run_filter.models and f"run in (select run {model_calls})",
             "true" if definition.includes_replays else "not is_replay",
         ]
@@ -142,17 +136,6 @@ class MetricQueries:
     def excluded_runs(self) -> int:
         return int(self.fetch("select count(*) n from runs where not trusted")[0]["n"])
 
-    def masked(self, rows: list[Row]) -> list[Row]:
-        return [self.tables.mask.row(row) for row in rows]
-
-    def masked_frame(self, table: str, by: TimeBucket | None) -> "pd.DataFrame":
-        import pandas as pd  # noqa: PLC0415 (slow to import)
-
-        keys = group_keys(table, by)
-        if table in COMPARISONS and (rows := self.rows(table, keys)):
-            return pd.DataFrame(self.masked(rows))
-        return self.tables.mask.frame(self.tables.database.frame(self.sql(table, keys)))
-
     def masked_text(self, text: str, width: int = 80) -> str:
         # Mask first, because a credential that has been cut short cannot be recognised.
         return printable(shortened(self.tables.mask(text), width))
@@ -165,34 +148,12 @@ class MetricQueries:
 
 
 def group_keys(table: str, by: TimeBucket | None) -> dict[str, str]:
-    return (period_key(by) if by else {}) | TABLES[table].keys
+    return ({"period": period_sql(by)} if by else {}) | TABLES[table].keys
 
 
-def period_key(bucket: TimeBucket) -> dict[str, str]:
-    if bucket not in get_args(TimeBucket):
-        raise InputError(f"`by` must be one of {', '.join(get_args(TimeBucket))}, not {bucket!r}")
-    # This is UTC with its time zone dropped, which DuckDB truncates many times faster.
-    return {"period": f"date_trunc('{bucket}', make_timestamp(epoch_us(started_at)))::date"}
-
-
-def top_labels_sql(
-    queries: MetricQueries, table: str, label: str, count: int, rank_by: str, min_runs: int
-) -> str:
-    """SQL that keeps the top `count` values of `label`, and turns the rest into "other".
-
-    A value that occurs in fewer than `min_runs` runs always becomes "other".
-    """
-    label, is_rare = f"coalesce(nullif({label}, ''), '{NOT_RECORDED}')", "false"
-    if min_runs > 1:
-        is_rare = f"count(distinct run) < {min_runs} and label <> '{NOT_RECORDED}'"
-    ranked = queries.fetch(
-        f"select {label} as label, {is_rare} as is_rare from {queries.source_sql(table)}"
-        f" group by 1 order by is_rare, {rank_by} desc nulls last, 1 limit {count + 2}"
-    )
-    common = [row["label"] for row in ranked if not row["is_rare"]]
-    if len(common) == len(ranked) <= count + 1:  # "other" would stand for one value at most
-        return label
-    return f"if({_is_in(label, common[:count])}, {label}, '{OTHER}')"
+def period_sql(bucket: TimeBucket) -> str:
+    # `make_timestamp` gives the UTC time without a zone, which DuckDB truncates many times faster.
+    return f"date_trunc('{bucket}', make_timestamp(epoch_us(started_at)))::date"
 
 
 def _column_sql(name: str, definition: str | Rate) -> str:
@@ -203,6 +164,6 @@ def _column_sql(name: str, definition: str | Rate) -> str:
     return f"ratio({counts}) as {name}, {interval}"
 
 
-def _is_in(sql: str, names: Sequence[str]) -> str:
+def is_in_sql(sql: str, names: Sequence[str]) -> str:
     # The names go in as JSON, because a name may hold a NUL character and SQL text cannot.
     return f"""list_contains(from_json({literal(json.dumps(list(names)))}, '["text"]'), {sql})"""

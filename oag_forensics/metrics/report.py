@@ -24,7 +24,7 @@ def write_page(ledger: VerifiedLedger, queries: MetricQueries, to: StrPath) -> N
     workflows = [row["workflow"] for row in rows if row["workflow"] is not None and len(rows) > 1]
     workflow_views = _workflow_views(queries, workflows)
     views = [("All workflows", Dashboard(queries, is_for_export=True)), *workflow_views]
-    specs: dict[str, int] = {}  # views share most specifications, so the page holds each one once
+    specs: dict[str, int] = {}  # each distinct specification is stored once, to keep the page small
     charts = [
         [
             card.spec
@@ -50,7 +50,7 @@ def write_page(ledger: VerifiedLedger, queries: MetricQueries, to: StrPath) -> N
 
 
 def _workflow_views(queries: MetricQueries, workflows: list[str]) -> list[tuple[str, Dashboard]]:
-    """A named dashboard for each of the first workflows, as many as fit in the page."""
+    """The name and dashboard of each workflow in turn, until the page would be too large."""
     views, size = [], 0
     for workflow in workflows[:_MAX_WORKFLOW_VIEWS]:
         dashboard = Dashboard(queries.with_filter(workflows=[workflow]), is_for_export=True)

@@ -13,6 +13,7 @@ from oag_forensics.metrics.formatting import COUNT
 from oag_forensics.metrics.insights import _worst_periods
 from oag_forensics.rendering.formatting import dollars, duration, percent
 from tests.conftest import SAMPLES
+from tests.forge import ABSENT
 from tests.metrics.helpers import accepted_delivery, find_card, model_call, run_events
 
 
@@ -112,6 +113,15 @@ def test_an_outage_of_several_days_is_one_insight(quarter):
         "The provider northwind failed 19 of 19 calls (100%) starting on 8 Sep 2026 and ending on"
         " 10 Sep 2026. At other times its failure rate was 0%."
     ) in insights
+
+
+def test_an_insight_about_runs_with_no_workflow_says_so(forge):
+    events = []
+    for number in range(60):
+        call = model_call(model=f"m{number % 2}", cost_usd=1 + number % 2)
+        events += run_events(f"r{number}", call, *accepted_delivery(), workflow=ABSENT)
+    [insight] = forge.load(events).metrics().dashboard().insights
+    assert insight.startswith("In the runs with no workflow name, m1 costs more")
 
 
 def test_a_period_that_the_runs_do_not_fill_says_which_days_they_cover(quarter):

@@ -118,20 +118,18 @@ def test_an_unknown_period_is_refused(quarter):
         quarter.metrics(by="fortnight")
 
 
-def test_long_tables_come_in_pages_with_the_largest_first(forge):
+def test_the_dashboard_lists_the_oldest_requests_and_the_commonest_failures_first(forge):
     events = []
     for number, word in enumerate(["rare", "usual", "usual"]):
         steps = [
-            {"type": "approval.rejected", "action_id": "1", "reason": word},
             {"type": "tool.failed", "tool": "t", "error": word},
             {"type": "approval.requested", "action_id": "2"},
         ]
         events += run_events(f"r{number}", *steps, at=-100 * number, ending="note")
-    metrics = forge.load(events).metrics(by="day")
-    assert [row.run_id for row in metrics.list_pending()] == ["r2", "r1", "r0"]
-    reasons = metrics.list_rejection_reasons(limit=1)
-    assert ([(row.reason, row.rejections) for row in reasons], reasons.total) == ([("usual", 2)], 2)
-    assert [row.signature for row in metrics.list_incidents(offset=1)] == ["tool t: rare"]
+    case = forge.load(events)
+    waiting = find_card(case, "Requests still waiting")
+    assert [run.run_id for row in range(3) for run in waiting.list_runs(row)] == ["r2", "r1", "r0"]
+    assert [row[:2] for row in find_card(case, "Failures that").cells] == [["tool t: usual", "2"]]
 
 
 def test_credentials_are_masked_in_everything_that_metrics_returns(forge):
@@ -148,9 +146,6 @@ def test_credentials_are_masked_in_everything_that_metrics_returns(forge):
         *(getattr(metrics, table).to_csv() for table in TABLES),
         repr(metrics),
         metrics.as_data(),
-        metrics.list_pending().rows,
-        metrics.list_rejection_reasons().rows,
-        metrics.list_incidents().rows,
         metrics.chart("tools", "failures").to_dict(),
         dashboard.as_html(),
         [(card, card.chart) for card in dashboard.cards],

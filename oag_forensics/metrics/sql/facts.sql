@@ -1,4 +1,4 @@
--- Builds the small tables that the metrics count, so that a change of filter is quick. They cover
+-- Builds the small tables that the metrics aggregate, so that a change of filter is quick. They cover
 -- only trusted runs. Costs depend on the price table, so each price table has its own schema.
 -- Reads: events, trusted_runs, deliveries, approval_events, people, failures, facts.calls,
 --   {facts}.estimates

@@ -1,5 +1,5 @@
 // Draws each `.chart` element under `root` from `specs`, and returns a function that frees them.
-// A click on a bar or a point calls `onPick` with the text "CARD ROW", which holds two positions.
+// A click on a bar or a point calls `onPick` with the indexes of its card and row, as in "3 0".
 function drawCharts(root, specs, onPick) {
   // `ast` makes Vega interpret its expressions, because the page's security policy forbids eval.
   const options = { mode: "vega-lite", actions: false, renderer: "svg", ast: true, logLevel: 1 };
