@@ -3,6 +3,8 @@
 Several instrumentations may each put a span around the same call, and an agent's span often
 repeats the total of the calls below it. The innermost model span is therefore the call. The usage
 of an outer span is used only when the spans below it state none.
+
+Each call is returned as a copy of its span, with missing values filled in from outer spans.
 """
 
 from collections import defaultdict
@@ -19,23 +21,17 @@ _FILLED_FROM_WRAPPER = ("provider", "model", "prompt_version", "input_digest", "
 
 
 @dataclass(slots=True)
-class TracedCall:
-    span: Span  # a copy, whose missing values are filled in from outer spans
-    usage_span_id: str | None = None  # set when the tokens were taken from an outer span
-
-
-@dataclass(slots=True)
 class _CallsBelow:
     """The model calls below one span."""
 
-    calls: list[TracedCall] = field(default_factory=list)
-    last: TracedCall | None = None  # the last that succeeded, or else the last of all
+    calls: list[Span] = field(default_factory=list)
+    last: Span | None = None  # the last that succeeded, or else the last of all
     has_tokens: bool = False
     cost: Decimal | None = None  # the sum over the calls that have a cost
 
     @classmethod
-    def of(cls, call: TracedCall) -> "_CallsBelow":
-        return cls([call], call, call.span.usage.has_tokens, call.span.usage.cost_usd)
+    def of(cls, call: Span) -> "_CallsBelow":
+        return cls([call], call, call.usage.has_tokens, call.usage.cost_usd)
 
     def merge(self, other: "_CallsBelow") -> None:
         # Extending the longer list keeps a very deep trace from taking quadratic time.
@@ -47,12 +43,12 @@ class _CallsBelow:
             self.cost = other.cost + (self.cost or 0)
         self.last = max(
             filter(None, (self.last, other.last)),
-            key=lambda call: (call.span.error is None, call.span.order),
+            key=lambda call: (call.error is None, call.order),
             default=None,
         )
 
 
-def model_calls(nodes: list[SpanNode], notes: NoteCounts) -> list[TracedCall]:
+def model_calls(nodes: list[SpanNode], notes: NoteCounts) -> list[Span]:
     finder = _ModelCallFinder(nodes, notes)
     finder.find_calls_and_tokens()
     finder.apply_total_costs()
@@ -60,12 +56,13 @@ def model_calls(nodes: list[SpanNode], notes: NoteCounts) -> list[TracedCall]:
 
 
 class _ModelCallFinder:
-    """Both passes visit children before their parents."""
+    """Finds the calls in two passes, each of which visits children before their parents."""
 
     def __init__(self, nodes: list[SpanNode], notes: NoteCounts) -> None:
         self._nodes, self._notes = nodes, notes
-        self.calls: dict[SpanNode, TracedCall] = {}
-        # A call with a missing ancestor may belong to any agent, whose total would count it again.
+        self.calls: dict[SpanNode, Span] = {}
+        # A call with a missing ancestor may be part of any agent's total, so using that total could
+        # count the call twice.
         orphans = [
             node.span.usage
             for node in nodes
@@ -80,7 +77,7 @@ class _ModelCallFinder:
         for node in reversed(self._nodes):
             span, below = node.span, calls_below.pop(node, _CallsBelow())
             if span.role is SpanRole.MODEL and below.last is None:
-                self.calls[node] = TracedCall(replace(span, agent=node.agent))
+                self.calls[node] = replace(span, agent=node.agent)
                 below = _CallsBelow.of(self.calls[node])
             elif span.role is SpanRole.MODEL and below.last:
                 self._fill_from_wrapper(span, below, below.last)
@@ -115,17 +112,17 @@ class _ModelCallFinder:
                     self._apply_cost(span, below)
             calls_below[node.parent].merge(below)
 
-    def _fill_from_wrapper(self, wrapper: Span, below: _CallsBelow, call: TracedCall) -> None:
-        """A model span around other model spans is not a call, but may know what they do not."""
+    def _fill_from_wrapper(self, wrapper: Span, below: _CallsBelow, call: Span) -> None:
+        """A model span around other model spans is not a call, but may hold values they lack."""
         self._notes[ImportNote.WRAPPING_SPANS] += 1
-        inner, is_only_call = call.span, len(below.calls) == 1
-        knows_cache = wrapper.usage.cached_input_tokens and inner.usage.cached_input_tokens is None
+        is_only_call = len(below.calls) == 1
+        knows_cache = wrapper.usage.cached_input_tokens and call.usage.cached_input_tokens is None
         if wrapper.usage.has_tokens and (not below.has_tokens or (knows_cache and is_only_call)):
             _copy_tokens(wrapper, call)
             below.has_tokens = True
         if is_only_call:
             for name in _FILLED_FROM_WRAPPER:
-                setattr(inner, name, getattr(inner, name) or getattr(wrapper, name))
+                setattr(call, name, getattr(call, name) or getattr(wrapper, name))
         self._apply_cost(wrapper, below)
 
     def _apply_total_tokens(self, node: SpanNode, below: _CallsBelow) -> _CallsBelow:
@@ -149,28 +146,28 @@ class _ModelCallFinder:
         if below.cost or below.last is None:
             self._notes[ImportNote.COSTS_NOT_USED] += 1
             return
-        # One call gets the whole cost. The others get 0, or the metrics would estimate theirs too.
+        # One call gets the whole cost. The others get 0, so that the metrics add no estimate.
         for call in below.calls:
             share = cost if call is below.last else Decimal(0)
-            call.span.usage = call.span.usage._replace(cost_usd=share)
+            call.usage = call.usage._replace(cost_usd=share)
         below.cost = cost
 
-    def _add_placeholder_call(self, node: SpanNode) -> TracedCall:
+    def _add_placeholder_call(self, node: SpanNode) -> Span:
         """Add one call to carry the total of a span that has no model call below it."""
         span = replace(node.span, agent=node.agent, role=SpanRole.MODEL, usage=SpanUsage())
         # The outer span's error and content are not the model's.
         span.error = span.input_digest = span.output_digest = None
-        self.calls[node] = TracedCall(span, span.id)
-        return self.calls[node]
+        span.usage_span_id, self.calls[node] = span.id, span
+        return span
 
 
-def _copy_tokens(outer: Span, call: TracedCall) -> None:
+def _copy_tokens(outer: Span, call: Span) -> None:
     """The cost is not copied, because it may cover several calls. See `_apply_cost`."""
-    call.span.usage = outer.usage._replace(cost_usd=call.span.usage.cost_usd)
-    call.usage_span_id, call.span.model = outer.id, call.span.model or outer.model
+    call.usage = outer.usage._replace(cost_usd=call.usage.cost_usd)
+    call.usage_span_id, call.model = outer.id, call.model or outer.model
 
 
-def tool_calls(nodes: list[SpanNode], notes: NoteCounts) -> list[TracedCall]:
+def tool_calls(nodes: list[SpanNode], notes: NoteCounts) -> list[Span]:
     calls = []
     enclosing_tool: dict[SpanNode | None, Span | None] = {None: None}
     for node in nodes:
@@ -182,13 +179,14 @@ def tool_calls(nodes: list[SpanNode], notes: NoteCounts) -> list[TracedCall]:
             outer.error = outer.error or span.error
             enclosing_tool[node] = outer
         else:
-            calls.append(TracedCall(replace(span, agent=node.agent)))
-            enclosing_tool[node] = calls[-1].span
+            calls.append(replace(span, agent=node.agent))
+            enclosing_tool[node] = calls[-1]
     return calls
 
 
 def _is_same_call(outer: Span, inner: Span) -> bool:
-    """Whether two instrumentations traced one call. A tool that calls itself keeps its scope."""
+    """Whether two instrumentations traced the same call."""
     if outer.call_id and inner.call_id:
         return (outer.tool, outer.call_id) == (inner.tool, inner.call_id)
+    # `scope` names the instrumentation, so equal scopes mean that the tool called itself.
     return outer.tool == inner.tool and outer.scope != inner.scope

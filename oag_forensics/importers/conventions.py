@@ -4,7 +4,7 @@
 2. If the convention has its own attribute for the kind of span, add that to `ROLE_ATTRIBUTES`.
 
 Names are tried in order and the first with a value is used, so aliases are never added up. Put new
-entries last: if an imported trace is now read differently, importing it again is refused.
+entries last, so that traces which were already imported are still read in the same way.
 """
 
 from enum import StrEnum

@@ -35,7 +35,7 @@ class ImportedRun:
 
 
 class ExistingImports:
-    """The folder's runs whose ids are in `wanted`, verified, and the last run number in it."""
+    """Reads and verifies the folder's runs that are in `wanted`, and finds its last run number."""
 
     def __init__(self, folder: Path, wanted: Container[str], keyring: Keyring) -> None:
         self.runs: dict[str, ImportedRun] = {}
@@ -45,7 +45,8 @@ class ExistingImports:
             run_id, number = fields["run_id"], fields.get("run_number")
             is_import = str(fields.get("writer_id")).startswith(_WRITER_ID_PREFIX)
             if is_import and type(number) is int and number > self.run_number:
-                # Not verified, so that a new key can continue. `verify` reports a false number.
+                # This line is not verified, because the keyring may lack the earlier import's key.
+                # If the number was forged, `verify` reports it.
                 self.writer_id, self.run_number = fields["writer_id"], number
             if run_id in wanted:
                 try:

@@ -71,7 +71,7 @@ def import_otel(
         _refuse_changes_to_imported_runs(traces, supplied, existing, folder)
         report.already_imported = len(existing.runs.keys() & traces.by_id.keys())
         runs = _new_runs(traces, supplied, existing, notes)
-        logger.debug("%d traces are new, %d were imported", len(runs), report.already_imported)
+        logger.debug("%d new traces, %d imported earlier", len(runs), report.already_imported)
         if runs:
             path = folder / f"otel-{existing.run_number + 1:09}.jsonl"
             lines = (line for run in runs for line in output.signed_lines(run, key, keyring))
@@ -98,7 +98,7 @@ def import_otel(
 def _refuse_changes_to_imported_runs(
     traces: Traces, supplied: OutcomesFile, existing: ExistingImports, folder: Path
 ) -> None:
-    """A closed run takes no more events, and a second run would count the trace twice."""
+    """An imported run has ended and cannot be extended, and a second run would count twice."""
     changes = {}
     for run_id, run in existing.runs.items():
         if run_id in supplied.outcomes and supplied.outcomes[run_id].accepted != run.accepted:

@@ -22,9 +22,9 @@ _DRAFTS = f".{'[0-9a-f]' * 16}.part"  # the temporary files that `replacing` mak
 
 @contextmanager
 def locked_folder(folder: Path) -> Iterator[None]:
-    """Without the lock, two imports at once could both add the same trace, which is a fork.
+    """Without the lock, two imports at once could both add the same trace.
 
-    The lock file is never deleted, or a waiting import and a later one could each lock their own.
+    The lock file is never deleted, or two imports could each lock a different file of that name.
     """
     try:
         folder.mkdir(parents=True, exist_ok=True)

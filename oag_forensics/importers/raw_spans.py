@@ -70,7 +70,7 @@ class RawSpan:
 
 
 def records_in(document: object) -> Iterator[RawSpan | LogRecord]:
-    # Each item waits with the `processes` table of the Jaeger trace that it is in.
+    # Each item is paired with its Jaeger trace's `processes` table, which names the services.
     waiting: list[tuple[object, JsonObject]] = [(document, {})]
     while waiting:
         item, processes = waiting.pop()
@@ -95,7 +95,7 @@ def records_in(document: object) -> Iterator[RawSpan | LogRecord]:
 
 
 def _is_flat_span(item: JsonObject) -> bool:
-    """An envelope may name its root span too, but it has no start or attributes of its own."""
+    """A wrapper around `spans` may have a span id too, but no start time or attributes."""
     if "spans" not in item:
         return bool(item.keys() & {*_SPAN_ID, "context"})
     ids = item["context"] | item if isinstance(item.get("context"), dict) else item
@@ -222,7 +222,7 @@ def _ids(span: JsonObject) -> tuple[str, str]:
 
 
 def _is_error(code: object) -> bool:
-    """A code that we do not know might be a failure, so it is never taken for a success."""
+    """An unknown status code is refused, because it might mean a failure."""
     name = str(whole_number(code) or code or 0).strip().lower()
     name = name.removeprefix("status_code_").removeprefix("statuscode.")
     if name not in _IS_ERROR:

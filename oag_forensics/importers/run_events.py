@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from oag_forensics.importers.calls import TracedCall, model_calls, tool_calls
+from oag_forensics.importers.calls import model_calls, tool_calls
 from oag_forensics.importers.conventions import SpanRole
 from oag_forensics.importers.report import ImportNote, NoteCounts
 from oag_forensics.importers.span_tree import SpanNode, build_tree
@@ -27,9 +27,9 @@ def run_events(
     nodes = build_tree(trace.spans, notes)
     spans = [node.span for node in nodes]
     models = model_calls(nodes, notes)
-    calls = sorted(models + tool_calls(nodes, notes), key=lambda call: call.span.order)
+    calls = sorted(models + tool_calls(nodes, notes), key=lambda call: call.order)
     notes[ImportNote.OTHER_SPANS] += sum(not span.is_call for span in spans)
-    notes[ImportNote.CALLS_WITHOUT_USAGE] += sum(not call.span.usage.has_tokens for call in models)
+    notes[ImportNote.CALLS_WITHOUT_USAGE] += sum(not call.usage.has_tokens for call in models)
 
     times = [time for span in spans for time in (span.start, span.end) if time]
     last = max(times, default=None)
@@ -83,7 +83,7 @@ def _workflow(spans: list[Span], agents: list[Span], root: Span) -> str | None:
 
 
 def _run_error(root: Span, agents: list[Span]) -> str | None:
-    """Only the root and the last outermost agent can fail a run. Other errors may be caught."""
+    """Only the root or the last outermost agent fails a run. Other errors may have been handled."""
     is_orphaned_call = root.parent_id and root.is_call
     last_agent = max(agents, key=lambda span: span.order, default=None)
     return (last_agent.error if last_agent else None) or (None if is_orphaned_call else root.error)
@@ -93,8 +93,8 @@ def _duration(span: Span) -> timedelta | None:
     return span.end - span.start if span.start and span.end and span.end >= span.start else None
 
 
-def _call_event(call: TracedCall) -> Fields:
-    span, duration = call.span, _duration(call.span)
+def _call_event(span: Span) -> Fields:
+    duration = _duration(span)
     event = {
         "type": f"{span.role}.{'failed' if span.error else 'completed'}",
         "timestamp": span.end or span.start,
@@ -112,7 +112,7 @@ def _call_event(call: TracedCall) -> Fields:
         "provider": span.provider,
         "model": span.model,
         "prompt_version": span.prompt_version,
-        "usage_span_id": call.usage_span_id,
+        "usage_span_id": span.usage_span_id,
         **span.usage._asdict(),
     }
 

@@ -50,6 +50,7 @@ class Span:
     input_digest: str | None = None
     output_digest: str | None = None
     is_retrieval: bool = False
+    usage_span_id: str | None = None  # set when a call's tokens were taken from an outer span
 
     @property
     def is_call(self) -> bool:
@@ -57,14 +58,14 @@ class Span:
 
     @property
     def order(self) -> tuple[datetime, datetime, str]:
-        """Sorts by end time, as a ledger records results. The order in the files never matters."""
+        """A sort key by end time, because a ledger records a call when it ends."""
         return self.end or self.start or UNDATED, self.start or UNDATED, self.id
 
     @property
     def fingerprint(self) -> str:
         """A hash of what the metrics use from this span, the same in every export format.
 
-        It is stored in the ledger. If it changed, traces that were imported would look different.
+        Do not change it: a later import compares it with the value that the ledger holds.
         """
         facts = (self.parent_id, self.role, self.model, self.tool, self.error is not None)
         return _fingerprint(self.id, *facts, *map(str, self.usage))
@@ -80,7 +81,7 @@ def _fingerprint(*facts: object) -> str:
 
 
 def interpret_span(raw: RawSpan, notes: NoteCounts, payloads: dict[str, bytes] | None) -> Span:
-    """Also adds a call's input and output to `payloads`, unless that is None."""
+    """Read a span, and add a call's input and output to `payloads` unless that is None."""
     attributes = raw.attributes
     is_excluded = _is_excluded(attributes)
     usage = SpanUsage() if is_excluded else usage_of(attributes, notes)

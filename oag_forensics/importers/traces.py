@@ -58,18 +58,18 @@ class Traces:
         for line, document in documents(text):
             try:
                 for record in records_in(document):
-                    if trace := self._add(record):
-                        trace.files.setdefault(source["digest"], source)
+                    if isinstance(record, RawSpan):
+                        self._add_span(record, source)
+                    else:
+                        self._add_log(record, source)
             except RecursionError:
                 raise ValueError(f"line {line}: a value is nested too deeply to read") from None
             except ValueError as error:
                 raise ValueError(f"line {line}: {error}") from None
 
-    def _add(self, record: RawSpan | LogRecord) -> Trace | None:
-        return self._add_span(record) if isinstance(record, RawSpan) else self._add_log(record)
-
-    def _add_span(self, raw: RawSpan) -> Trace:
+    def _add_span(self, raw: RawSpan, source: JsonObject) -> None:
         trace = self.by_id[raw.trace_id]
+        trace.files.setdefault(source["digest"], source)
         earlier = trace.spans.get(raw.span_id)
         span = interpret_span(raw, NoteCounts() if earlier else self._notes, self.payloads)
         if earlier is None:
@@ -86,13 +86,11 @@ class Traces:
                 f"the trace {raw.trace_id} has more than the limit of {MAX_TRACE_SPANS:,} spans"
             )
         trace.evaluations.update(filter(None, (evaluation_in(e, span.id) for e in raw.events)))
-        return trace
 
-    def _add_log(self, record: LogRecord) -> Trace | None:
+    def _add_log(self, record: LogRecord, source: JsonObject) -> None:
         evaluation = evaluation_in(record.event, record.span_id)
         if evaluation is None or record.trace_id is None:
             self._notes[ImportNote.LOG_RECORDS] += 1
-            return None
-        trace = self.by_id[record.trace_id]
-        trace.evaluations.add(evaluation)
-        return trace
+        else:
+            self.by_id[record.trace_id].evaluations.add(evaluation)
+            self.by_id[record.trace_id].files.setdefault(source["digest"], source)

@@ -40,7 +40,7 @@ def usage_of(attributes: JsonObject, notes: NoteCounts) -> SpanUsage:
     cache = (cache_read or 0) + (read("cache_write", _count) or 0)
     reasoning = read("reasoning_tokens", _count) or 0
     # Some providers include cached and reasoning tokens in the input and output counts and some do
-    # not, under the same attribute names. What is left over of the total shows which it is.
+    # not, under the same attribute names. The stated total shows which kind this is.
     left_over = (total or 0) - (tokens_in or 0) - (tokens_out or 0)
     if cache and (left_over in (cache, cache + reasoning) or cache > (tokens_in or 0)):
         tokens_in, left_over = (tokens_in or 0) + cache, left_over - cache
