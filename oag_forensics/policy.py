@@ -122,10 +122,14 @@ class Policy(Settings):
         Each key, string and comment is checked separately. Otherwise a transition such as
         `reset_password = "done"` would look like a password.
         """
-        tokens = _TOML_TOKEN.finditer(self._text)
         offsets = [self._text.find(secret) for secret in known if secret in self._text]
-        offsets += (token.start() for token in tokens if redact(token[0]) != token[0])
+        offsets += self._credential_offsets
         return self._text.count("\n", 0, min(offsets)) + 1 if offsets else None
+
+    @cached_property
+    def _credential_offsets(self) -> list[int]:
+        tokens = _TOML_TOKEN.finditer(self._text)
+        return [token.start() for token in tokens if redact(token[0]) != token[0]]
 
     def may_call(self, actor: str, tool: str, moment: datetime) -> bool:
         rule = self.tools[tool]
@@ -134,7 +138,7 @@ class Policy(Settings):
     def may_approve(self, actor: str, tool: str, moment: datetime) -> bool:
         rule = self.tools[tool]
         if any(is_same_person(actor, owner) for owner in rule.owners):
-            # An owner needs no grant, but one who has grants needs one to be in force.
+            # An owner needs no grant. If they have any, at least one must be in force.
             grants = self.grants_of(actor)
             return not grants or any(grant.holds_at(moment) for grant in grants)
         return self._has_role(actor, rule.approvers, moment)

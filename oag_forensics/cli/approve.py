@@ -17,10 +17,10 @@ def approve(
     source: Source,
     key: Annotated[Path, typer.Option(metavar="FILE", help="Your own private key.")],
     run: Annotated[
-        str | None, typer.Option(metavar="ID", help="The run. Omit it to list all that wait.")
+        str | None, typer.Option(metavar="ID", help="The run. Omit it to list waiting actions.")
     ] = None,
     action: Annotated[
-        str | None, typer.Option(metavar="ID", help="The action, if several wait.")
+        str | None, typer.Option(metavar="ID", help="The action, if the run has several.")
     ] = None,
     reject: Annotated[str | None, typer.Option(metavar="REASON", help="Reject the action.")] = None,
     digest: Annotated[
@@ -62,7 +62,7 @@ def approve(
                 raise InputError("nothing was signed: name the run with --run")
             return
         if not requests:
-            raise InputError(f"no such action waits in run {run}; omit --run to list all that wait")
+            raise InputError(f"no such action waits in run {run}; omit --run to list those that do")
         if len(requests) > 1:
             choices = ", ".join(each.action_id for each in requests)
             raise InputError(f"several actions wait; choose one with --action: {choices}")

@@ -17,7 +17,7 @@ from oag_forensics.recording.values import from_bytes, plain, to_bytes
 
 _LONGEST_MESSAGE = 2000
 # Pydantic quotes the rejected input in its errors. We match the text, not the exception, because
-# other errors often quote that text. If the quotation was cut short, the rest of the message goes.
+# other errors often quote that text. If the quotation has no end, all that follows is removed.
 _PYDANTIC_INPUT = re.compile(
     r", input_value=(?:.{0,200}?, input_type=[^\]\n]*(?=\])|.*)", re.DOTALL
 )
@@ -79,7 +79,7 @@ class RedactingStore:
             value = self._redact(value, self.secrets)
             if is_message:
                 value = _PYDANTIC_INPUT.sub("", value)
-            # The edits above can join text into something that the audit reports as a credential.
+            # Removing text can leave something that the audit would report as a credential.
             value = redact_certain(value)
             redacted[name] = shorten_redacted(value, _LONGEST_MESSAGE) if is_message else value
         return redacted

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, TypeGuard, get_args, get_type_hints
 
 import jiter
@@ -21,6 +21,12 @@ _STRICT_OPTIONS: dict[str, Any] = {"extra": "forbid", "by_alias": True, "by_name
 
 def is_model(annotation: object) -> TypeGuard[type[BaseModel]]:
     return isinstance(annotation, type) and issubclass(annotation, BaseModel)
+
+
+@lru_cache(maxsize=256)
+def json_schema(model: type[BaseModel]) -> dict[str, Any]:
+    """Cached, because pydantic takes about a millisecond for each. Do not change the result."""
+    return model.model_json_schema()
 
 
 def _holds_model(annotation: object) -> bool:
@@ -130,7 +136,7 @@ def parse_model_answer(text: str) -> Any:
 def as_type(value: object, annotation: Any) -> Any:
     """Convert `value` to the annotated type and fill in its defaults. Raises `ValueError`."""
     result = from_bytes(to_bytes(value), annotation)
-    # A resumed run reads the stored form, so that form must give back the same value.
+    # A resumed run reads the stored bytes, so they must give back the same value.
     again = from_bytes(to_bytes(result), annotation)
     if is_model(annotation) and again != (value if type(value) is annotation else result):
         raise ValueError(

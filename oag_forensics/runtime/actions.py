@@ -31,7 +31,7 @@ from oag_forensics.runtime.rules import Rules
 from oag_forensics.runtime.stages import Call
 from oag_forensics.runtime.steps import Steps
 
-_INPUT_CHANGED = "void: the input changed"  # a resumed run looks for exactly this reason
+_INPUT_CHANGED = "void: the input changed"  # do not reword: a resumed run looks for this text
 
 
 class Action:
@@ -79,12 +79,12 @@ class Action:
         return self._log.writer.path, started[-1]["previous_digest"]
 
     def _adopt_recorded_action(self) -> None:
-        """Continue the step's recorded action, or replace a waiting one whose input has changed."""
+        """Continue the step's recorded action. If the input has changed, void it and begin anew."""
         if not (actions := self._actions_of_step(self._log.steps)):
             return
         self._id, earlier = actions.popitem()
         first, last = earlier.events[0], earlier.events[-1]
-        # The last action is void if the process died before it could propose the replacement.
+        # The process may have died after voiding this action and before proposing its replacement.
         is_void = last["type"] == "tool.rejected" and last.get("reason") == _INPUT_CHANGED
         if not is_void and (same := self._proposal.as_recorded(first)):
             self._proposal = same
@@ -266,7 +266,7 @@ class Action:
         may_retry: bool | None = None,
         had_no_effect: bool = False,
     ) -> None:
-        """Record a failed attempt. By default it is retried only if no effect can be repeated."""
+        """Record a failed attempt. By default it is retried only if no effect could repeat."""
         tool = self._proposal.tool
         is_unknown = call.idempotency_key is not None and not had_no_effect
         if may_retry is None:

@@ -12,7 +12,7 @@ from oag_forensics.errors import WriteError
 from oag_forensics.ledger.canonical import canonical, digest_of
 from oag_forensics.ledger.events import ModelCall
 from oag_forensics.ledger.signed import Fields
-from oag_forensics.recording.values import from_bytes, parse_model_answer, plain
+from oag_forensics.recording.values import from_bytes, json_schema, parse_model_answer, plain
 from oag_forensics.runtime.actions import Action
 from oag_forensics.runtime.context import RunContext
 from oag_forensics.runtime.errors import (
@@ -67,7 +67,7 @@ def _names_of(tools: Sequence[Tool[Any] | str]) -> list[str]:
 
 
 def _usage_of(reply: ModelReply) -> Fields:
-    """Raises if the ledger would refuse these figures, so that the next provider is tried."""
+    """The reply's tokens and cost. Raises if they are invalid, which fails the model call."""
     usage = {name: getattr(reply, name) for name in _USAGE}
     call = ModelCall(run_id="", sequence=0, type="model.completed", actor="", **usage)
     canonical(call.cost_usd)
@@ -162,11 +162,11 @@ class Conversation(Generic[Answer]):
         with self._log.locked() as now:
             rules = context.policy.read()
             names = [n for n in self._allowed if not rules.refusal(n, self._state, now)]
-        if failures:  # a fallback is offered the same tools; each call is still checked
+        if failures:  # a retry or a fallback is offered the same tools as the first request
             names = failures[0]["tools"]
         offered = [context.tools[name].schema for name in names if name in context.tools]
         agent = self._agent
-        schema = agent.output.model_json_schema()
+        schema = json_schema(agent.output)
         return ModelRequest(step, agent.name, agent.prompt, question, schema, offered, history)
 
     def _with_contract_of(self, failed: Fields, request: ModelRequest) -> ModelRequest:
@@ -230,7 +230,7 @@ class Conversation(Generic[Answer]):
             return
         if reply.tool_calls:
             fields["calls_tools"] = True
-        else:  # store the answer with its defaults filled in, so that a resumed run sees the same
+        else:  # fill in the answer's defaults now, so that a resumed run gets the same values
             answer = from_bytes(payload, self._agent.output)
             fields["output_digest"] = store.put(store.encode(answer))
 

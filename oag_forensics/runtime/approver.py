@@ -23,7 +23,7 @@ from oag_forensics.runtime.steps import Steps
 
 
 class Approver:
-    """One person's access to the actions that wait in a ledger. Close it after use.
+    """Lets one person list, approve and reject a ledger's waiting actions. Close it after use.
 
     Args:
         ledger: The ledger's file or folder.
@@ -31,7 +31,7 @@ class Approver:
         keys: The keyring, which says whose key it is.
         payloads: The payload folder.
         policy: The policy in force. Without it, only each run's original policy is checked.
-        seals: Seals that vouch for what a key signed before it was revoked.
+        seals: Seals that show which events a revoked key signed before its revocation.
         fsync: Whether each decision is flushed to disk.
         clock: The source of the current time.
 
@@ -142,6 +142,9 @@ class Approver:
         self, asked: Fields, action: ActionHistory, steps: Steps, moment: datetime
     ) -> Request:
         rules = PolicyReader(steps.events[0], self._store.payloads, self._policy).read()
+        if isinstance(rules.current, InputError):
+            # The rules would raise `CannotRecord`, which only a running workflow handles.
+            raise rules.current
         lacking = rules.approvals_lacking(asked, action.events, self._writer.keyring, moment)
         return Request(
             run_id=asked["run_id"],

@@ -1,4 +1,4 @@
-"""One pass through a workflow function, kept in step with the events that are already recorded."""
+"""One pass through a workflow function, checked against the events that are already recorded."""
 
 import inspect
 from collections import defaultdict
@@ -42,7 +42,7 @@ class Execution:
             for rules in self._context.policy.read().workflows():
                 check_can_complete(rules, self.state, self.latest_verdicts)
         except Exception as error:
-            # The code got past this point before, so it has changed. Leave the run open.
+            # An earlier pass got further, so the workflow's code has changed. Leave the run open.
             if not self._stop and self._has_later_steps():
                 raise Diverged(
                     f"the workflow raised {describe(error)} after step {self._last_step},"
@@ -85,7 +85,7 @@ class Execution:
 
 
 def _kinds_by_step(events: Sequence[Fields]) -> dict[str, set[str]]:
-    """Events of step 4.1 count as an agent's in step 4, and those of 4.s1.1 as a specialist's."""
+    """What each top-level step did. An id like 4.1 means `ask`, and 4.s1.1 means `ask_all`."""
     kinds: dict[str, set[str]] = defaultdict(set)
     for event in events:
         if isinstance(event.get("step"), str) and event["type"] not in DECISIONS:

@@ -29,7 +29,7 @@ def time_of(event: Fields, field: str = "timestamp") -> datetime:
 
 
 class RunStore(RedactingStore):
-    """Raises `CannotRecord` for a storage error, so that a workflow cannot catch it and go on."""
+    """Turns storage errors into `CannotRecord`, which a workflow's `except` cannot swallow."""
 
     def put(self, payload: bytes) -> str:
         try:
@@ -111,6 +111,9 @@ class RunLog:
         event = self.writer.append(self.run_id, type, timestamp=at, step=step, **fields)
         self.steps.add(event)
         return event
+
+    def end(self, type: str, **fields: Any) -> None:
+        self.steps.add(self.writer.append(self.run_id, type, actor=self.start["actor"], **fields))
 
     def _check_not_rejected(self, call: Fields) -> None:
         if rejection := self.steps.rejection_of(call):

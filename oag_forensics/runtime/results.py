@@ -32,7 +32,7 @@ class ToolOutput:
 
 # Results of mutations whose `tool.completed` could not be written, keyed by the ledger's path and
 # the `previous_digest` of their `tool.started`. They are kept only in memory, because anyone
-# could edit a file and so make us sign a false result.
+# who could edit a file of them could make the runtime sign a false result.
 UNRECORDED_OUTPUTS: dict[tuple[Path, str], ToolOutput] = {}
 
 

@@ -80,7 +80,7 @@ class Rules:
 
     @property
     def max_attempts(self) -> int:
-        """This must never stop the run, because it is read before a failed attempt is recorded."""
+        """Never raises, because a failed attempt must be recorded even if the policy is broken."""
         original = self._workflow_in(self.original).max_attempts or DEFAULT_ATTEMPTS
         try:
             return int(min(original, self._limit("max_attempts") or original))
@@ -144,7 +144,7 @@ class Rules:
         return list(dict.fromkeys([*original.gates, *current.gates]))
 
     def refusal(self, tool: str, state: str, moment: datetime) -> str | None:
-        """Why the original policy forbids the call. Raises `Waiting` if only the other does."""
+        """Why the original policy forbids the call. Raises `Waiting` if only the current does."""
         if refusal := self._refusal_by(self.original, tool, state, moment):
             return refusal
         if refusal := self._refusal_by(self.in_force, tool, state, moment):
@@ -218,7 +218,7 @@ def _is_valid_at(approval: Fields, request: Fields, moment: datetime) -> bool:
     """Whether an approval is dated after its request, is not in the future and has not expired."""
     granted = parse_time(approval.get("timestamp"))
     expiry = moment if approval.get("expires_at") is None else parse_time(approval["expires_at"])
-    # Without the approval's time, nobody can tell whether the approver was authorised.
+    # An undated approval is invalid, because the approver's role at that time is unknown.
     if granted is None or expiry is None or moment > expiry:
         return False
     follows_request = approval["sequence"] > request["sequence"]

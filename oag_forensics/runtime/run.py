@@ -193,7 +193,8 @@ class Run:
         """Gates check the stored bytes, so an artifact that redaction would change is refused."""
         store, is_past = self._log.store, self._log.steps.has_gone_past(step)
         if is_past and not self._execution.recorded_kinds[step] and not self._has_verdict(artifact):
-            # This step recorded nothing, so an earlier version's redaction must have refused it.
+            # The run went on without recording this step, so an earlier release refused the
+            # artifact under its stricter redaction. A resumed run must refuse it again.
             store = store.with_legacy_redaction()
         payload = store.encode(artifact)
         if payload != to_bytes(artifact):

@@ -188,7 +188,7 @@ class Runtime:
             WriteError: The run has ended, or one of its signatures or links is wrong.
         """
         with self._exclusive_run(run_id) as log:
-            return self._end(log, "run.abandoned", reason)
+            return _end(log, "run.abandoned", reason)
 
     def replay(self, workflow: Workflow, original: str, *, run_id: str | None = None) -> Outcome:
         """Execute the workflow as a new run, with the recorded results of the run `original`.
@@ -243,14 +243,14 @@ class Runtime:
             return self._run_to_the_end(workflow, context)
         except Waiting as stop:
             if replayed is not None:
-                return self._end(log, "run.abandoned", str(stop))
+                return _end(log, "run.abandoned", str(stop))
             logger.debug("the run waits after %d events", len(log.steps.events))
             return Outcome(log.run_id, "waiting", str(stop), unknown=_unknown_actions(log))
         except OutOfTime as stop:
-            return self._end(log, "run.failed", str(stop))
+            return _end(log, "run.failed", str(stop))
         except Diverged as stop:
             if replayed is not None:
-                return self._end(log, "run.failed", f"diverged: {stop}", stop)
+                return _end(log, "run.failed", f"diverged: {stop}", stop)
             raise InputError(f"{log.run_id} cannot be resumed by this workflow: {stop}") from stop
         except CannotRecord as stop:
             raise WriteError(f"{log.run_id} stopped and can be resumed: {stop}") from stop
@@ -269,25 +269,14 @@ class Runtime:
             ending = "run.abandoned" if isinstance(error, ApprovalDeniedError) else "run.failed"
             reason = error.reason if isinstance(error, RunError) else describe(error)
             log.check_clock(self.writer.clock())
-            return self._end(log, ending, reason, error)
+            return _end(log, ending, reason, error)
         with log.locked() as now:
-            log.steps.add(
-                self.writer.append(
-                    log.run_id, "run.completed", actor=log.start["actor"], timestamp=now
-                )
-            )
+            log.end("run.completed", timestamp=now)
         return _outcome(log, result=result)
-
-    def _end(
-        self, log: RunLog, type: str, reason: str, error: BaseException | None = None
-    ) -> Outcome:
-        fields = self._store.redact_fields({"reason": reason})
-        log.steps.add(self.writer.append(log.run_id, type, actor=log.start["actor"], **fields))
-        return _outcome(log, error=error)
 
     @contextmanager
     def _exclusive_run(self, run_id: str) -> Iterator[RunLog]:
-        """Lock the run, or two executors could both call a tool. The lock ends with the process."""
+        """Lock the run, so that no tool is called twice. The lock is freed if the process dies."""
         self.writer.verified_chain(run_id)  # raises for an unknown run, before a lock file is made
         path = Path(f"{self.writer.path}.runs", f"{digest_of(run_id.encode())[7:39]}.lock")
         path.parent.mkdir(exist_ok=True)
@@ -343,6 +332,11 @@ def _by_name(stages: Iterable[Stage]) -> dict[str, Stage]:
         if named.setdefault(stage.name, stage) is not stage:
             raise InputError(f"two tools or two gates have the name {stage.name}")
     return named
+
+
+def _end(log: RunLog, type: str, reason: str, error: BaseException | None = None) -> Outcome:
+    log.end(type, **log.store.redact_fields({"reason": reason}))
+    return _outcome(log, error=error)
 
 
 def _outcome(log: RunLog, result: object = None, error: BaseException | None = None) -> Outcome:

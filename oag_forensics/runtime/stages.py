@@ -12,6 +12,7 @@ from oag_forensics.recording.values import (
     annotation_of,
     from_bytes,
     is_model,
+    json_schema,
     permits_unknown_fields,
 )
 from oag_forensics.runtime.failures import Failure
@@ -22,7 +23,7 @@ Output = TypeVar("Output", covariant=True)
 
 @dataclass(frozen=True)
 class Call:
-    """The run, actor and attempt that a tool is called for. Only a mutation has a key."""
+    """What a tool can know about its call. `idempotency_key` is None unless the tool mutates."""
 
     run_id: str
     actor: str
@@ -95,8 +96,8 @@ class Tool(Generic[Output]):
         return {
             "name": self.name,
             "description": inspect.getdoc(self.function) or "",
-            "input": self.input_type.model_json_schema(),
-            "output": self.output_type.model_json_schema(),
+            "input": json_schema(self.input_type),
+            "output": json_schema(self.output_type),
         }
 
     def run(self, request: object, call: Call, seconds: float) -> Any:

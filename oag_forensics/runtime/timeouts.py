@@ -18,8 +18,8 @@ Result = TypeVar("Result")
 
 _SECONDS_TO_CANCEL = 1
 
-# By process id and depth, where 0 is the shared loop and the others are spares. A forked child
-# inherits the loops but not their threads.
+# Keyed by process id, because a forked child inherits the loops but not their threads, and by
+# depth: 0 is the shared loop, and each higher number is a spare for the one before.
 _loops: dict[tuple[int, int], asyncio.AbstractEventLoop] = {}
 # Each loop on which a call timed out has an event here, which is set once the loop runs again.
 _recovered: dict[asyncio.AbstractEventLoop, threading.Event] = {}
@@ -29,7 +29,7 @@ _given_up: ContextVar[Future[None] | None] = ContextVar("given_up", default=None
 
 
 def in_background(work: Callable[[], Result]) -> Future[Result]:
-    """Run `work` on a daemon thread. An executor's hung thread would keep the process alive."""
+    """Run `work` on a daemon thread. In an executor, a hung call would block the process's exit."""
     future: Future[Result] = Future()
     depth = _current_depth()
 

@@ -5,12 +5,7 @@ import threading
 import pytest
 
 import oag_forensics as oag
-from oag_forensics.runtime import (
-    Agent,
-    ModelReply,
-    ToolCall,
-    TransientProviderError,
-)
+from oag_forensics.runtime import Agent, ModelReply, ToolCall, TransientProviderError
 from tests.runtime.auditing import audit_exceptions
 from tests.runtime.world import TEN, Order, Receipt
 

@@ -3,9 +3,8 @@
 import pytest
 
 import oag_forensics as oag
-from oag_forensics.runtime import (
-    Agent,
-)
+from oag_forensics.policy import Policy
+from oag_forensics.runtime import Agent
 from tests.forge import at, private
 from tests.runtime.world import TEN, Order, calling
 
@@ -162,3 +161,16 @@ def test_a_changed_destination_voids_the_approval(world):
     world.approve("ana")
     world.tool_options = {"destination": "production"}
     assert (world.resume().status, world.reached) == ("abandoned", [])
+
+
+def test_a_policy_that_breaks_between_two_readings_is_an_input_error(world, monkeypatch):
+    def load_and_then_break(path):
+        policy = load(path)
+        world.policy.write_text("[tools")
+        return policy
+
+    world.start(calling("pay"))
+    load = Policy.load
+    monkeypatch.setattr(Policy, "load", load_and_then_break)
+    with world.approver("ana") as approver, pytest.raises(oag.InputError, match="the policy"):
+        approver.pending("r")

@@ -4,10 +4,7 @@ import io
 from datetime import UTC, datetime
 
 import oag_forensics as oag
-from oag_forensics.runtime import (
-    Agent,
-    ToolCall,
-)
+from oag_forensics.runtime import Agent, ToolCall
 from tests.forge import private
 from tests.runtime.world import TEN, Order, calling
 

@@ -10,11 +10,7 @@ from contextvars import ContextVar
 import pytest
 
 import oag_forensics as oag
-from oag_forensics.runtime import (
-    Agent,
-    ModelReply,
-    Runtime,
-)
+from oag_forensics.runtime import Agent, ModelReply, Runtime
 from oag_forensics.runtime.timeouts import call_with_timeout
 from tests.runtime.world import TEN, Order, Receipt
 
@@ -71,7 +67,8 @@ def test_a_coroutine_that_times_out_is_cancelled():
     assert (cancelled.wait(60), call_with_timeout(60, current_loop)) == (True, loop)
 
 
-def test_a_blocked_loop_starts_nothing_late_and_does_not_hold_up_later_calls():
+def test_a_blocked_loop_starts_nothing_late_and_does_not_hold_up_later_calls(monkeypatch):
+    monkeypatch.setattr("oag_forensics.runtime.timeouts._SECONDS_TO_CANCEL", 0)
     release, paid, loop = threading.Event(), [], call_with_timeout(60, current_loop)
 
     async def pay():

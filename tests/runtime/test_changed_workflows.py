@@ -3,11 +3,7 @@
 import pytest
 
 import oag_forensics as oag
-from oag_forensics.runtime import (
-    Agent,
-    RefusedError,
-    ToolCall,
-)
+from oag_forensics.runtime import Agent, RefusedError, ToolCall
 from tests.runtime.world import TEN, Order
 
 ELEVEN = Order(amount=11)

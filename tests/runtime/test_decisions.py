@@ -6,9 +6,7 @@ from datetime import timedelta
 import pytest
 
 import oag_forensics as oag
-from oag_forensics.runtime import (
-    RefusedError,
-)
+from oag_forensics.runtime import RefusedError
 from tests.forge import at
 from tests.runtime.world import TEN, Order, calling
 

@@ -5,11 +5,7 @@ from pydantic import Field, create_model
 
 import oag_forensics as oag
 from oag_forensics.ledger.canonical import canonical, digest_of
-from oag_forensics.runtime import (
-    Agent,
-    ModelReply,
-    ToolCall,
-)
+from oag_forensics.runtime import Agent, ModelReply, ToolCall
 from tests.forge import at
 from tests.runtime.auditing import audit_exceptions
 from tests.runtime.world import TEN, Order

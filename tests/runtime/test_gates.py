@@ -5,9 +5,7 @@ import sys
 import pytest
 
 import oag_forensics as oag
-from oag_forensics.runtime import (
-    command_gate,
-)
+from oag_forensics.runtime import command_gate
 from tests.runtime.world import TEN, Order
 
 

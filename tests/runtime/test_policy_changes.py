@@ -5,9 +5,7 @@ from contextlib import suppress
 import pytest
 
 import oag_forensics as oag
-from oag_forensics.runtime import (
-    ToolError,
-)
+from oag_forensics.runtime import ToolError
 from tests.runtime.world import TEN, calling
 
 SECTIONS = [

@@ -9,13 +9,7 @@ import oag_forensics as oag
 from oag_forensics.importers.values import MAX_TEXT, safe_text
 from oag_forensics.ledger.credentials import find_credentials
 from oag_forensics.recording.redaction import holds_credential
-from oag_forensics.runtime import (
-    Agent,
-    RefusedError,
-    Runtime,
-    ToolError,
-    command_gate,
-)
+from oag_forensics.runtime import Agent, RefusedError, Runtime, ToolError, command_gate
 from tests.runtime.auditing import audit_exceptions
 from tests.runtime.world import TEN, Order, Receipt, calling, positive, raising
 

@@ -1,11 +1,7 @@
 """Replaying a recorded run with `Runtime.replay` and `RecordedProvider`."""
 
 import oag_forensics as oag
-from oag_forensics.runtime import (
-    Agent,
-    RecordedProvider,
-    ToolCall,
-)
+from oag_forensics.runtime import Agent, RecordedProvider, ToolCall
 from tests.runtime.world import TEN, Order
 
 CLERK = Agent("clerk", "Decide.", Order, tools=["lookup", "pay"])

@@ -6,10 +6,7 @@ import pytest
 from pydantic import BaseModel, ConfigDict
 
 import oag_forensics as oag
-from oag_forensics.runtime import (
-    Call,
-    Runtime,
-)
+from oag_forensics.runtime import Call, Runtime
 from tests.runtime.world import TEN, Order, Receipt
 
 

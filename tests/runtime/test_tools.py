@@ -6,13 +6,7 @@ import pytest
 
 import oag_forensics as oag
 from oag_forensics.policy import Policy
-from oag_forensics.runtime import (
-    Approver,
-    InvalidOutputError,
-    RefusedError,
-    Runtime,
-    ToolError,
-)
+from oag_forensics.runtime import Approver, InvalidOutputError, RefusedError, Runtime, ToolError
 from tests.forge import private
 from tests.runtime.world import TEN, Order, Receipt, raising
 

@@ -9,10 +9,7 @@ from pydantic import BaseModel, Field, SecretStr
 
 import oag_forensics as oag
 from oag_forensics.recording.values import to_bytes
-from oag_forensics.runtime import (
-    Agent,
-    Runtime,
-)
+from oag_forensics.runtime import Agent, Runtime
 
 
 class Transfer(BaseModel):

@@ -6,11 +6,7 @@ from contextlib import suppress
 import pytest
 
 import oag_forensics as oag
-from oag_forensics.runtime import (
-    Agent,
-    RunError,
-    ToolCall,
-)
+from oag_forensics.runtime import Agent, RunError, ToolCall
 from tests.runtime.world import TEN, Order, raising
 
 
