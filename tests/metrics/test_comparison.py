@@ -8,24 +8,26 @@ import oag_forensics as oag
 from tests.forge import ABSENT
 from tests.metrics.helpers import accepted_delivery, model_call, run_events
 
+# By workflow: the runs of each model, the small model's cost, and the verdicts on large and small.
+CONTESTS = {
+    "few runs": (12, 0.1, ["too few runs to tell"] * 2),
+    "much cheaper": (60, 0.1, ["dearer", "cheapest"]),
+    "slightly cheaper": (60, 0.97, ["no clear difference"] * 2),
+    "unpriced": (60, ABSENT, ["too many unpriced calls to tell"] * 2),
+}
 
-@pytest.mark.parametrize(
-    ("runs", "cheap", "verdicts"),
-    [
-        (12, {"cost_usd": 0.1}, ["too few runs to tell"] * 2),
-        (60, {"cost_usd": 0.1}, ["dearer", "cheapest"]),
-        (60, {"cost_usd": 0.97}, ["no clear difference"] * 2),
-        (60, {"cost_usd": ABSENT}, ["too many unpriced calls to tell"] * 2),
-    ],
-)
-def test_a_model_is_called_cheapest_only_with_enough_evidence(forge, runs, cheap, verdicts):
-    rng, events = random.Random(1), []
-    for number in range(2 * runs):
-        own = model_call(model="small", **cheap) if number % 2 else model_call(model="large")
-        events += run_events(
-            f"r{number}", own, *(accepted_delivery() if rng.random() < 0.7 else ())
-        )
-    assert list(forge.load(events).metrics().model_comparison.verdict) == verdicts
+
+def test_a_model_is_called_cheapest_only_with_enough_evidence(forge):
+    events = []
+    for name, (runs, cost, _) in CONTESTS.items():
+        rng = random.Random(1)
+        calls = [model_call(model="large"), model_call(model="small", cost_usd=cost)]
+        for number, call in enumerate(calls * runs):
+            delivery = accepted_delivery() if rng.random() < 0.7 else ()
+            events += run_events(f"{name} {number}", call, *delivery, workflow=name)
+    rows = forge.load(events).metrics().model_comparison
+    for name, (_, _, verdicts) in CONTESTS.items():
+        assert list(rows[rows.workflow == name].verdict) == verdicts, name
 
 
 def test_the_cost_interval_holds_the_true_cost_about_95_times_in_100(forge):

@@ -26,6 +26,12 @@ def test_any_column_can_be_an_altair_chart(quarter):
     assert "failure_rate" in quarter.metrics().chart_columns()["tools"]
 
 
+def test_a_chart_of_failure_rates_keeps_a_rarely_used_tool_that_fails(forge):
+    busy = [{"type": "tool.completed", "tool": f"t{number % 10}"} for number in range(20)]
+    case = forge.load(run_events("a", *busy, {"type": "tool.failed", "tool": "rare"}))
+    assert case.metrics().chart("tools", "failure_rate").datasets["rows"][0]["label"] == "rare"
+
+
 def test_each_kind_of_chart_is_valid_vega_lite():
     specs = (
         bar_chart("Runs", COUNT),

@@ -3,6 +3,7 @@
 import json
 import os
 from decimal import Decimal
+from functools import partial
 
 import pytest
 
@@ -14,14 +15,14 @@ from tests.forge import ABSENT, chain
 from tests.metrics.helpers import accepted_delivery, find_card, model_call, run_events
 
 
-@pytest.mark.parametrize("zone", ["UTC", "Pacific/Kiritimati"])
-def test_the_tables_match_the_conformance_vector_in_any_time_zone(zone):
-    folder = VECTORS / "metrics"
-    expected = json.loads((folder / "expected.json").read_text())
+@pytest.mark.parametrize("zone", [None, "Pacific/Kiritimati"])
+def test_the_tables_match_the_conformance_vector_in_any_time_zone(cli, monkeypatch, zone):
+    monkeypatch.chdir(VECTORS / "metrics")
+    expected = json.loads((VECTORS / "metrics" / "expected.json").read_text())
     arguments = [*expected["arguments"], "--json", "--since", "2026-07-01", "--until", "2026-07-01"]
-    result = json.loads(
-        run_command("metrics", *arguments, cwd=folder, env=os.environ | {"TZ": zone}).stdout
-    )
+    # Only a new process reads its time zone again.
+    command = partial(run_command, env=os.environ | {"TZ": zone}) if zone else cli
+    result = json.loads(command("metrics", *arguments).stdout)
     assert result["excluded_runs"] == expected["excluded_runs"]
     for name, rows in expected["tables"].items():
         for wanted, row in zip(rows, result["tables"][name], strict=True):
@@ -105,12 +106,14 @@ def test_failures_that_differ_only_in_ids_numbers_and_times_share_a_signature(fo
     assert (row.signature, row.runs) == ("tool s3: timeout after # s for # at # (req #)", 2)
 
 
-@pytest.mark.parametrize("table", TABLES)
-def test_each_table_is_a_documented_property(quarter, table):
+def test_each_table_is_a_documented_property(quarter):
     metrics = quarter.metrics()
-    assert getattr(Metrics, table).__doc__
-    assert set(getattr(metrics, table)) >= set(TABLES[table].columns) - {"log_error"}
-    assert len(getattr(metrics, table)) == len(metrics.as_data()["tables"][table])
+    rows = metrics.as_data()["tables"]
+    for table in TABLES:
+        frame = getattr(metrics, table)
+        assert getattr(Metrics, table).__doc__, table
+        assert set(frame) >= set(TABLES[table].columns) - {"log_error"}, table
+        assert len(frame) == len(rows[table]), table
 
 
 def test_an_unknown_period_is_refused(quarter):
