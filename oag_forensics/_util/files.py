@@ -36,9 +36,8 @@ def new_file(path: Path, mode: int = 0o666, durable: bool = True) -> Iterator[Bi
     try:
         file = open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode))  # noqa: SIM115
     except FileExistsError:
-        raise InputError(
-            f"{path} exists already and will not be overwritten; choose another name"
-        ) from None
+        problem = f"{path} exists already and will not be overwritten"
+        raise InputError(f"{problem}; choose another name") from None
     except OSError as error:
         raise InputError(f"cannot create {path}: {error.strerror}") from None
     try:

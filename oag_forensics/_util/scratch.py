@@ -14,12 +14,10 @@ from oag_forensics.errors import ForensicsError
 
 
 def cache_folder(part: str) -> Path:
-    root = Path(
-        os.environ.get("OAG_CACHE_DIR") or platformdirs.user_cache_dir("oag-forensics", False)
-    )
-    folder = root / part
-    with reporting_no_room(folder):
-        root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    root = os.environ.get("OAG_CACHE_DIR") or platformdirs.user_cache_dir("oag-forensics", False)
+    folder = Path(root, part)
+    with reporting_write_errors(folder):
+        folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         folder.mkdir(mode=0o700, exist_ok=True)
         status = folder.stat()
     # Anyone who can write here could plant a cached result that says "verified".
@@ -32,7 +30,7 @@ def cache_folder(part: str) -> Path:
 
 
 @contextmanager
-def reporting_no_room(folder: Path) -> Iterator[None]:
+def reporting_write_errors(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

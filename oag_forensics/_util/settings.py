@@ -44,9 +44,8 @@ def explain(error: ValidationError, model: type[BaseModel] | None, noun: str = "
     ).lstrip(".")
     match problem["type"]:
         case "extra_forbidden":
-            return f"unknown {noun} {where}" + did_you_mean(
-                str(problem["loc"][-1]), _field_names(model)
-            )
+            hint = did_you_mean(str(problem["loc"][-1]), _field_names(model))
+            return f"unknown {noun} {where}{hint}"
         case "missing":
             return f"{where} is missing"
         case kind if kind == "timezone_aware" or kind.startswith("datetime"):

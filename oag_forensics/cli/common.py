@@ -63,9 +63,8 @@ class Exit(IntEnum):
 
 
 def exit_for(verdict: "Verdict") -> typer.Exit:
-    return typer.Exit(
-        {"intact": Exit.OK, "broken": Exit.BROKEN, "unproven": Exit.UNPROVEN}[verdict]
-    )
+    status_of = {"intact": Exit.OK, "broken": Exit.BROKEN, "unproven": Exit.UNPROVEN}
+    return typer.Exit(status_of[verdict])
 
 
 def show(report: str) -> None:

@@ -86,7 +86,7 @@ def seal(
     with oag.Case(inputs, oag.VerifyOptions(keeps="verdict", cluster=cluster)) as case:
         if case.verdict == "broken":
             show(repr(case))
-            tell("A broken ledger is not sealed.")
+            tell("No seal was written, because the ledger is broken.")
             raise exit_for(case.verdict)
         case.seal(signing_key, output)
         show(repr(case))

@@ -10,6 +10,8 @@ from oag_forensics.cli.common import Verbose, tell
 from oag_forensics.cli.source import Extract, Keys, Payloads, Policies, ProfileFile, Seals
 from oag_forensics.errors import InputError
 
+_FOLDER = Path("oag-workbench")
+
 
 def lab(
     source: Annotated[
@@ -22,9 +24,7 @@ def lab(
     payloads: Payloads = None,
     profile: ProfileFile = None,
     extract: Extract = False,
-    folder: Annotated[Path, typer.Option(help="Where your copy of the notebooks is kept.")] = Path(
-        "oag-workbench"
-    ),
+    folder: Annotated[Path, typer.Option(help="The folder for your notebooks.")] = _FOLDER,
     port: Annotated[int, typer.Option(help="The port. If it is in use, the next free one.")] = 8888,
     browser: Annotated[bool, typer.Option(help="Open a browser.")] = True,
     verbose: Verbose = False,

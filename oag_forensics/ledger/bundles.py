@@ -2,19 +2,18 @@
 
 import hashlib
 import re
-import shutil
 import zipfile
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from oag_forensics.errors import InputError, LimitError
-from oag_forensics.ledger.reader import MAX_EXPANSION, MIN_UNPACK_LIMIT
+from oag_forensics.errors import InputError
+from oag_forensics.ledger.reader import check_expansion
 
 EVENTS, PAYLOADS = "ledger/events.jsonl", "payloads/"
 _EVIDENCE = re.compile(f"{re.escape(EVENTS)}|{PAYLOADS}[0-9a-f]{{64}}")
 _NOT_EVIDENCE = ("README.txt", "workpaper.html", "ledger/", PAYLOADS)
-_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # zipfile cannot limit the others' output
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # other methods could exhaust the memory
 
 
 @dataclass(frozen=True)
@@ -34,16 +33,11 @@ def open_bundle(path: Path, folder: Path) -> Bundle:
             digest, size = hashlib.file_digest(file, "sha256").hexdigest(), file.tell()
             with zipfile.ZipFile(file) as bundle:
                 for member in _evidence_in(bundle, path, size):
-                    target = folder / member.filename
-                    target.parent.mkdir(parents=True, exist_ok=True)
-                    with bundle.open(member) as packed, target.open("wb") as unpacked:
-                        shutil.copyfileobj(packed, unpacked)
+                    bundle.extract(member, folder)
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
         raise InputError(f"cannot read the bundle {path}: {error}") from None
-    payloads = folder / PAYLOADS
-    return Bundle(
-        path, size, f"sha256:{digest}", folder / EVENTS, payloads if payloads.is_dir() else None
-    )
+    payloads = folder / PAYLOADS if (folder / PAYLOADS).is_dir() else None
+    return Bundle(path, size, f"sha256:{digest}", folder / EVENTS, payloads)
 
 
 def _evidence_in(bundle: zipfile.ZipFile, path: Path, size: int) -> list[zipfile.ZipInfo]:
@@ -62,6 +56,5 @@ def _evidence_in(bundle: zipfile.ZipFile, path: Path, size: int) -> list[zipfile
             )
     if len(set(names)) < len(names):
         raise InputError(f"the bundle {path} holds two files with the same name")
-    if sum(member.file_size for member in members) > max(MIN_UNPACK_LIMIT, MAX_EXPANSION * size):
-        raise LimitError(f"{path} unpacks to more than {MAX_EXPANSION} times its size")
+    check_expansion(path, size, sum(member.file_size for member in members))
     return members

@@ -18,9 +18,9 @@ import rfc8785
 from oag_forensics.errors import LimitError
 
 MAX_NESTING = 200  # jiter's own limit
-# jiter raises a plain ValueError for everything, so only its message tells these two cases apart.
-# tests/ledger/test_canonical.py fails if a new version of jiter rewords them.
-_JITER_TOO_DEEP, _JITER_ENDS_EARLY = "recursion limit", "EOF while parsing"
+# jiter raises a plain ValueError for everything, so only its message says that the limit was hit.
+# tests/ledger/test_canonical.py fails if a new version of jiter rewords it.
+_JITER_TOO_DEEP = "recursion limit"
 _SAFE_INTEGER = 2**53 - 1
 _OPTIONS = orjson.OPT_SORT_KEYS | orjson.OPT_STRICT_INTEGER
 _BEYOND_FFFF = re.compile(rb"[\xf0-\xf4]")
@@ -74,15 +74,22 @@ def digest_of(data: bytes) -> str:
 
 def is_cut_short(text: bytes) -> bool:
     """Whether `text` is the start of a JSON object, as an interrupted write leaves it."""
-    # Some file systems fill the unwritten end of a file with zeros.
-    start = text.rstrip(b"\0").lstrip()
+    start = text.rstrip(b"\0").lstrip()  # a file system may fill the unwritten end with zeros
     if start and not start.startswith(b"{"):
         return False
+    if (error := _syntax_error(start)) is None:
+        return text.endswith(b"\0")
+    # A parser stops at the first fault. So one more byte changes the error only if the parser
+    # had found no fault, and ran out of text.
+    return error != _syntax_error(start + b"\0")
+
+
+def _syntax_error(text: bytes) -> str | None:
     try:
-        jiter.from_json(start)
+        jiter.from_json(text)
     except ValueError as error:
-        return str(error).startswith(_JITER_ENDS_EARLY)
-    return text.endswith(b"\0")
+        return str(error)
+    return None
 
 
 def _float_fragment(number: jiter.LosslessFloat) -> orjson.Fragment:

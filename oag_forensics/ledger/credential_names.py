@@ -1,6 +1,6 @@
 """Whether a field's name proves that its value is a credential.
 
-No general rule tells `db_password` from `forgot_password`, so the telling prefixes are listed.
+No general rule tells `db_password` from `forgot_password`, so we list the prefixes that count.
 The runtime redacts by these rules, so changing them can keep a paused run from resuming.
 """
 

@@ -17,8 +17,8 @@ from oag_forensics.ledger.credential_names import names_a_credential
 REDACTED = "[REDACTED]"
 TextRange = tuple[int, int]
 Finder = Callable[[str], Iterable[TextRange]]
-# Take care when changing these patterns. Older ledgers stored payloads with all of these guesses
-# redacted, and a paused run resumes only if its values, redacted again, match what was stored.
+# Take care when changing these patterns. Older runs stored their payloads after `redact`, and a
+# paused run resumes only if redacting its values again gives what was stored.
 _NAMES = r"passw(?:or)?ds?|pwd|passphrase|secret|(?:api|access|private|secret|account)[_-]?key"
 _SECRET_FIELD = re.compile(rf"(?:{_NAMES}|cookie)$", re.IGNORECASE)
 # These names also have harmless uses (token = "USDC"), so the value must look random as well.
@@ -138,7 +138,7 @@ def shorten_redacted(text: str, width: int) -> str:
     end = width - 1
     if (marker := text.find(REDACTED, max(0, end - len(REDACTED) + 1))) in range(end):
         end = marker
-    # A cut can take away what showed a value to be harmless, as in `api_key=load_the_key()`.
+    # A cut can make harmless text look secret, as when `api_key=load_the_key()` loses its `()`.
     while starts := [
         at for at, to, _ in _credential_spans(f"{text[:end]}…", guess=False) if to >= end
     ]:
@@ -169,11 +169,9 @@ def _redact(value: Any, find: Finder | None, field: str, guess: bool) -> Any:
         return REDACTED
     if not isinstance(value, str):
         return value
-    # Search the original text for both: replacing one first could leave part of an overlapping one.
-    spans = [
-        *(found[:2] for found in _credential_spans(value, guess)),
-        *(find(value) if find else ()),
-    ]
+    # Find every secret before replacing any, or part of an overlapping one could be left.
+    spans = [(start, end) for start, end, _ in _credential_spans(value, guess)]
+    spans += find(value) if find else ()
     pieces, position = [], 0
     for start, end in sorted(spans):
         if start >= position:

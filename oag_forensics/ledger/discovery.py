@@ -23,7 +23,7 @@ _APPLE_DOUBLE = b"\x00\x05\x16\x07"
 
 @dataclass(frozen=True)
 class LedgerFile:
-    """`name` is what findings call it. `size` is 0 if the storage does not tell."""
+    """A file to read. Findings call it `name`. `size` is 0 if the storage does not report it."""
 
     name: str
     size: int
@@ -44,7 +44,7 @@ class LedgerFiles:
 
 
 class _Candidate(NamedTuple):
-    identity: str  # equal for two names of one file
+    identity: str  # the same for every name of one file
     name: str
     is_from_folder: bool  # found by searching a folder, and not by a name or a glob
     as_ledger_file: Callable[[], LedgerFile]
@@ -66,9 +66,8 @@ def find_ledger(locations: Iterable[str]) -> LedgerFiles:
                 files.setdefault(identity, as_ledger_file())
                 is_empty = False
         if is_empty:
-            raise InputError(
-                f"{location} holds no .jsonl, .ndjson or .json file (plain, .gz or .zst)"
-            )
+            kinds = ".jsonl, .ndjson or .json file (plain, .gz or .zst)"
+            raise InputError(f"{location} holds no {kinds}")
     unread = [name for identity, name in passed_over.items() if identity not in files]
     return LedgerFiles(list(files.values()), unread)
 
@@ -112,9 +111,8 @@ def _in_remote_storage(url: str) -> Iterator[_Candidate]:
             and not _is_finder_metadata(name.rpartition("/")[2], partial(system.open, name, "rb"))
         }
     except ImportError as error:
-        raise InputError(
-            f'{url}: {error}; for S3, pip install "oag-forensics[distributed]"'
-        ) from None
+        advice = 'for S3, pip install "oag-forensics[distributed]"'
+        raise InputError(f"{url}: {error}; {advice}") from None
     except Exception as error:  # each kind of storage has errors of its own
         raise InputError(f"cannot list {url}: {error}") from None
     for name, size in sorted(sizes.items()):

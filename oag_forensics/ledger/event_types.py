@@ -6,9 +6,8 @@ from oag_forensics._util.text import did_you_mean
 from oag_forensics.errors import WriteError
 from oag_forensics.ledger.events import MODELS
 
+# Events that report a finished call. They are written even while the keyring is unusable.
 CALL_RESULTS = ("tool.completed", "tool.failed", "model.completed", "model.failed")
-"""Events that report a finished call. They are written even while the keyring is unusable."""
-
 _NAMESPACES = tuple(sorted({name.partition(".")[0] + "." for name in MODELS}))
 _KNOWN = (*MODELS, "value.recorded")
 
@@ -44,17 +43,10 @@ def _is_near_miss(name: str, known: str) -> bool:
     if abs(len(given) - len(meant)) > 1:
         return False
     swapped = (meant[:n] + meant[n + 1] + meant[n] + meant[n + 2 :] for n in range(len(meant) - 1))
-    return (
-        given == meant
-        or given in _without_one_letter(meant)
-        or meant in _without_one_letter(given)
-        or given in swapped
-    )
+    shorter, longer = sorted((given, meant), key=len)
+    with_one_dropped = (longer[:n] + longer[n + 1 :] for n in range(len(longer)))
+    return given == meant or shorter in with_one_dropped or given in swapped
 
 
 def _letters(name: str) -> str:
     return "".join(filter(str.isalnum, name.casefold()))
-
-
-def _without_one_letter(word: str) -> set[str]:
-    return {word[:n] + word[n + 1 :] for n in range(len(word))}

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import filterfalse
 from pathlib import Path
 from typing import Annotated, Self
@@ -22,11 +22,7 @@ _Paths = Annotated[
 
 
 class Inputs(Settings):
-    """The paths of the evidence. Make one with `Inputs.gather`. The fields are a case file's keys.
-
-    `gather` describes most of them. `notes` is the file for investigators' notes, and `waive` gives
-    the reason for each control whose lack of evidence an audit accepts.
-    """
+    """The paths of the evidence, from `Inputs.gather`. The fields are the keys of a case file."""
 
     ledger: _Paths = Field(min_length=1)
     keys: str | None = Field(None, min_length=1)
@@ -51,16 +47,8 @@ class Inputs(Settings):
     ) -> "Inputs":
         """Combine a case file or a ledger with other inputs. Only the case file is read.
 
-        Seals and policies are added to those of a case file. Other arguments replace its values.
-
-        Args:
-            source: One case file (`.toml`), or the ledger's files, folders, globs or URLs.
-            keys: The keyring file.
-            seals: Seal files.
-            policy: Policy files.
-            payloads: The payload folder.
-            extract: Whether runs were left out of the ledger on purpose.
-            profile: The profile of a ledger that another runtime signs in its own way.
+        The arguments are those of `oag.load`. Seals and policies are added to those of a case
+        file, and the other arguments replace its values.
 
         Raises:
             InputError: `source` is empty or mixes a case file with other paths, the case file is
@@ -69,15 +57,14 @@ class Inputs(Settings):
         sources = as_paths(source)
         if not sources or "" in sources:
             raise InputError("name a ledger or a case file")
-        base: Inputs
-        if any(each.lower().endswith(".toml") for each in sources):
-            if len(sources) > 1:
-                raise InputError(
-                    "name either one case file or the ledger's files; a keyring goes after --keys"
-                )
+        if not any(each.lower().endswith(".toml") for each in sources):
+            base: Inputs = cls.model_construct(ledger=sources)
+        elif len(sources) == 1:
             base = cls._read_case_file(Path(sources[0]))
         else:
-            base = cls.model_construct(ledger=sources)
+            raise InputError(
+                "name either one case file or the ledger's files; a keyring goes after --keys"
+            )
         return cls.model_construct(
             ledger=base.ledger,
             keys=_at_most_one(keys, "keyring", base.keys),
@@ -129,7 +116,7 @@ class Inputs(Settings):
 
     @property
     def notes_file(self) -> Path:
-        """The file that holds the notes: by default beside the case file, or else the ledger."""
+        """The file that holds the notes: by default beside the case file or the ledger."""
         if self.notes:
             return Path(self.notes)
         if is_url(self.ledger[0]):
@@ -142,32 +129,27 @@ class Inputs(Settings):
     @property
     def arguments(self) -> list[str]:
         """These inputs as command-line arguments."""
-        lists: dict[str, Sequence[str | None]] = {
-            "--keys": [self.keys],
-            "--seal": self.seals,
-            "--policy": self.policy,
-            "--payloads": [self.payloads],
-            "--profile": [self.profile],
-        }
-        named = [
-            part for flag, paths in lists.items() for path in paths if path for part in (flag, path)
-        ]
-        return [*self.ledger, *named, *(["--extract"] if self.extract else [])]
+        options = [part for flag, _, path in self._other_paths() for part in (flag, path)]
+        return [*self.ledger, *options, *(["--extract"] if self.extract else [])]
 
     def check_paths(self) -> None:
         """Raise `InputError` if a local path does not exist, before a long verification starts."""
         for location in filterfalse(is_url, self.ledger):
             matches(location)
+        for _, noun, path in self._other_paths():
+            if not os.path.lexists(path):
+                raise InputError(f"there is no {noun} at {path}")
+
+    def _other_paths(self) -> list[tuple[str, str, str]]:
+        """Each input other than the ledger: its option, what messages call it, and its path."""
         named = [
-            ("keyring", self.keys),
-            ("payload folder", self.payloads),
-            ("profile", self.profile),
-            *(("seal", path) for path in self.seals),
-            *(("policy", path) for path in self.policy),
+            ("--keys", "keyring", self.keys),
+            *(("--seal", "seal", path) for path in self.seals),
+            *(("--policy", "policy", path) for path in self.policy),
+            ("--payloads", "payload folder", self.payloads),
+            ("--profile", "profile", self.profile),
         ]
-        for what, path in named:
-            if path is not None and not os.path.lexists(path):
-                raise InputError(f"there is no {what} at {path}")
+        return [(flag, noun, path) for flag, noun, path in named if path is not None]
 
     def output_path(self, path: StrPath) -> Path:
         """Return `path` as a place to write to. Raises `InputError` if it is inside the ledger."""
@@ -188,7 +170,7 @@ def as_paths(paths: OneOrMore | None) -> list[str]:
 
 
 def _at_most_one(paths: OneOrMore | None, what: str, default: str | None) -> str | None:
-    """Refuse several: using only the last could drop, say, the first keyring's revocations."""
+    """Several are refused, because using only the last could lose a keyring's revocations."""
     if len(given := as_paths(paths)) > 1:
         raise InputError(f"give one {what}, not {len(given)}")
     return given[0] if given else default

@@ -32,7 +32,7 @@ def _public_key(value: object) -> PublicKey:
 
 
 class TrustedKey(Settings):
-    """One entry of a keyring. A key that comes from a plain PEM file has no id."""
+    """One entry of a keyring. A key from a plain PEM file has no id."""
 
     id: str | None
     public_key: Annotated[
@@ -61,7 +61,7 @@ class TrustedKey(Settings):
         return self.public_key.fingerprint if self.id is None else self.id
 
     def why_not_allowed(self, fields: Fields, as_seal: bool = False) -> str | None:
-        """The end of a sentence "The key … ", or None. Revocation is not checked here."""
+        """Why the key's role or dates forbid it to sign `fields`, in words that follow its name."""
         if as_seal != (self.role == "sealer"):
             return f"has the role {self.role} and may not sign {'seals' if as_seal else 'events'}"
         if self.role == "approver":
@@ -69,20 +69,20 @@ class TrustedKey(Settings):
                 return f"belongs to an approver and may not sign {fields['type']}"
             if not is_same_person(fields["actor"], self.actor or ""):
                 return f"belongs to {self.actor} and may not sign for {fields['actor']}"
-        if self.not_before or self.not_after:
-            return self._why_outside_dates(
-                parse_time(fields.get("sealed_at" if as_seal else "timestamp"))
-            )
-        return None
-
-    def _why_outside_dates(self, moment: datetime | None) -> str | None:
-        if moment is None:
+        if not (self.not_before or self.not_after):
+            return None
+        if (moment := parse_time(fields.get("sealed_at" if as_seal else "timestamp"))) is None:
             return "is valid only between set dates, and the event has no readable timestamp"
         if self.not_before and moment < self.not_before:
             return f"was not valid before {utc(self.not_before)}"
         if self.not_after and moment > self.not_after:
             return f"was not valid after {utc(self.not_after)}"
         return None
+
+    def check(self, fields: Fields, message: bytes, signature: bytes) -> "SignatureCheck":
+        """Like `Keyring.check`, for an event that only this key may have signed."""
+        is_match = self.public_key.verifies(message, signature)
+        return _check_role_and_dates(self, fields, as_seal=False) if is_match else _mismatch(self)
 
     def to_toml(self) -> str:
         entry = self.model_dump(exclude_none=True)
@@ -100,7 +100,7 @@ class SignatureStatus(StrEnum):
     KEY_NOT_VALID = "key_not_valid"
     BAD_SIGNATURE = "bad_signature"
     UNKNOWN_KEY = "unknown_key"
-    NO_KEY_FITS = "no_key_fits"
+    NO_KEY_FITS = "no_key_fits"  # the links will decide between the two statuses above
 
 
 class SignatureCheck(NamedTuple):
@@ -112,37 +112,29 @@ class SignatureCheck(NamedTuple):
 class Keyring:
     """The public keys that you trust. Read one from a file with `Keyring.load`.
 
-    Args:
-        keys: The entries, which are kept in the attribute `keys`.
-
-    Raises:
-        InputError: Two entries have the same id.
+    The entries are in the attribute `keys`. Two entries with the same id raise `InputError`.
     """
 
     def __init__(self, keys: Iterable[TrustedKey] = ()) -> None:
         self.keys = _share_revocations(list(keys))
         self._by_id: dict[str, TrustedKey] = {}
+        self._by_fingerprint: dict[str, list[TrustedKey]] = {}
         for key in self.keys:
             if key.id is not None and self._by_id.setdefault(key.id, key) is not key:
                 raise InputError(f"the keyring has two keys with the id {key.id!r}")
-        # A fast path: most events are signed by a runtime key with no dates, which may sign any.
+            self._by_fingerprint.setdefault(key.public_key.fingerprint, []).append(key)
+        # A fast path for most events: a runtime key with no dates may sign any event.
         self._unconditional = {
             key.id: SignatureCheck(SignatureStatus.VERIFIED, key)
             for key in self._by_id.values()
             if key.role == "runtime" and not (key.not_before or key.not_after)
         }
-        self._by_fingerprint: dict[str, list[TrustedKey]] = {}
-        for key in self.keys:
-            self._by_fingerprint.setdefault(key.public_key.fingerprint, []).append(key)
         self._without_id = [key for key in self.keys if key.id is None]
         self._last_used_first = list(self.keys)
 
     @classmethod
     def load(cls, path: StrPath) -> Self:
-        """Read a keyring.
-
-        Args:
-            path: A TOML keyring, or a file of PEM public keys, which all become runtime keys.
+        """Read a TOML keyring, or a file of PEM public keys, which all become runtime keys.
 
         Raises:
             InputError: The file cannot be read, or an entry is invalid.
@@ -163,65 +155,49 @@ class Keyring:
     def check(
         self, fields: Fields, message: bytes, signature: bytes, as_seal: bool = False
     ) -> SignatureCheck:
-        """Check an event's or a seal's signature, and the key's role and dates, not revocation."""
+        """Check a signature, and its key's role and dates. The caller must check for revocation."""
         key_id = fields.get("key_id")
-        if type(key_id) is not str:
-            candidates = self._last_used_first
-        elif key := self._by_id.get(key_id):
+        if type(key_id) is str and (key := self._by_id.get(key_id)):
             if key.public_key.verifies(message, signature):
                 known = None if as_seal else self._unconditional.get(key_id)
                 return known or _check_role_and_dates(key, fields, as_seal)
             return _mismatch(key)
-        elif not (candidates := self._without_id) and self.keys:
-            return SignatureCheck(
-                SignatureStatus.UNKNOWN_KEY, None, f"The keyring has no key with the id {key_id}."
-            )
+        if not self.keys:
+            return _unknown_key("No keyring was given to check the signature.")
+        candidates = self._without_id if type(key_id) is str else self._last_used_first
         if not candidates:
-            return SignatureCheck(
-                SignatureStatus.UNKNOWN_KEY, None, "No keyring was given to check the signature."
-            )
-        return self._try_each(candidates, fields, message, signature, as_seal)
+            return _unknown_key(f"The keyring has no key with the id {key_id}.")
+        if (public := _find_signer(candidates, message, signature)) is None:
+            problem = "No key in the keyring fits the signature."
+            return SignatureCheck(SignatureStatus.NO_KEY_FITS, None, problem)
+        for entry in self.entries_for(public):  # the first entry that allows the event counts
+            if (check := _check_role_and_dates(entry, fields, as_seal)).problem is None:
+                break
+        return check
 
     def check_unrevoked(
         self, fields: Fields, message: bytes, signature: bytes, as_seal: bool = False
     ) -> SignatureCheck:
-        """Like `check`, but a revoked key is never valid. For callers that have no seals."""
+        """Like `check`, but a revoked key is never valid. It is for callers without seals."""
         check = self.check(fields, message, signature, as_seal)
         if (key := check.key) and key.revoked_at:
             problem = f"The key {key.name} was revoked at {utc(key.revoked_at)}."
             return SignatureCheck(SignatureStatus.KEY_NOT_VALID, key, problem)
         return check
 
-    def _try_each(
-        self,
-        keys: list[TrustedKey],
-        fields: Fields,
-        message: bytes,
-        signature: bytes,
-        as_seal: bool,
-    ) -> SignatureCheck:
-        for place, key in enumerate(keys):
-            if key.public_key.verifies(message, signature):
-                if place:
-                    keys.insert(0, keys.pop(place))  # the next event most likely has this signer
-                # One key may have several entries: the first that allows the event counts.
-                for entry in self.entries_for(key.public_key):
-                    if (
-                        check := _check_role_and_dates(entry, fields, as_seal)
-                    ).status is SignatureStatus.VERIFIED:
-                        break
-                return check
-        return SignatureCheck(
-            SignatureStatus.NO_KEY_FITS, None, "No key in the keyring fits the signature."
-        )
+
+def _find_signer(keys: list[TrustedKey], message: bytes, signature: bytes) -> PublicKey | None:
+    """The signer is moved to the front of `keys`, since it has probably signed the next event."""
+    for place, key in enumerate(keys):
+        if key.public_key.verifies(message, signature):
+            if place:
+                keys.insert(0, keys.pop(place))
+            return key.public_key
+    return None
 
 
-def check_with_key(
-    key: TrustedKey, fields: Fields, message: bytes, signature: bytes
-) -> SignatureCheck:
-    """Like `Keyring.check`, for an event that only this key may have signed."""
-    is_match = key.public_key.verifies(message, signature)
-    return _check_role_and_dates(key, fields, as_seal=False) if is_match else _mismatch(key)
+def _unknown_key(problem: str) -> SignatureCheck:
+    return SignatureCheck(SignatureStatus.UNKNOWN_KEY, None, problem)
 
 
 def _mismatch(key: TrustedKey) -> SignatureCheck:

@@ -1,6 +1,6 @@
 """Ed25519 and P-256 keys. `cryptography` reads PEM and does P-256; libsodium does Ed25519."""
 
-from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -19,14 +19,11 @@ from oag_forensics.ledger.canonical import digest_of
 Algorithm = Literal["ed25519", "p256"]
 _ECDSA = ec.ECDSA(hashes.SHA256())
 _P256_BYTES = 32
+_KEY_INFO = PublicFormat.SubjectPublicKeyInfo
 
 
 class PublicKey:
-    """A public key, read from PEM text. `key.verifies(message, signature)` checks a signature."""
-
-    algorithm: Algorithm
-    raw = b""  # the 32 bytes of an Ed25519 key
-    verifies: Callable[[bytes, bytes], bool]
+    """A public key, read from PEM text."""
 
     def __init__(self, pem: str) -> None:
         if "PRIVATE KEY" in pem:
@@ -36,58 +33,45 @@ class PublicKey:
         except (ValueError, UnsupportedAlgorithm):
             raise ValueError("not a PEM public key (-----BEGIN PUBLIC KEY-----)") from None
         if isinstance(key, ed25519.Ed25519PublicKey):
-            self.raw = key.public_bytes_raw()
-            self.algorithm, self.verifies = "ed25519", _ed25519_check(self.raw)
+            self.algorithm, self.raw = "ed25519", key.public_bytes_raw()
         elif isinstance(key, ec.EllipticCurvePublicKey) and isinstance(key.curve, ec.SECP256R1):
-            self.algorithm, self.verifies = "p256", _p256_check(key)
+            self.algorithm, self.raw, self._p256 = "p256", b"", key
         else:
             raise ValueError("only Ed25519 and P-256 keys are supported")
-        self.pem = key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()
-        self.fingerprint = digest_of(
-            key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
-        )
+        self.pem = key.public_bytes(Encoding.PEM, _KEY_INFO).decode()
+        self.fingerprint = digest_of(key.public_bytes(Encoding.DER, _KEY_INFO))
 
     @classmethod
     def from_ed25519(cls, raw: bytes) -> Self:
         key = ed25519.Ed25519PublicKey.from_public_bytes(raw)
-        return cls(key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode())
+        return cls(key.public_bytes(Encoding.PEM, _KEY_INFO).decode())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PublicKey, (self.pem,)
 
-
-def _ed25519_check(raw_key: bytes) -> Callable[[bytes, bytes], bool]:
-    def verifies(message: bytes, signature: bytes) -> bool:
+    def verifies(self, message: bytes, signature: bytes) -> bool:
+        if self.algorithm == "p256":
+            return self._verifies_p256(message, signature)
         # libsodium takes the two joined, so a wrong length would move the boundary between them.
         if len(signature) != sodium.crypto_sign_BYTES:
             return False
         try:
-            sodium.crypto_sign_open(signature + message, raw_key)
+            sodium.crypto_sign_open(signature + message, self.raw)
         except BadSignatureError:
             return False
         return True
 
-    return verifies
-
-
-def _p256_check(key: ec.EllipticCurvePublicKey) -> Callable[[bytes, bytes], bool]:
-    """A signature may be in DER, or be r followed by s, which is what WebCrypto and JOSE write."""
-
-    def verifies_der(message: bytes, signature: bytes) -> bool:
-        try:
-            key.verify(signature, message, _ECDSA)
-        except InvalidSignature:
-            return False
-        return True
-
-    def verifies(message: bytes, signature: bytes) -> bool:
-        if len(signature) == 2 * _P256_BYTES:
+    def _verifies_p256(self, message: bytes, signature: bytes) -> bool:
+        """The signature is in DER, or is r followed by s, as WebCrypto and JOSE write it."""
+        readings = [signature]
+        if len(signature) == 2 * _P256_BYTES:  # a DER signature can have this length too
             r, s = int.from_bytes(signature[:_P256_BYTES]), int.from_bytes(signature[_P256_BYTES:])
-            if verifies_der(message, encode_dss_signature(r, s)):
+            readings.insert(0, encode_dss_signature(r, s))
+        for der in readings:
+            with suppress(InvalidSignature):
+                self._p256.verify(der, message, _ECDSA)
                 return True
-        return verifies_der(message, signature)  # a DER signature can be 64 bytes long too
-
-    return verifies
+        return False
 
 
 class SigningKey:
@@ -99,8 +83,7 @@ class SigningKey:
 
     def __init__(self, private: ed25519.Ed25519PrivateKey | ec.EllipticCurvePrivateKey) -> None:
         self._private = private
-        pem = private.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
-        self.public = PublicKey(pem.decode())
+        self.public = PublicKey(private.public_key().public_bytes(Encoding.PEM, _KEY_INFO).decode())
         if isinstance(private, ed25519.Ed25519PrivateKey):
             _, self._secret = sodium.crypto_sign_seed_keypair(private.private_bytes_raw())
 
@@ -116,18 +99,12 @@ class SigningKey:
 
     @classmethod
     def load(cls, path: StrPath) -> Self:
-        """Read the key in the PEM file `path`.
-
-        Raises:
-            InputError: The file cannot be read, or is not an unencrypted Ed25519 or P-256 key.
-        """
+        """Read a PEM file. Raises `InputError` unless it is an unencrypted Ed25519 or P-256 key."""
         pem = read_bytes(Path(path).expanduser(), "private key")
-        try:
+        with suppress(ValueError, TypeError, UnsupportedAlgorithm):
             private = serialization.load_pem_private_key(pem, password=None)
             if isinstance(private, ed25519.Ed25519PrivateKey | ec.EllipticCurvePrivateKey):
                 return cls(private)
-        except (ValueError, TypeError, UnsupportedAlgorithm):
-            pass
         raise InputError(f"{path} is not an unencrypted Ed25519 or P-256 private key in PEM form")
 
     def save(self, path: StrPath) -> None:

@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from collections import defaultdict
 from pathlib import Path
 
 from oag_forensics._util.files import StrPath, replacing, sync_folder
@@ -19,11 +18,8 @@ class PayloadStore:
     """Stores payloads and finds them by digest. It does not redact them.
 
     Args:
-        folder: A local folder. It is created when the first payload is stored.
+        folder: A local folder, which the first `put` creates. A URL raises `InputError`.
         fsync: Flush each payload to disk before `put` returns.
-
-    Raises:
-        InputError: `folder` is a URL.
     """
 
     def __init__(self, folder: StrPath, fsync: bool = True) -> None:
@@ -74,11 +70,11 @@ class PayloadStore:
     def index(self) -> dict[str, list[Path]]:
         """The files named after each digest, at any depth. The folder is listed only once."""
         if self._index is None:
-            found = defaultdict(list)
+            found: dict[str, list[Path]] = {}
             for path in walk(self.folder):
                 if _DIGEST.fullmatch(digest := f"sha256:{path.name.lower()}") and path.is_file():
-                    found[digest].append(path)
-            self._index = dict(found)
+                    found.setdefault(digest, []).append(path)
+            self._index = found
         return self._index
 
     def _default_path(self, digest: str) -> Path:

@@ -41,6 +41,11 @@ _REFUSED_STARTS = {
 }
 
 
+def check_expansion(name: object, packed_bytes: int, unpacked_bytes: int) -> None:
+    if unpacked_bytes > max(MIN_UNPACK_LIMIT, MAX_EXPANSION * packed_bytes):
+        raise LimitError(f"{name} unpacks to more than {MAX_EXPANSION} times its size")
+
+
 def first_bytes(file: LedgerFile, size: int) -> LedgerFile:
     """`file` without whatever follows its first `size` bytes."""
     return replace(file, size=size, open=lambda: cast(BinaryIO, _Prefix(file.open(), size)))
@@ -94,7 +99,7 @@ class FileReader(io.RawIOBase):
         try:
             with self._stream:
                 yield
-                while self.read(BLOCK_BYTES):  # the hash covers what a damaged stream left unread
+                while self.read(BLOCK_BYTES):  # hash the rest, which a damaged stream leaves unread
                     pass
         except LimitError as error:
             raise LimitError(f"{self.file.name}: {error}") from None
@@ -149,10 +154,7 @@ class FileReader(io.RawIOBase):
             while piece := stream.read1(2**16):
                 block += piece
                 unpacked += len(piece)
-                if unpacked > max(MIN_UNPACK_LIMIT, MAX_EXPANSION * self.size):
-                    raise LimitError(
-                        f"the file unpacks to more than {MAX_EXPANSION} times its size"
-                    )
+                check_expansion("the file", self.size, unpacked)
                 if len(block) >= BLOCK_BYTES:
                     yield bytes(block)
                     block.clear()

@@ -1,4 +1,4 @@
-"""Splitting a file into records, the texts that should each be one event, without parsing them."""
+"""Splitting a file into records without parsing them. A record should be one event's text."""
 
 import re
 from codecs import BOM_UTF8
@@ -16,6 +16,10 @@ class Records(NamedTuple):
 
     lines: Sequence[int]
     texts: list[bytes]
+
+    def batches(self, size: int) -> Iterator["Records"]:
+        for start in range(0, len(self.texts), size):
+            yield Records(self.lines[start : start + size], self.texts[start : start + size])
 
 
 class DamagedRecord(NamedTuple):
@@ -55,7 +59,7 @@ def _split_lines(blocks: Iterator[bytes]) -> Iterator[Records | DamagedRecord]:
     line, rest = 1, b""
     for block in blocks:
         data = rest + block
-        # A final CR waits, since its LF may be in the next block.
+        # A CR at the very end is left for the next block, which may start with its LF.
         end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
         texts = data[:end].splitlines() if b"\r" in data else data.split(b"\n")[:-1]
         rest = data[end:]
@@ -86,7 +90,7 @@ def _check_size(text: bytes, line: int) -> None:
 
 
 class _DocumentSplitter:
-    """Finds each top-level object by its brackets, so that a damaged event hides no other."""
+    """Finds each top-level object by its brackets, so the events after a damaged one are read."""
 
     def __init__(self) -> None:
         self._line = 1
@@ -126,13 +130,11 @@ class _DocumentSplitter:
             if is_cut_short(text := brace + unclosed):
                 yield DamagedRecord(self._line, "torn_line", _TORN, text)
             else:
-                yield DamagedRecord(
-                    self._line, "malformed", not_an_event("a bracket is not closed"), text
-                )
+                message = not_an_event("a bracket is not closed")
+                yield DamagedRecord(self._line, "malformed", message, text)
         elif (self._opening, punctuation) in ((b"[", b""), (b"[", b","), (None, b"[")):
-            yield DamagedRecord(
-                self._line, "torn_line", "The file ends before its JSON array is closed."
-            )
+            message = "The file ends before its JSON array is closed."
+            yield DamagedRecord(self._line, "torn_line", message)
         elif not (_NO_EVENTS if self._opening is None else _AFTER).fullmatch(punctuation):
             yield self._stray_text(gap)
 

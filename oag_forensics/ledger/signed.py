@@ -46,7 +46,7 @@ def wrap(body: bytes, signature: bytes) -> bytes:
 def check_required(fields: Fields, body: bytes) -> None:
     """Raise `MalformedError` unless the event has the fields that place it in a chain.
 
-    Pydantic is not used: it would reject a wrong optional field too, and this runs for every line.
+    Pydantic is not used, since it is too slow for every line and would reject optional fields too.
     """
     get = fields.get
     if not type(get("run_id")) is type(get("type")) is type(get("actor")) is str:

@@ -9,8 +9,7 @@ TIME_PATTERN = (
     r"([Zz]|[+-]([01][0-9]|2[0-3]):[0-5][0-9])"
 )
 _TIME = re.compile(TIME_PATTERN)
-CLOCK_ALLOWANCE = timedelta(minutes=5)
-"""How far two honest clocks may differ, or one clock may be set back."""
+CLOCK_ALLOWANCE = timedelta(minutes=5)  # how far honest clocks may differ, or be set back
 
 
 def parse_time(value: object) -> datetime | None:

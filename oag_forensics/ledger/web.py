@@ -5,11 +5,12 @@ The file is streamed in one request, because many servers give neither byte rang
 
 import io
 from http.client import HTTPException, HTTPResponse
+from typing import cast
 from urllib.request import urlopen
 
 from oag_forensics.errors import InputError
 
-_TIMEOUT_SECONDS = 60  # of silence, not for the whole download
+_TIMEOUT_SECONDS = 60  # how long the server may stay silent; a download may take longer
 
 
 def without_query(url: str) -> str:
@@ -18,7 +19,7 @@ def without_query(url: str) -> str:
 
 
 def size_of(url: str) -> int:
-    """The file's length, or 0 if the server omits it. Presigned URLs refuse HEAD, so use GET."""
+    """The file's length, or 0 if the server omits it. A presigned URL refuses HEAD requests."""
     name = without_query(url)
     try:
         with _get(url) as response:
@@ -67,5 +68,4 @@ class Download(io.RawIOBase):
 
 
 def _get(url: str) -> HTTPResponse:
-    response: HTTPResponse = urlopen(url, timeout=_TIMEOUT_SECONDS)
-    return response
+    return cast(HTTPResponse, urlopen(url, timeout=_TIMEOUT_SECONDS))

@@ -42,8 +42,8 @@ class Writer:
         keys: A keyring that lists `key` and whoever else signs, such as approvers. A keyring file
             is read again whenever it changes. By default only `key` is trusted.
         seals: Seal files. They keep events valid that a key signed before it was revoked.
-        writer_id: The start of the id under which this writer's runs are numbered.
-        first_run_number: Give it if you count the runs yourself. `writer_id` is then the whole id.
+        writer_id: A name for this writer. Its runs are numbered under an id that starts with it.
+        first_run_number: The first number, if you number runs yourself under exactly `writer_id`.
         fsync: Flush each event to disk before its call returns. If false, an event survives a
             killed process but not a power cut.
         clock: Returns the time for each event's `timestamp`.
@@ -176,13 +176,13 @@ class Writer:
             return [run_id for run_id, lines in self._index.runs.items() if not lines.seems_ended]
 
     def read_run(self, run_id: str) -> tuple[list[Fields], VerifiedChain]:
-        """For the runtime: like `history`, but an invalid key is recorded in the chain."""
+        """Like `history`, but an invalid key is noted in the chain and raises no error."""
         with self.exclusive():
             chain = VerifiedChain(trust=self._trust.current)
             return list(self._verify_new_lines(run_id, chain)), chain
 
     def verified_chain(self, run_id: str) -> VerifiedChain:
-        """For the runtime: the chain of `read_run`, verifying only the lines that are new."""
+        """The chain that `read_run` returns. Only lines added since the last call are verified."""
         with self.exclusive():
             return self._verified_chain(run_id)
 

@@ -6,7 +6,9 @@ from oag_forensics.ledger.credentials import HINT_PATTERN, find_credentials, red
 from oag_forensics.store.database import Database
 from oag_forensics.store.masking import Mask
 
-_CANDIDATES = "select id, run_id, sequence, body from chain where regexp_matches(decode(body), ?)"
+_CANDIDATES = """
+select id as record, run_id, sequence, body from chain where regexp_matches(decode(body), ?)
+"""
 _COLUMNS = {"record": "bigint", "run_id": "text", "sequence": "bigint", "places": "text"}
 
 
@@ -22,9 +24,7 @@ def find_credentials_in(database: Database) -> Mask:
         # A value that is only probably a credential is masked, but is not reported as one.
         secrets |= {secret for _, _, secret in find_credentials(body, guess=True)}
         if found := list(find_credentials(body)):
-            places = dict.fromkeys(
-                f"{kind} in {redact(field) or 'a key'}" for field, kind, _ in found
-            )
-            rows.append(event | {"record": event["id"], "places": ", ".join(places)})
+            places = (f"{kind} in {redact(field) or 'a key'}" for field, kind, _ in found)
+            rows.append(event | {"places": ", ".join(dict.fromkeys(places))})
     database.create("credentials", _COLUMNS, rows)
     return Mask(secrets)

@@ -1,4 +1,4 @@
-"""Gives each failure a signature, which is the same for failures of the same kind."""
+"""Gives each failure a `signature`: a short text that is the same for similar failures."""
 
 from oag_forensics.ledger.credentials import HINT_PATTERN, redact
 from oag_forensics.store.database import Database

@@ -11,6 +11,7 @@ from oag_forensics.ledger.times import format_time
 
 When = str | date | None
 Names = str | Iterable[str] | None
+_DAY, _MIDNIGHT = timedelta(days=1), time()
 
 
 @dataclass(frozen=True)
@@ -32,28 +33,18 @@ class Period:
         return bool(self.start or self.end)
 
     def __str__(self) -> str:
-        start = self.start and (
-            f"{self.start:%Y-%m-%d}" if _is_midnight(self.start) else utc(self.start)
-        )
-        end = self.end and (
-            f"{self.end - _DAY:%Y-%m-%d} inclusive" if _is_midnight(self.end) else utc(self.end)
-        )
-        return (
-            " ".join([*(["from", start] if start else []), *(["to", end] if end else [])])
-            or "all dates"
-        )
+        words = []
+        if start := self.start:
+            words += ["from", f"{start:%Y-%m-%d}" if start.time() == _MIDNIGHT else utc(start)]
+        if end := self.end:
+            last_day = f"{end - _DAY:%Y-%m-%d} inclusive" if end.time() == _MIDNIGHT else None
+            words += ["to", last_day or utc(end)]
+        return " ".join(words) or "all dates"
 
     @property
     def arguments(self) -> list[str]:
         bounds = (("--since", self.start), ("--until", self.end))
         return [part for flag, moment in bounds if moment for part in (flag, format_time(moment))]
-
-
-_DAY = timedelta(days=1)
-
-
-def _is_midnight(moment: datetime) -> bool:
-    return moment.time() == time()
 
 
 def _moment(value: When, name: str, days_after_a_date: int) -> datetime | None:
@@ -64,7 +55,7 @@ def _moment(value: When, name: str, days_after_a_date: int) -> datetime | None:
             text = value.strip().upper()
             value = (date if len(text) <= len("2026-07-01") else datetime).fromisoformat(text)
         if not isinstance(value, datetime):
-            value = datetime.combine(value, time(), UTC) + days_after_a_date * _DAY
+            value = datetime.combine(value, _MIDNIGHT, UTC) + days_after_a_date * _DAY
         return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
     except (ValueError, TypeError, OverflowError):
         raise InputError(
@@ -73,6 +64,6 @@ def _moment(value: When, name: str, days_after_a_date: int) -> datetime | None:
 
 
 def as_names(given: Names) -> list[str]:
-    return (
-        [given] if isinstance(given, str) else list(dict.fromkeys(() if given is None else given))
-    )
+    if given is None:
+        return []
+    return [given] if isinstance(given, str) else list(dict.fromkeys(given))

@@ -16,19 +16,8 @@ _MIN_LENGTH = 4  # a shorter secret is too common a string to search for
 _MIN_LENGTH_INSIDE_A_WORD = 8
 _WITHIN_A_WORD = re.compile("[A-Za-z0-9]")
 # These columns hold only our own fixed words. All others are masked, so a new one cannot leak.
-_OWN_COLUMNS = frozenset(
-    (
-        "code",
-        "exceptions",
-        "findings",
-        "guard",
-        "lane",
-        "outcome",
-        "related_by",
-        "status",
-        "verdict",
-    ),
-)
+_OWN_COLUMNS = {"code", "verdict", "status", "outcome", "findings", "exceptions"}
+_OWN_COLUMNS |= {"guard", "lane", "related_by"}  # in an investigation's tables
 
 
 class Mask:
@@ -67,17 +56,16 @@ class Mask:
 
 
 class _Secrets:
-    """Finds secrets by their first characters, so that many take no longer than a few."""
+    """Looks secrets up by their first characters, so a search for many is as quick as for few."""
 
     def __init__(self, secrets: set[str]) -> None:
         self._secrets = secrets
         self._lengths: dict[str, set[int]] = defaultdict(set)
         for secret in secrets:
             self._lengths[secret[:_MIN_LENGTH]].add(len(secret))
-        characters_at = (
-            "".join(set(characters)) for characters in zip(*self._lengths, strict=True)
-        )
-        prefix = "".join(f"[{re.escape(characters)}]" for characters in characters_at)
+        # A regex for the first characters: one character class for each position.
+        classes = ("".join(set(characters)) for characters in zip(*self._lengths, strict=True))
+        prefix = "".join(f"[{re.escape(characters)}]" for characters in classes)
         self._may_start = re.compile(f"(?=({prefix}))")
 
     def places_in(self, text: str) -> Iterator[TextRange]:

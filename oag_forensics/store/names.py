@@ -1,12 +1,12 @@
 """The names that a user can filter a ledger by."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from oag_forensics._util.text import did_you_mean
 from oag_forensics.errors import InputError
 from oag_forensics.ledger.credentials import REDACTED
 from oag_forensics.store.filters import Names, as_names
+from oag_forensics.store.pages import check_bounds
 from oag_forensics.store.tables import Tables
 
 NameKind = Literal["workflow", "tenant", "model"]
@@ -18,19 +18,15 @@ _SOURCES = {
 }
 
 
-@dataclass(frozen=True)
-class _Name:
-    name: str
-
-
 def most_frequent_names(tables: Tables, kind: NameKind, limit: int) -> list[str]:
     if kind not in _SOURCES:
         raise InputError(f"ask for the names of one of {', '.join(_SOURCES)}, not {kind!r}")
+    check_bounds(limit, 0)
     query = f"""
         select {kind} as name from {_SOURCES[kind]} where name is not null
-        group by name order by count(*) desc, name
+        group by name order by count(*) desc, name limit ?
     """
-    return sorted(row.name for row in tables.page(_Name, query, limit=limit, offset=0))
+    return sorted(tables.mask(row["name"]) for row in tables.events.rows(query, [limit]))
 
 
 def known_names(tables: Tables, given: Names, noun: str, column: str, table: str) -> list[str]:

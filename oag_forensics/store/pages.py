@@ -18,19 +18,12 @@ RowType = TypeVar("RowType", bound="DataclassInstance")
 
 @dataclass(frozen=True)
 class Page(Generic[RowType]):
-    """Some rows of a list that may be much longer. Credentials in them are masked.
-
-    Attributes:
-        row_type: The dataclass of each row.
-        rows: The rows of this page.
-        total: The number of rows in the whole list.
-        offset: The number of rows that come before this page.
-    """
+    """Some rows of a list that may be much longer. Credentials in them are masked."""
 
     row_type: type[RowType]
     rows: list[RowType]
-    total: int
-    offset: int = 0
+    total: int  # the number of rows in the whole list
+    offset: int = 0  # the number of rows before this page
 
     def __iter__(self) -> Iterator[RowType]:
         return iter(self.rows)

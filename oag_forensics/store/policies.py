@@ -1,5 +1,7 @@
 """The policies as tables. The column `policy` is the index in the list that the user gave."""
 
+from collections.abc import Iterator
+
 from oag_forensics.ledger.people import person_key
 from oag_forensics.policy import Policy
 from oag_forensics.store.database import Database, Row
@@ -44,36 +46,25 @@ _COLUMNS = {
 
 
 def create_policies(database: Database, policies: list[Policy]) -> None:
-    each = [_rows(policy) for policy in policies]
+    rows: dict[str, list[Row]] = {table: [] for table in _COLUMNS}
+    for index, policy in enumerate(policies):
+        for table, row in _rows(policy):
+            rows[table].append(row | {"policy": index})
     for table, columns in _COLUMNS.items():
-        rows = [row | {"policy": index} for index, rows in enumerate(each) for row in rows[table]]
-        database.create(table, {"policy": "integer"} | columns, rows)
+        database.create(table, {"policy": "integer"} | columns, rows[table])
 
 
-def _rows(policy: Policy) -> dict[str, list[Row]]:
-    return {
-        "policies": [
-            {"digest": policy.digest, "personal_approval_keys": policy.personal_approval_keys}
-        ],
-        "policy_grants": [
-            grant.model_dump() | {"person_key": person_key(grant.actor)} for grant in policy.grants
-        ],
-        "policy_tools": [
-            rule.model_dump()
-            | {"tool": name, "approvals_needed": rule.approvals_needed}
-            | {"owner_keys": [person_key(owner) for owner in rule.owners]}
-            for name, rule in policy.tools.items()
-        ],
-        "policy_artifacts": [
-            {"artifact_type": name, "gates": rule.gates} for name, rule in policy.artifacts.items()
-        ],
-        "policy_workflows": [
-            workflow.model_dump() | {"workflow": name}
-            for name, workflow in policy.workflows.items()
-        ],
-        "policy_states": [
-            state.model_dump() | {"workflow": workflow, "state": name}
-            for workflow, rules in policy.workflows.items()
-            for name, state in rules.states.items()
-        ],
-    }
+def _rows(policy: Policy) -> Iterator[tuple[str, Row]]:
+    needs_own_key = policy.personal_approval_keys
+    yield "policies", {"digest": policy.digest, "personal_approval_keys": needs_own_key}
+    for grant in policy.grants:
+        yield "policy_grants", grant.model_dump() | {"person_key": person_key(grant.actor)}
+    for tool, rule in policy.tools.items():
+        row = rule.model_dump() | {"tool": tool, "approvals_needed": rule.approvals_needed}
+        yield "policy_tools", row | {"owner_keys": [person_key(owner) for owner in rule.owners]}
+    for artifact_type, artifact in policy.artifacts.items():
+        yield "policy_artifacts", {"artifact_type": artifact_type, "gates": artifact.gates}
+    for workflow, rules in policy.workflows.items():
+        yield "policy_workflows", rules.model_dump() | {"workflow": workflow}
+        for name, state in rules.states.items():
+            yield "policy_states", state.model_dump() | {"workflow": workflow, "state": name}

@@ -86,7 +86,7 @@ class UserSql:
             raise _refusal("COPY") from None
 
     def _explained(self, explain: str) -> duckdb.Statement:
-        """The statement after EXPLAIN and its options: the longest ending that is valid SQL."""
+        """The statement after EXPLAIN and its options: the longest suffix that is valid SQL."""
         text = explain.encode()  # DuckDB counts its offsets in bytes
         for offset, _ in duckdb.tokenize(explain):
             with suppress(duckdb.ParserException):

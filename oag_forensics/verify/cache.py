@@ -1,7 +1,7 @@
 """The cache of parts. An entry's key is the hash of everything that decides its content.
 
-The cache is never evidence. A case links the parts that it uses into its own scratch folder, so
-another process may trim or clear the cache at any time.
+A case links the parts that it uses into its own scratch folder, so another process may trim or
+clear the cache at any time.
 """
 
 import hashlib

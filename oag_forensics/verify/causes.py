@@ -7,12 +7,8 @@ def by_cause(table: str, restriction: str = "", most_characters: int | None = No
     """A query for the findings of `table`, in which findings that share a cause become one row.
 
     A grouped row has no run, event, file or line. Instead, `runs` lists each affected run with its
-    first affected event, and `run_count` counts them. Order the rows by the column `position`.
-
-    Args:
-        table: A table of findings or of exceptions.
-        restriction: A join or a where clause that selects some of them.
-        most_characters: If `runs` would be longer than about this, it continues in another row.
+    first affected event, and `run_count` counts them. Past about `most_characters`, `runs` goes on
+    in another row. `restriction` is a join or a where clause. Order the result by `position`.
     """
     part = (
         f"sum(length(run) + 2) over (cause order by position) // {most_characters}"

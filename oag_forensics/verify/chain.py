@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+import jiter
 import orjson
 
 from oag_forensics.errors import InputError
@@ -31,18 +32,14 @@ _MOST_LINKS_DRAWN = 200
 
 
 class Link(NamedTuple):
-    """One event of a chain, or a rejected line that names the run.
+    """One event of a chain, or a rejected line that names the run."""
 
-    `status` is `verified`, or else the code of what is wrong with the line or its signature.
-    Pass `record` to `Case.record` to see the line.
-    """
-
-    record: int
+    record: int  # pass it to `Case.record` to see the line
     sequence: int | None
     type: str
     digest: str | None
     previous_digest: str | None
-    status: str
+    status: str  # `verified`, or else the code of what is wrong with the line or its signature
     findings: list[Finding]
 
 
@@ -61,15 +58,13 @@ class Chain:
     @classmethod
     def of(cls, tables: Tables, run_id: str) -> Self:
         findings = defaultdict(list)
-        query = "from findings where run_id = ?"
-        for finding in tables.page(Finding, query, [run_id], limit=None, offset=0):
+        for finding in _findings_with(tables, "run_id", run_id):
             findings[finding.record].append(finding)
-        return cls(
-            [
-                Link(**row | {"type": tables.mask(row["type"])}, findings=findings[row["record"]])
-                for row in tables.database.stream(_LINKS, [run_id])
-            ]
-        )
+        links = [
+            Link(**row | {"type": tables.mask(row["type"])}, findings=findings[row["record"]])
+            for row in tables.database.stream(_LINKS, [run_id])
+        ]
+        return cls(links)
 
     def html(self, start: int = 0, stop: int | None = None, selected: int | None = None) -> str:
         """Draw `links[start:stop]`, and highlight the link whose `record` is `selected`."""
@@ -100,13 +95,7 @@ def _fault(link: Link) -> _Mark | None:
 
 @dataclass(frozen=True)
 class Record:
-    """One line of the ledger, whether or not it is a valid event.
-
-    Attributes:
-        fields: The event's fields as text, with credentials masked. Empty for a rejected line.
-        raw: The line as it stands in its file, or None if it holds a credential.
-        status: `verified`, or else the code of what is wrong with the line or its signature.
-    """
+    """One line of the ledger, whether or not it is a valid event. Credentials are masked."""
 
     file: str
     line: int
@@ -115,26 +104,23 @@ class Record:
     type: str | None
     digest: str | None
     signer: str | None
-    raw: str | None
-    status: str
-    fields: dict[str, str]
+    raw: str | None  # the line as it is in its file, or None if it holds a credential
+    status: str  # as in `Link`
+    fields: dict[str, str]  # each value as text; empty for a rejected line
     findings: list[Finding]
 
     @classmethod
     def of(cls, tables: Tables, record: int) -> Self:
         if not (rows := tables.database.rows(_RECORD, [int(record)])):
             raise InputError(f"the ledger has no record {record}; take one from a finding or chain")
-        body, raw = rows[0].pop("body") or "{}", rows[0].pop("raw")
-        event = orjson.loads(body)
-        masked = tables.mask(event)
+        event, raw = orjson.loads(rows[0].pop("body") or "{}"), rows[0].pop("raw")
         # JSON can escape the characters of a credential, so the line cannot be masked in place.
-        holds_credential = masked != event or tables.mask(raw) != raw
-        query = "from findings where record = ?"
+        holds_credential = any(tables.mask(each) != each for each in (event, raw, _readable(raw)))
         return cls(
             **tables.mask.row(rows[0]),
             raw=None if holds_credential else raw,
-            fields=fields_of(orjson.dumps(masked)),
-            findings=tables.page(Finding, query, [int(record)], limit=None, offset=0).rows,
+            fields=fields_of(orjson.dumps(tables.mask(event))),
+            findings=_findings_with(tables, "record", int(record)),
         )
 
     def html(self) -> str:
@@ -142,6 +128,19 @@ class Record:
         return render("record.html", record=self)
 
     _repr_html_ = html
+
+
+def _findings_with(tables: Tables, column: str, value: object) -> list[Finding]:
+    query = f"from findings where {column} = ? order by rowid"
+    return tables.page(Finding, query, [value], limit=None, offset=0).rows
+
+
+def _readable(line: str | None) -> object:
+    """As much of a line as can be parsed. A rejected line has no body, but may have a password."""
+    try:
+        return jiter.from_json((line or "").encode(), partial_mode="trailing-strings")
+    except ValueError:
+        return None
 
 
 def fields_of(body: bytes | str) -> dict[str, str]:

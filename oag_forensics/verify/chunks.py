@@ -5,7 +5,7 @@ chunks with the new bytes change, and the others can be taken from the cache.
 """
 
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -64,7 +64,7 @@ class Chunker:
             is_boundary = zlib.crc32(file.name.encode()) % _SMALL_FILES_PER_CHUNK == 0
             starts_chunk = was_large or is_large or is_boundary
             reader = FileReader(file)
-            for piece in _in_small_pieces(reader.records()):
+            for piece in _in_small_pieces(reader):
                 if chunk.pieces and (starts_chunk or chunk.is_full):
                     yield chunk, bytes_before + reader.size
                     chunk = Chunk()
@@ -75,13 +75,6 @@ class Chunker:
         yield chunk, bytes_before
 
 
-def _in_small_pieces(
-    pieces: Iterable[Records | DamagedRecord],
-) -> Iterator[Records | DamagedRecord]:
-    for piece in pieces:
-        if isinstance(piece, DamagedRecord):
-            yield piece
-            continue
-        for start in range(0, len(piece.texts), CHUNK_RECORDS):
-            window = slice(start, start + CHUNK_RECORDS)
-            yield Records(piece.lines[window], piece.texts[window])
+def _in_small_pieces(reader: FileReader) -> Iterator[Records | DamagedRecord]:
+    for piece in reader.records():
+        yield from piece.batches(CHUNK_RECORDS) if isinstance(piece, Records) else [piece]

@@ -19,7 +19,7 @@ SECONDS_BEFORE_WARNING = 3  # after this wait for a part, warn if the cluster ha
 
 
 class RemoteWorkers:
-    """Like `LocalWorkers`, but needs no shared disk: chunks and parts go through the executor."""
+    """Like `LocalWorkers`, but chunks and parts go through the executor, not a shared disk."""
 
     def __init__(self, job: Job, executor: Any) -> None:
         self._job, self._executor = job, executor

@@ -39,20 +39,16 @@ def integrity_html(
 
 
 def integrity_text(database: Database, result: Integrity) -> str:
-    return as_text(_integrity_lines(database, result))
-
-
-def _integrity_lines(database: Database, result: Integrity) -> Iterator[str]:
     statement = Statement.of(result)
-    yield f"{result.verdict.upper()}  {statement.hint or statement.headline}"
+    lines = [f"{result.verdict.upper()}  {statement.hint or statement.headline}"]
     if statement.hint:
-        yield statement.headline
+        lines.append(statement.headline)
     if result.fitting_profile:
-        yield from ("", *result.fitting_profile.splitlines())
-    yield from section("Findings", finding_lines(first_findings(database)))
-    yield from section("Proven", (f"  - {sentence}" for sentence in statement.proven))
-    yield from section("Not proven", (f"  - {sentence}" for sentence in statement.not_proven))
-    yield from section("Evidence", _evidence_lines(result))
+        lines += ["", *result.fitting_profile.splitlines()]
+    lines += section("Findings", finding_lines(first_findings(database)))
+    lines += section("Proven", (f"  - {sentence}" for sentence in statement.proven))
+    lines += section("Not proven", (f"  - {sentence}" for sentence in statement.not_proven))
+    return as_text(lines + section("Evidence", _evidence_lines(result)))
 
 
 def _evidence_lines(result: Integrity) -> Iterator[str]:

@@ -5,17 +5,11 @@ from enum import StrEnum
 
 
 class Verdict(StrEnum):
-    """From best to worst.
+    """What verification concluded about a run or a ledger, from best to worst."""
 
-    Attributes:
-        INTACT: Valid keys signed every event, and every run is linked from its start to its end.
-        UNPROVEN: No change was found, but something could not be checked.
-        BROKEN: The ledger is damaged, or differs from what valid keys signed.
-    """
-
-    INTACT = "intact"
-    UNPROVEN = "unproven"
-    BROKEN = "broken"
+    INTACT = "intact"  # valid keys signed every event, and each run is linked from start to end
+    UNPROVEN = "unproven"  # no change was found, but something could not be checked
+    BROKEN = "broken"  # the ledger is damaged, or differs from what valid keys signed
 
     def __repr__(self) -> str:
         return repr(self.value)

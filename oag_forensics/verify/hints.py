@@ -13,9 +13,9 @@ from oag_forensics.store.database import Database
 from oag_forensics.verify.snapshot import Snapshot
 
 _SAMPLE_SIZE = 20  # files to try, and lines to take from the first one that has any
-# A wrong public key fails every signature, just as a forgery would. The links tell the two apart:
-# the next event still links to an event that nobody changed. This lists the key ids of such events,
-# with a null for those that have no key id and that no key verifies.
+# A wrong public key fails every signature, just as a forgery would. But if nobody changed an event,
+# the next one still links to it. This lists the key ids of such unchanged, failing events. It gives
+# a null for those that were tried against several keys.
 _KEYS_OF_UNCHANGED_FAILURES = """
 with failed as (from parts where failed_key is not null or status = 'no_key_fits')
 select distinct failed.failed_key

@@ -13,19 +13,12 @@ from oag_forensics.verify.findings import VERDICT_OF, Verdict, worst_of
 
 @dataclass(frozen=True)
 class LineCounts:
-    """What became of the lines. Blank lines are not counted, and an array's element is one line.
+    """What became of the lines. Blank lines are not counted, and an array's element is one line."""
 
-    Attributes:
-        read: All the lines. It is the sum of the other three.
-        loaded: Lines that are events, whether or not they verify.
-        duplicate: Lines that repeat a loaded event.
-        rejected: Lines that are not events, because they are malformed or incomplete.
-    """
-
-    read: int
-    loaded: int
-    duplicate: int
-    rejected: int
+    read: int  # the sum of the other three
+    loaded: int  # events, whether or not they verify
+    duplicate: int  # repeats of a loaded event
+    rejected: int  # malformed or incomplete lines
 
     def __str__(self) -> str:
         return (
@@ -36,38 +29,23 @@ class LineCounts:
 
 @dataclass(frozen=True)
 class PayloadCounts:
-    """The payloads that events name, each counted once.
-
-    Attributes:
-        matching: Those whose file has the digest that the event names.
-        changed: Those whose file has another digest.
-        withheld: Those with no file in the payload folder.
-    """
+    """The payloads that events name, each counted once."""
 
     matching: int
-    changed: int
-    withheld: int
+    changed: int  # the file's content has another digest
+    withheld: int  # the payload folder has no such file
 
 
 @dataclass(frozen=True)
 class KeyUse:
-    """A key from the keyring, or one that a chain of Agent Receipts was rotated to.
+    """A key from the keyring, or one that a chain of Agent Receipts was rotated to."""
 
-    Attributes:
-        id: The key's id in the keyring. None for a bare PEM key, or one that is not listed.
-        role: `runtime`, `approver` or `sealer`.
-        algorithm: `ed25519` or `p256`.
-        fingerprint: The SHA-256 digest of the public key, to compare with its owner's.
-        revoked_at: When the key was revoked, if it was.
-        events: The number of events that it signed, including any that it was not allowed to sign.
-    """
-
-    id: str | None
+    id: str | None  # None for a bare PEM key, or one that the keyring does not list
     role: str
     algorithm: str
     fingerprint: str
     revoked_at: datetime | None
-    events: int
+    events: int  # how many it signed, including any that it was not allowed to sign
 
     @classmethod
     def of(cls, key: TrustedKey, events: int) -> Self:
@@ -83,23 +61,14 @@ class KeyUse:
 
 @dataclass(frozen=True)
 class SealUse:
-    """A seal that was given with the ledger.
-
-    Attributes:
-        file: The path of the seal's file.
-        digest: The SHA-256 digest of that file.
-        sealed_at: The date that the seal states.
-        signer: The id or fingerprint of the key that signed it. None if no key verifies it.
-        runs: The number of runs that it lists.
-        valid: Whether a valid sealer key signed it, and its date is plausible.
-    """
+    """A seal that was given with the ledger."""
 
     file: str
-    digest: str
+    digest: str  # of that file
     sealed_at: datetime
-    signer: str | None
+    signer: str | None  # the key's id or fingerprint, or None if no key verifies the seal
     runs: int
-    valid: bool
+    valid: bool  # a valid sealer key signed it, and its date is plausible
 
     @classmethod
     def of(cls, seal: Seal, is_valid: bool) -> Self:
@@ -115,54 +84,29 @@ class SealUse:
 
 @dataclass(frozen=True)
 class Integrity:
-    """The result of verifying a ledger, as `case.integrity` gives it.
+    """The result of verifying a ledger. docs/reference/verifying.md describes every field."""
 
-    Attributes:
-        checked_at: When reading began.
-        lines: How many lines were read, and what became of them.
-        verified_events: The number of events that a valid key signed and nobody changed.
-        runs: The number of runs with each verdict.
-        sealed_runs: The number of runs that match a valid seal, up to the event that it lists.
-        confirmed_runs: The number of trusted runs whose last event a valid seal lists.
-        confirmed_at: The latest date as of which all of those are confirmed. None if none is.
-        numbered_runs: The number of runs that have a `writer_id` and a `run_number`.
-        finding_counts: The number of findings for each code that occurs.
-        files: The ledger's files. For a bundle, the zip file comes first.
-        passed_over: Files in the ledger's folder that may hold events but were not read, such as
-            `events.jsonl.bak`.
-        keys: The keys that were trusted.
-        seals: The seals that were given, valid or not.
-        payloads: The result of checking the payloads. None if no payload folder was given.
-        reused_lines: The number of lines whose results were taken from the cache.
-        imported_runs: The number of runs that were imported from traces.
-        receipts: The number of Agent Receipts, apart from those with a bad signature.
-        repeated_receipt_keys: The number of idempotency keys that repeat in a chain of receipts.
-        fitting_profile: If the ledger seems to be in another format, a profile for it, as TOML.
-        unknown_key_events: The number of events whose key is not in the keyring.
-        possibly_wrong_keys: The keys that were tried and verified nothing.
-    """
-
-    checked_at: datetime
+    checked_at: datetime  # when reading began
     lines: LineCounts
     verified_events: int
     runs: dict[Verdict, int]
-    sealed_runs: int
-    confirmed_runs: int
-    confirmed_at: datetime | None
+    sealed_runs: int  # runs that match a valid seal, up to the event that it lists
+    confirmed_runs: int  # trusted runs whose last event a valid seal lists
+    confirmed_at: datetime | None  # the latest date as of which all of those are confirmed
     numbered_runs: int
     finding_counts: dict[str, int]
-    files: list[FileRead]
-    passed_over: list[str]
+    files: list[FileRead]  # for a bundle, the zip file comes first
+    passed_over: list[str]  # files that may hold events but were not read
     keys: list[KeyUse]
     seals: list[SealUse]
-    payloads: PayloadCounts | None
-    reused_lines: int
+    payloads: PayloadCounts | None  # None if no payload folder was given
+    reused_lines: int  # lines whose results came from the cache
     imported_runs: int
-    receipts: int
-    repeated_receipt_keys: int
-    fitting_profile: str | None
+    receipts: int  # Agent Receipts, apart from those with a bad signature
+    repeated_receipt_keys: int  # idempotency keys that repeat in a chain of receipts
+    fitting_profile: str | None  # TOML, if the ledger seems to be in another format
     unknown_key_events: int
-    possibly_wrong_keys: list[str]
+    possibly_wrong_keys: list[str]  # keys that were tried and verified nothing
 
     @property
     def verdict(self) -> Verdict:

@@ -5,16 +5,11 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from oag_forensics.ledger.formats.profiles import Profile
-from oag_forensics.ledger.keyring import (
-    Keyring,
-    SignatureCheck,
-    SignatureStatus,
-    TrustedKey,
-    check_with_key,
-)
+from oag_forensics.ledger.keyring import Keyring, SignatureCheck, SignatureStatus, TrustedKey
 from oag_forensics.ledger.signed import Fields
 
 Keeps = Literal["verdict", "bodies", "lines"]  # see `VerifyOptions.keeps`
+_BAD_ROTATION = "This receipt follows a key rotation that does not verify, so its key is unknown."
 
 
 class RotatedKey(NamedTuple):
@@ -44,16 +39,13 @@ class Job:
     def check_with_rotations(
         self, fields: Fields, message: bytes, signature: bytes
     ) -> SignatureCheck:
-        """As `Keyring.check`, except that after a rotation only the new key may sign."""
+        """Like `Keyring.check`, except that after a rotation only the new key may sign."""
         rotated = key_at(self.rotated_keys.get(fields["run_id"], []), fields["sequence"])
         if rotated and rotated.key:
-            return check_with_key(rotated.key, fields, message, signature)
+            return rotated.key.check(fields, message, signature)
         check = self.keyring.check(fields, message, signature)
         if rotated and check.status in (SignatureStatus.BAD_SIGNATURE, SignatureStatus.NO_KEY_FITS):
-            problem = (
-                "This receipt follows a key rotation that does not verify, so its key is unknown."
-            )
-            return SignatureCheck(SignatureStatus.UNKNOWN_KEY, None, problem)
+            return SignatureCheck(SignatureStatus.UNKNOWN_KEY, None, _BAD_ROTATION)
         return check
 
 

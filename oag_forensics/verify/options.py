@@ -1,8 +1,9 @@
 """The choices about how a ledger is verified."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
+from oag_forensics.errors import InputError
 from oag_forensics.verify.job import Keeps
 
 
@@ -25,3 +26,7 @@ class VerifyOptions:
     executor: Any = None
     cluster: str | None = None
     progress: bool = True
+
+    def __post_init__(self) -> None:
+        if self.keeps not in get_args(Keeps):
+            raise InputError(f"`keeps` must be one of {get_args(Keeps)}, not {self.keeps!r}")

@@ -8,7 +8,7 @@ from typing import Any
 from arro3.core import Array, DataType, Table
 from arro3.io import write_parquet
 
-from oag_forensics._util.scratch import reporting_no_room
+from oag_forensics._util.scratch import reporting_write_errors
 from oag_forensics.ledger.signed import Fields
 from oag_forensics.store.columns import TypedColumns
 
@@ -39,8 +39,7 @@ _DICTIONARY_ENCODED: dict[Any, bool] = dict.fromkeys(
 )
 _COMPRESSED: dict[Any, Any] = {"raw": "lz4_raw", "body": "lz4_raw"}
 
-Columns = dict[str, Sequence[Any]]
-"""Values for some of the columns above, for a batch of lines."""
+Columns = dict[str, Sequence[Any]]  # a batch of lines' values, for some of the columns above
 
 
 class Part:
@@ -61,9 +60,7 @@ class Part:
         self._filled = rows.stop
 
     def as_parquet(self) -> bytes:
-        arrays: dict[str, Any] = {
-            name: Array(self._columns[name], kind) for name, kind in _COLUMNS.items()
-        }
+        arrays: Any = {name: Array(self._columns[name], kind) for name, kind in _COLUMNS.items()}
         if self._typed:
             arrays |= self._typed.arrays()
         parquet = io.BytesIO()
@@ -79,5 +76,5 @@ class Part:
 
 
 def save_part(target: Path, parquet: bytes) -> None:
-    with reporting_no_room(target.parent):
+    with reporting_write_errors(target.parent):
         target.write_bytes(parquet)

@@ -8,7 +8,7 @@ from oag_forensics.store.database import Database
 from oag_forensics.verify.integrity import PayloadCounts
 
 # Any digest in a body may name a payload, even in a field that we do not know. Links are skipped.
-# The digest of a contract or a policy is checked if its file is there, but is never withheld.
+# A contract's or a policy's file is checked if it is there, but is not counted as withheld if not.
 _FIND_NAMED_PAYLOADS = f"""
 create table named_payloads as
 with named as (

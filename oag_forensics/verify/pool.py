@@ -13,13 +13,13 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any
 
-from oag_forensics._util.scratch import reporting_no_room
+from oag_forensics._util.scratch import reporting_write_errors
 from oag_forensics.errors import ForensicsError
 from oag_forensics.verify.chunks import Chunk
 from oag_forensics.verify.job import Job
@@ -35,7 +35,7 @@ class LocalWorkers:
     def __init__(self, job: Job, ledger_bytes: int) -> None:
         self._job, self.max_pending = job, 0
         self._pool: Any = None
-        # Chunks are counted too, because a small compressed file may unpack to much more.
+        # `submit` counts the unpacked bytes too, since a small compressed file may hold many.
         self._in_process_budget = MAX_BYTES_IN_PROCESS if ledger_bytes < MAX_BYTES_IN_PROCESS else 0
 
     def submit(self, chunk: Chunk, target: Path) -> Callable[[], None]:
@@ -44,7 +44,7 @@ class LocalWorkers:
         if self._in_process_budget >= 0:
             return partial(_check_into, chunk, self._job, target)
         pool, chunk_file = self._started_pool(), target.with_suffix(".chunk")
-        with reporting_no_room(target.parent), chunk_file.open("wb") as file:
+        with reporting_write_errors(target.parent), chunk_file.open("wb") as file:
             pickle.dump(chunk, file)  # a file is quicker than the pool's pipe
         with _reporting_dead_worker():
             return partial(_wait_for, pool.submit(_check_chunk_file, chunk_file, self._job, target))
@@ -84,7 +84,7 @@ def _reporting_dead_worker() -> Iterator[None]:
 
 @contextmanager
 def _ctrl_c_blocked() -> Iterator[None]:
-    """Workers inherit the block, so Ctrl-C prints no traceback from one that is still starting."""
+    """Block SIGINT. New workers inherit this, so Ctrl-C cannot crash one that is starting."""
     if os.name != "posix":
         yield
         return
@@ -127,10 +127,8 @@ def _exit_with(parent: int) -> None:
     """A parent that is killed cannot stop its workers, so each worker watches it."""
     import psutil  # noqa: PLC0415 (slow to import)
 
-    try:
+    with suppress(psutil.NoSuchProcess):
         process = psutil.Process(parent)
         while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
             time.sleep(1)
-    except psutil.NoSuchProcess:
-        pass
     os._exit(1)

@@ -1,7 +1,9 @@
 """Sealing a verified ledger."""
 
+from typing import cast
+
 from oag_forensics._util.text import utc
-from oag_forensics.errors import ForensicsError
+from oag_forensics.errors import InputError
 from oag_forensics.ledger.keyring import Keyring
 from oag_forensics.ledger.keys import SigningKey
 from oag_forensics.ledger.seals import Head, make_seal
@@ -21,24 +23,17 @@ where is_later(as_time(timestamp), ?::timestamptz) order by id limit 1
 
 
 def seal_ledger(database: Database, result: Integrity, key: SigningKey, keyring: Keyring) -> bytes:
-    """The content of a seal file that lists the last event of every run.
-
-    Raises:
-        ForensicsError: The ledger is broken, or has an event that is dated after it was read.
-    """
+    """The content of a seal file that lists the last event of every run."""
     if result.verdict is Verdict.BROKEN:
-        raise ForensicsError("the ledger cannot be sealed, because it is broken")
+        raise InputError("the ledger cannot be sealed, because it is broken")
     for late in database.rows(_FIRST_EVENT_LATER_THAN, [result.checked_at]):
-        raise ForensicsError(
+        raise InputError(
             f"the ledger cannot be sealed: event {late['sequence']} of the run {late['run_id']} is"
             f" dated {late['timestamp']}, later than the seal would be"
             f" ({utc(result.checked_at)}), and such a seal proves nothing. Check this computer's"
             " clock and the writer's. If the ledger grew while it was read, seal a copy of it."
         )
-    heads = (
-        Head(run_id=row["run_id"], sequence=row["sequence"], digest=row["digest"])
-        for row in database.rows(_LAST_EVENTS)
-    )
+    heads = cast(list[Head], database.rows(_LAST_EVENTS))
     # The seal is dated when reading began, so that events written since do not look backdated.
     # The time is not rounded down, since the seal would then cover events that are later than it.
     return make_seal(heads, result.checked_at, key, keyring)

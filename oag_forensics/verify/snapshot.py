@@ -22,7 +22,7 @@ from oag_forensics.verify.chunks import FileRead
 
 @dataclass(frozen=True)
 class Snapshot:
-    """Holds the small inputs in full, and only the file lists of the ledger and the payloads."""
+    """The small inputs are held in full. Of the ledger, only the list of its files is held."""
 
     inputs: Inputs
     read_at: datetime
@@ -36,7 +36,7 @@ class Snapshot:
 
     @classmethod
     def read(cls, inputs: Inputs, scratch: Path) -> Self:
-        """Read the inputs, so a mistake fails before the long scan. A bundle goes to `scratch`."""
+        """Read the inputs now, to report a mistake early. A bundle is unpacked into `scratch`."""
         inputs.check_paths()
         read_at = now()  # before the files are listed, so they hold all that was written by then
         keyring = Keyring() if inputs.keys is None else Keyring.load(inputs.keys)
@@ -50,12 +50,8 @@ class Snapshot:
             ledger = find_ledger(inputs.ledger)
         folder = inputs.payloads or (bundle and bundle.payloads)
         payloads = PayloadStore(folder) if folder else None
-        logging.getLogger(__name__).debug(
-            "Found %d ledger files, %d keys and %d seals",
-            len(ledger.files),
-            len(keyring.keys),
-            len(seals),
-        )
+        counts = len(ledger.files), len(keyring.keys), len(seals)
+        logging.getLogger(__name__).debug("Found %d ledger files, %d keys and %d seals", *counts)
         return cls(inputs, read_at, keyring, policies, seals, profile, bundle, ledger, payloads)
 
     def as_loaded(self, loaded: list[FileRead]) -> Self:

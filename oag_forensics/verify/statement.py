@@ -13,15 +13,10 @@ _MEANING = {
     Verdict.UNPROVEN: "No check found a change, but the record cannot be shown to be whole.",
     Verdict.BROKEN: "The record is damaged, or is not what valid keys signed.",
 }
+# For each finding code: the noun for what it counts, and the rest of the sentence.
 _DOUBT_OF_FINDING = {
-    "open_run": (
-        "run",
-        "with no ending event. Such a run is still in progress, or its end was cut off",
-    ),
-    "backdated": (
-        "run",
-        "with events that the newest seal lacks, although they are dated before it",
-    ),
+    "open_run": ("run", "with no ending event. Such a run is still in progress, or was cut off"),
+    "backdated": ("run", "with events that are dated before the newest seal, but are not in it"),
     "torn_line": ("file", "ending in a partial line"),
     "events_dropped": ("receipt", "reporting events that were dropped and never recorded"),
 }
@@ -116,7 +111,7 @@ def _not_proven(result: Integrity) -> Iterator[str]:
         yield "When a seal was made: its date is in the future, or before events that it covers."
     if "extract" in found:
         yield "That the ledger is complete: it is an extract."
-    yield from _doubts_outside_the_seal(result)
+    yield _doubt_about_seals(result)
     if result.payloads is None:
         yield "The inputs and outputs themselves: no payload folder was given."
     elif result.payloads.withheld:
@@ -139,20 +134,19 @@ def _doubts_about_other_formats(result: Integrity) -> Iterator[str]:
         yield f"That receipts which share an idempotency key were only retries: {keys}."
 
 
-def _doubts_outside_the_seal(result: Integrity) -> Iterator[str]:
+def _doubt_about_seals(result: Integrity) -> str:
     # Run numbers reveal a gap in the middle, but not runs that were removed from either end.
     runs = "the oldest or newest runs" if result.numbered_runs == result.run_count > 0 else "runs"
     risk = f"someone could remove {runs}, or rewrite them with a stolen key, without a trace"
     if result.sealed_at is None:
-        yield f"That no run is missing. No valid seal covers any run, so {risk}."
-    elif rest := result.run_count - result.confirmed_runs:
-        yield (
+        return f"That no run is missing. No valid seal covers any run, so {risk}."
+    if rest := result.run_count - result.confirmed_runs:
+        return (
             f"{counted(rest, 'run')} whose last event no seal confirms. As of"
             f" {utc(result.sealed_at)}, seals cover all or part of"
             f" {counted(result.sealed_runs, 'run')}. Where there is no seal, {risk}."
         )
-    else:
-        yield f"That no run was written and removed after the seal of {utc(result.sealed_at)}."
+    return f"That no run was written and removed after the seal of {utc(result.sealed_at)}."
 
 
 def _share(part: int, whole: int, noun: str) -> str:

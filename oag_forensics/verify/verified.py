@@ -44,13 +44,10 @@ class VerifiedLedger:
             raise
 
     def without_cache(self) -> "VerifiedLedger":
-        """This ledger, with every line checked by this process and none taken from the cache.
+        """This ledger, with every line checked and no result taken from the cache.
 
         Anyone who can write to the cache can forge its entries, so an audit, a seal or a bundle
-        must not rest on them.
-
-        Raises:
-            InputError: The bytes that were loaded have changed or are gone.
+        must not rest on them. Raises `InputError` if the loaded bytes have changed or are gone.
         """
         if not self.integrity.reused_lines:
             return self

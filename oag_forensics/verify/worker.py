@@ -5,6 +5,7 @@ A worker turns one chunk of lines into one Parquet part. It touches no file and 
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
@@ -15,7 +16,7 @@ from oag_forensics.ledger.canonical import MalformedError
 from oag_forensics.ledger.formats.base import SignedEvent
 from oag_forensics.ledger.formats.registry import format_of
 from oag_forensics.ledger.keyring import SignatureCheck, SignatureStatus
-from oag_forensics.ledger.records import DamagedRecord, not_an_event
+from oag_forensics.ledger.records import Records, not_an_event
 from oag_forensics.ledger.signed import MAX_SEQUENCE, Fields, parse_object
 from oag_forensics.verify.chunks import Chunk
 from oag_forensics.verify.job import Job
@@ -31,17 +32,13 @@ def check_chunk(chunk: Chunk, job: Job) -> bytes:
     """A Parquet file with one row for each line of the chunk."""
     part = Part(chunk.records, is_typed=job.keeps != "verdict")
     for file, piece in chunk.pieces:
-        if isinstance(piece, DamagedRecord):
-            part.extend(
-                file,
-                [piece.line],
-                _rejected_columns([piece.text], piece.code, [piece.message], job),
-            )
-            continue
-        # Doing one step for many lines, and then the next, keeps its code in the processor's cache.
-        for start in range(0, len(piece.texts), _LINES_AT_ONCE):
-            window = slice(start, start + _LINES_AT_ONCE)
-            _check_lines(part, file, piece.lines[window], piece.texts[window], job)
+        if isinstance(piece, Records):
+            # Doing each step for a batch of lines keeps that step's code in the processor's cache.
+            for lines, texts in piece.batches(_LINES_AT_ONCE):
+                _check_lines(part, file, lines, texts, job)
+        else:
+            columns = _rejected_columns([piece.text], piece.code, [piece.message], job)
+            part.extend(file, [piece.line], columns)
     return part.as_parquet()
 
 
@@ -62,11 +59,9 @@ def _check_lines(part: Part, file: str, lines: Sequence[int], texts: list[bytes]
         if kind is SignedEvent:
             fields = [event.fields for event in batch]
             columns = _event_columns(texts[window], batch, fields, job)
-            part.extend(file, lines[window], columns, fields)
         else:
-            part.extend(
-                file, lines[window], _rejected_columns(texts[window], "malformed", batch, job)
-            )
+            fields, columns = [], _rejected_columns(texts[window], "malformed", batch, job)
+        part.extend(file, lines[window], columns, fields)
         start = window.stop
 
 
@@ -148,14 +143,12 @@ def _rejected_columns(texts: list[bytes], code: str, messages: list[str], job: J
 
 def _claimed_place(text: bytes, job: Job) -> tuple[str | None, int | None]:
     """The run and sequence that a rejected line names, if a lenient parser can read it."""
-    try:
-        parsed = orjson.loads(text)
-    except orjson.JSONDecodeError:
-        return None, None
-    if type(parsed) is not dict:
-        return None, None
-    run_id, sequence = format_of(parsed, job.profile).claimed_place(parsed)
-    return (run_id, _whole_number(sequence)) if type(run_id) is str else (None, None)
+    with suppress(orjson.JSONDecodeError):
+        if type(parsed := orjson.loads(text)) is dict:
+            run_id, sequence = format_of(parsed, job.profile).claimed_place(parsed)
+            if type(run_id) is str:
+                return run_id, _whole_number(sequence)
+    return None, None
 
 
 def _text(value: object) -> str | None:

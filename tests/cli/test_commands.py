@@ -52,7 +52,7 @@ def test_keygen_is_private_and_never_overwrites(cli, tmp_path):
 @pytest.mark.parametrize(
     ("key", "output", "edit", "status", "cause"),
     [
-        ("audit", "a.seal", {"actor": "eve"}, 1, "broken ledger is not sealed"),
+        ("audit", "a.seal", {"actor": "eve"}, 1, "No seal was written"),
         ("runtime", "a.seal", {}, 2, "may not sign seals"),
         ("audit", "ledger/a.seal", {}, 2, "inside the ledger"),
     ],

@@ -68,5 +68,5 @@ def test_a_stricter_check_is_applied_to_a_ledger_that_is_in_the_cache(forge, pac
     assert run_with(package, LOAD, *inputs) == ["intact", 0]
     assert run_with(package, LOAD, *inputs) == ["intact", 5]
     with (package / "ledger" / "keys.py").open("a") as source:
-        source.write("_ed25519_check = lambda key: lambda message, signature: False\n")
+        source.write("PublicKey.verifies = lambda key, message, signature: False\n")
     assert run_with(package, LOAD, *inputs) == ["broken", 0]

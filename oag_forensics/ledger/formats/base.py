@@ -9,25 +9,15 @@ from oag_forensics.ledger.signed import Fields
 
 @dataclass(slots=True)  # one is made for every line, and a frozen class is slower to make
 class SignedEvent:
-    """One line of a ledger, translated from its format. Its signature is not checked yet.
+    """One line of a ledger, translated from its format. Its signature is not checked yet."""
 
-    Attributes:
-        fields: The event's fields, under our names.
-        message: The bytes that the signature must cover.
-        signature: The decoded signature. It is empty if it could not be decoded.
-        digest: The digest by which the next event must link to this one.
-        body: The JSON that users query as the `body` column.
-        receipt_facts: For an Agent Receipt, JSON with the values that its chain's rules need.
-        alternatives: Other pairs of message and body, for a format that has more than one way to
-            sign an event. They are tried in order if no key verifies `message`.
-    """
-
-    fields: Fields
-    message: bytes
-    signature: bytes
-    digest: str
-    body: bytes
-    receipt_facts: str | None = None
+    fields: Fields  # under our field names
+    message: bytes  # what the signature must cover
+    signature: bytes  # empty if it could not be decoded
+    digest: str  # what the next event must link to
+    body: bytes  # the JSON in the `body` column
+    receipt_facts: str | None = None  # for an Agent Receipt, the JSON that 4_receipts.sql reads
+    # If the format has other ways to sign: a (message, body) for each, tried if `message` fails.
     alternatives: Sequence[tuple[bytes, bytes]] = ()
 
 

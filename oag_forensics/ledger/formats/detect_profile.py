@@ -58,7 +58,7 @@ def _verifying_profiles(sample: _Sample, keyring: Keyring) -> Iterator[Profile]:
                 continue
             settings = {"body": body, "signs": signs, "encoding": encoding}
             profile = Profile.model_validate(settings | {"fields": {"signature": name}})
-            # One line is quick to try but not enough: base64 without + or / is also base64url.
+            # Try one line first, for speed. One is not proof: its base64 may also be base64url.
             if all(_verifies_most(profile, lines, keyring) for lines in ({line: parsed}, sample)):
                 yield profile
 

@@ -20,7 +20,7 @@ from oag_forensics.ledger.signed import Encoding, Fields, check_required, decode
 
 _OUR_NAMES = {"signature", *Event.model_fields, *FIELD_KINDS}
 # `previous_digest` is not among these: it is compared with digests that have the profile's prefix.
-_DIGEST_FIELDS = [name for name in FIELD_KINDS if name.endswith("_digest")]
+_DIGEST_FIELDS = {name for name in FIELD_KINDS if name.endswith("_digest")}
 _HEX_DIGEST = re.compile("[0-9a-f]{64}")
 
 
@@ -37,10 +37,8 @@ class Profile(Settings):
     @model_validator(mode="after")
     def _check_field_names(self) -> Self:
         if unknown := self.fields.keys() - _OUR_NAMES:
-            name = min(unknown)
-            raise ValueError(
-                f"fields: events have no field {name!r}{did_you_mean(name, _OUR_NAMES)}"
-            )
+            hint = did_you_mean(name := min(unknown), _OUR_NAMES)
+            raise ValueError(f"fields: events have no field {name!r}{hint}")
         return self
 
     @classmethod
@@ -62,11 +60,7 @@ class Profile(Settings):
         return fields.get("run_id"), fields.get("sequence")
 
     def take_signature(self, parsed: Fields, line: bytes) -> tuple[bytes, bytes, str]:
-        """Remove the signature from `parsed`.
-
-        Returns:
-            The signed message, the signature, and the hex SHA-256 that the next event links to.
-        """
+        """Pop the signature, and return the message, the signature and the next link's hash."""
         line, name = line.removeprefix(BOM_UTF8).strip(), self.fields.get("signature", "signature")
         whole = line if self.body == "as_written" or self.link_covers == "body" else encode(parsed)
         if type(written := parsed.pop(name, None)) is not str:
@@ -86,9 +80,8 @@ class Profile(Settings):
         }
         fields |= {ours: theirs[name] for ours, name in self.fields.items() if name in theirs}
         if self.digest_prefix != "sha256:":
-            fields |= {
-                name: self._our_digest(fields[name]) for name in _DIGEST_FIELDS if name in fields
-            }
+            for name in fields.keys() & _DIGEST_FIELDS:
+                fields[name] = self._our_digest(fields[name])
             if type(inputs := fields.get("inputs")) is dict:
                 fields["inputs"] = {name: self._our_digest(each) for name, each in inputs.items()}
         return fields

@@ -68,7 +68,7 @@ class Rotation(NamedTuple):
 
     @classmethod
     def from_facts(cls, forms: list[str], signature_hex: str) -> Self:
-        """Read the two items that `ReceiptFormat.read` stores as the fact `rotation`."""
+        """The arguments are what `ReceiptFormat.read` stores as `rotation` in `receipt_facts`."""
         try:
             claim = orjson.loads(forms[0])["credentialSubject"]["keyRotation"]
             raw_key = _multibase(claim["new_public_key"])
@@ -95,11 +95,8 @@ def _multibase(text: str) -> bytes:
 
 def _signature(proof: Any) -> bytes:
     """No signature covers the proof, so it may hold nothing but what the protocol names."""
-    if (
-        type(proof) is not dict
-        or proof.get("type") != _PROOF_TYPE
-        or type(proof.get("proofValue")) is not str
-    ):
+    is_supported = type(proof) is dict and proof.get("type") == _PROOF_TYPE
+    if not is_supported or type(proof.get("proofValue")) is not str:
         raise MalformedError(f"this Agent Receipt has no {_PROOF_TYPE} proof")
     if not proof.keys() <= _PROOF_FIELDS:
         raise MalformedError("a field was added to this Agent Receipt's proof")

@@ -9,8 +9,7 @@ from oag_forensics.ledger.chain_tip import peek
 from oag_forensics.ledger.signed import ENDINGS, MAX_LINE_BYTES, Fields
 from oag_forensics.ledger.writing.verified_chain import VerifiedChain
 
-TAIL_BYTES = 256
-"""Bytes compared at a file's end to detect truncation or rewriting. Enough to hold a signature."""
+TAIL_BYTES = 256  # compared to notice a cut or rewritten file; enough to hold a signature
 
 
 @dataclass(slots=True)
@@ -21,7 +20,7 @@ class RunLines:
 
 
 class RunIndex:
-    """Covers the first `end` bytes of the file. `tail` is the last few of those bytes."""
+    """An index of the file's first `end` bytes. `tail` holds the last few of those bytes."""
 
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -9,14 +9,18 @@ repeat a number, and `verify` would then accuse an honest ledger.
 """
 
 import logging
+import os
 import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import NamedTuple
 
+from pydantic import BaseModel, ValidationError
+
 from oag_forensics.errors import WriteError
-from oag_forensics.ledger.writing.last_run import LastRun, LastRunFile
+from oag_forensics.ledger.canonical import digest_of
 from oag_forensics.ledger.writing.other_files import highest_runs_in_other_files
 from oag_forensics.ledger.writing.run_index import RunIndex
 from oag_forensics.ledger.writing.trust import LiveTrust
@@ -33,6 +37,28 @@ class RunNumber(NamedTuple):
         return RunNumber(self.writer_id, self.run_number + 1)
 
 
+class _LastRun(BaseModel, frozen=True, strict=True, defer_build=True):
+    """A folder's last run number. It is kept in a small file, since the run may be moved away.
+
+    It is saved before the run is written to the ledger file `file`, and confirmed afterwards.
+    """
+
+    writer_id: str
+    run_number: int
+    file: str
+    inode: int
+    size: int
+    is_confirmed: bool
+
+    def is_same_file(self, path: Path) -> bool:
+        """Whether `path` is still that file, and not a new one that took its name in a rotation."""
+        try:
+            status = path.stat()
+        except FileNotFoundError:
+            return False
+        return status.st_ino == self.inode and status.st_size >= self.size
+
+
 class RunNumbering:
     """Use it only while both the writer's file and its folder are locked.
 
@@ -45,7 +71,10 @@ class RunNumbering:
         self._index, self._trust, self._name, self._first = index, trust, name, first
         self._prefix = f"{name}/" if name else "writer-"
         self._side_prefix = f"{self._prefix}side-"
-        self._last_run_file = LastRunFile(index.path.parent, self._prefix, fsync)
+        self._fsync = fsync
+        # The name ends in .lock because readers skip such files, even where a glob matches them.
+        prefix_hash = digest_of(self._prefix.encode())[7:23]
+        self._last_run_file = index.path.with_name(f".last-run-{prefix_hash}.lock")
 
     @contextmanager
     def next_number(self) -> Iterator[RunNumber]:
@@ -57,20 +86,29 @@ class RunNumbering:
             yield number
             return
         status = self._index.path.stat()
-        saved = LastRun(
+        saved = _LastRun(
             **number._asdict(),
             file=self._index.path.name,
             inode=status.st_ino,
             size=status.st_size,
             is_confirmed=False,
         )
-        self._last_run_file.write(saved)
+        self._save(saved)
         yield number
         with suppress(OSError):  # the run is stored, and the next writer will find it in the ledger
-            self._last_run_file.write(saved.model_copy(update={"is_confirmed": True}))
+            self._save(saved.model_copy(update={"is_confirmed": True}))
+
+    def _save(self, last: _LastRun) -> None:
+        # Written in place, because replacing a file costs many times as much as signing an event.
+        with self._last_run_file.open("r+b" if self._last_run_file.exists() else "wb") as file:
+            file.write(last.model_dump_json().encode())
+            file.truncate()
+            # A lost confirmation is recovered by reading the ledger, so it needs no fsync.
+            if self._fsync and not last.is_confirmed:
+                os.fsync(file.fileno())
 
     def _next_in_callers_count(self) -> RunNumber | None:
-        """The name itself is the writer id if the caller gave `first`, or the file uses it so."""
+        """The name is the whole writer id if the caller gave `first`, or the file has that id."""
         index, name = self._index, self._name
         if name is None:
             return None
@@ -89,7 +127,9 @@ class RunNumbering:
         return last.next() if last else _new_count(self._side_prefix)
 
     def _next_in_folder(self) -> RunNumber:
-        saved = self._last_run_file.read()
+        saved = None
+        with suppress(FileNotFoundError, ValidationError):  # the file is absent or half written
+            saved = _LastRun.model_validate_json(self._last_run_file.read_bytes())
         if (last := self._last_since(saved) if saved else self._last_in_all_files()) is None:
             return _new_count(self._prefix)
         if last.writer_id not in self._index.highest:
@@ -99,21 +139,20 @@ class RunNumbering:
         is_taken_over = own.run_number < last.run_number
         return _new_count(self._side_prefix) if is_taken_over else own.next()
 
-    def _last_since(self, saved: LastRun) -> RunNumber | None:
+    def _last_since(self, saved: _LastRun) -> RunNumber | None:
+        """The last number in the saved run's count, or None if it is uncertain."""
         last, own_file = RunNumber(saved.writer_id, saved.run_number), self._index.path
         own_highest, _ = self._index.highest.get(last.writer_id, (0, 0))
         if own_highest >= last.run_number or (own_highest and saved.is_confirmed):
             return last
         # The saved run may not have been written, and files that changed since may hold later ones.
-        since = self._last_run_file.modified_ns()
+        since = self._last_run_file.stat().st_mtime_ns
         highest, all_readable = highest_runs_in_other_files(
             own_file, lambda path: path.name == saved.file or path.stat().st_mtime_ns >= since
         )
         found = highest.get(last.writer_id)
         if found and found.run_number > last.run_number:
-            return (
-                RunNumber(last.writer_id, found.run_number) if self._verifies(found.line) else None
-            )
+            return self._if_verified(last.writer_id, found.run_number, found.line)
         if saved.is_confirmed or (found and found.run_number == last.run_number):
             return last
         if all_readable and saved.is_same_file(own_file.with_name(saved.file)):
@@ -130,7 +169,7 @@ class RunNumbering:
             return None
         if (start := starts.get(writer_id)) is None:
             return self._last_in_own_file(writer_id)
-        return RunNumber(writer_id, start.run_number) if self._verifies(start.line) else None
+        return self._if_verified(writer_id, start.run_number, start.line)
 
     def _latest_id_in_own_file(self, prefix: str) -> str | None:
         ids = reversed(self._index.highest)
@@ -140,18 +179,18 @@ class RunNumbering:
         """None if that run does not verify, or if a damaged line after it may have started one."""
         number, offset = self._index.highest[writer_id]
         [line] = self._index.lines_at([offset])
-        is_certain = self._index.damage_offset < offset and self._verifies(line)
-        return RunNumber(writer_id, number) if is_certain else None
+        is_damaged = self._index.damage_offset >= offset
+        return None if is_damaged else self._if_verified(writer_id, number, line)
 
-    def _verifies(self, line: bytes) -> bool:
-        try:
-            return read_signed_event(line, self._trust.current).problem is None
-        except WriteError:
-            return False
+    def _if_verified(self, writer_id: str, number: int, line: bytes) -> RunNumber | None:
+        with suppress(WriteError):
+            if read_signed_event(line, self._trust.current).problem is None:
+                return RunNumber(writer_id, number)
+        return None
 
 
 def _new_count(prefix: str) -> RunNumber:
-    """Add a random suffix, since the bare name may already have runs in a file we cannot see."""
+    """The id gets a random suffix, since the bare name may have runs in a file we cannot see."""
     logger.debug("Numbering runs from 1 under a new writer id")
     return RunNumber(prefix + uuid.uuid4().hex, 1)
 

@@ -34,7 +34,7 @@ class SharedFile:
         self._identity = os.fstat(self._file.fileno())
         sync_folder(self.path.parent)
         sync_folder(self.path.parent.parent)
-        _JOURNALS.add(self)
+        _SHARED_FILES.add(self)
 
     def _make_locks(self) -> None:
         self._thread_lock = threading.RLock()
@@ -104,11 +104,10 @@ class SharedFile:
                 _check_is_json_lines(self.path, file.read(2**16))
             file.seek(self.index.end)
             while line := file.readline(MAX_LINE_BYTES + 2):
-                if line.endswith(b"\n"):
-                    self.index.add(line)
-                else:
+                if not line.endswith(b"\n"):
                     self._repair_last_line(line)
                     break
+                self.index.add(line)
 
     def _tail_is_intact(self) -> bool:
         """The size is not enough: a file that was truncated may have grown again since."""
@@ -116,7 +115,7 @@ class SharedFile:
         return self._file.read(len(self.index.tail)) == self.index.tail
 
     def _repair_last_line(self, last: bytes) -> None:
-        """Move a half-written event to `NAME.torn`. Any other line only lacks its line end."""
+        """Move a half-written event to `NAME.torn`. Give any other last line its line end."""
         if len(last) > MAX_LINE_BYTES:
             raise WriteError(f"{self.path} has a line longer than {MAX_LINE_BYTES >> 20} MiB")
         if last.strip() and is_cut_short(last):
@@ -138,13 +137,13 @@ class SharedFile:
             os.fsync(self._file.fileno())
 
 
-_JOURNALS: WeakSet[SharedFile] = WeakSet()
+_SHARED_FILES: WeakSet[SharedFile] = WeakSet()
 # Never emptied: garbage-collecting a lock in the child would release it for the parent too.
 _PARENTS_LOCKS: list[object] = []
 
 
 def _reset_all_after_fork() -> None:
-    for shared_file in _JOURNALS:
+    for shared_file in _SHARED_FILES:
         shared_file.reset_after_fork()
 
 

@@ -74,7 +74,7 @@ class Trust:
         return " ".join([problem, *others])
 
     def reject_seals_dated_before(self, fields: Fields) -> bool:
-        """Reject each seal dated before this event that covers it. Returns whether there is one."""
+        """Reject the seals that cover this event but predate it, and return whether any do."""
         heads = self._heads_covering(fields)
         dated = parse_time(fields.get("timestamp")) if heads else None
         older = [head for head in heads if dated and dated - head.sealed_at > CLOCK_ALLOWANCE]
@@ -130,7 +130,7 @@ class LiveTrust:
 
 
 class _KeyringVersion(NamedTuple):
-    """Holds the content too, because a file's time is too coarse to show every change."""
+    """The content is compared too, because a file's time is too coarse to show every change."""
 
     modified_at: float
     content: bytes
@@ -146,7 +146,7 @@ class _KeyringVersion(NamedTuple):
 
 
 def _read_version(path: Path) -> _KeyringVersion:
-    """Uses plain system calls for speed, because it runs for every event that is written."""
+    """This uses plain system calls for speed, because it runs for every event written."""
     try:
         descriptor = os.open(path, os.O_RDONLY)
         try:

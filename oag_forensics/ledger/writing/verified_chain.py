@@ -31,7 +31,7 @@ class VerifiedChain(ChainTip):
     because it must still be possible to abandon the run. It is recorded in `void` or `problem`.
 
     Attributes:
-        void: Approvers' decisions with an invalid key: the sequence number and the reason.
+        void: For each approver's decision with an invalid key, its sequence and the reason.
         problem: Set when any other event has an invalid key. The run can then only be abandoned.
         relying_on_seals: Events that were signed by a revoked key, and are valid only because a
             seal covers them. A later event may still show that the seal's date is false.
@@ -87,9 +87,8 @@ def read_signed_event(line: bytes, trust: Trust) -> EventWithKey:
     status, key, problem = trust.keyring.check(fields, body, signature)
     if key is None:
         if status is SignatureStatus.UNKNOWN_KEY:
-            problem = (
-                f"{problem} If you removed that key, add it back (with `revoked_at` if needed)."
-            )
+            advice = "If you removed that key, add it back (with `revoked_at` if needed)."
+            problem = f"{problem} {advice}"
         raise WriteError(unverified_message(fields, problem))
     problem = problem or trust.revocation_problem(key, fields)
     return EventWithKey(orjson.loads(body), digest_of(body), key, problem)

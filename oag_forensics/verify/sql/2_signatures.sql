@@ -5,9 +5,9 @@
 
 create table undecided_runs as select distinct run_id from parts where status = 'no_key_fits';
 
--- If no key verifies an event and no key id says which should, then either its key is unknown or
--- it was changed. The key is unknown if the links lead from the event to a later well-signed one,
--- or if nothing in its run verifies. Otherwise the event was changed.
+-- An event that was tried against several keys, and that none verifies, either has an unknown key
+-- or was changed. Its key is unknown if unbroken links lead from it to a later well-signed event,
+-- or if nothing in its run verifies. Otherwise it was changed.
 create table corrected_statuses as
 with suspects as (
     select id, run_id, sequence, status, digest, previous_digest from loaded

@@ -74,8 +74,8 @@ select if(is_extract and sequence > 0, 'extract', 'missing_events'), run_id, seq
        'The start of the run is missing: its first event links to one that is not in the ledger.'
 from breaks, options where sequence_before is null;
 
--- To save time, only some runs are searched for forks. A run with a fork has more events than
--- sequence numbers, unless it also has a gap, and then it has a finding by now.
+-- To save time, forks are sought only in runs that have more events than sequence numbers, or that
+-- have a finding already. A gap can hide a fork from the first test, but it gives a finding.
 create table shared_sequences as
 select run_id, sequence from loaded
 where run_id in (select run_id from run_bounds where events > last_sequence - first_sequence + 1

@@ -31,8 +31,8 @@ from numbers
 window counted as (partition by writer_id order by run_number)
 qualify size > 0;
 
--- A run whose start was changed or removed has lost its number, but it is there and has a finding.
--- The gap that it leaves is not reported again. It is matched to a gap by its time or its number.
+-- A run whose first event was changed or removed leaves a gap in the numbers, but it has a finding
+-- already. Such a run is matched to its gap by time or by number, and that gap is not reported.
 create table runs_without_start as
 select run_id, any_value(writer_id) as writer_id, any_value(run_number) as run_number,
        min(as_time(timestamp)) as seen_at

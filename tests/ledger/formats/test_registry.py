@@ -3,9 +3,9 @@
 import pytest
 
 from oag_forensics.ledger.formats import registry
-from oag_forensics.ledger.formats.native import NativeFormat
 from oag_forensics.ledger.formats.profiles import Profile
 from oag_forensics.ledger.formats.receipts import ReceiptFormat
+from oag_forensics.ledger.formats.registry import NativeFormat
 from tests.forge import found, run
 
 
