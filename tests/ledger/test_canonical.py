@@ -96,3 +96,11 @@ def test_every_prefix_of_a_line_is_recognised_as_cut_short():
     assert all(is_cut_short(line[:end]) for end in range(1, len(line)))
     assert is_cut_short(line[:9] + b"\0\0\0")
     assert not any(map(is_cut_short, (line, line + b"x", b"garbage", b'{"a":,', b'"abc')))
+
+
+def test_a_damaged_line_is_never_taken_for_a_cut_one():
+    line = b'{"a":[true,null,-1.5e+3],"b":"text"}'
+    for place in range(1, len(line)):
+        damaged = line[:place] + b"\x01" + line[place + 1 :]
+        assert not any(is_cut_short(damaged[:end]) for end in range(place + 1, len(line) + 1))
+    assert not any(map(is_cut_short, (b'{"a":01', b'{"a":trux', b'{"a":1,}', b'{"a":"\\x')))

@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric.utils import (
 )
 
 import oag_forensics as oag
-from tests.forge import body, found, pem, private, run
+from tests.forge import body, found, pem, run
 
 
 @pytest.mark.parametrize("algorithm", ["ed25519", "p256"])
@@ -28,15 +28,12 @@ def test_bytes_cannot_move_between_signature_and_message():
     assert not key.public.verifies(b"sage", key.sign(b"message") + b"mes")
 
 
-@pytest.mark.parametrize(
-    "respell", [lambda s: s + "\n", lambda s: s.rstrip("="), lambda s: "!" + s, lambda s: "é"]
-)
-def test_a_signature_is_standard_base64(forge, respell):
+def test_a_signature_is_standard_base64(forge):
     events = run(1)
-    events[2]["signature"] = respell(
-        base64.b64encode(private("runtime").sign(body(events[2]))).decode()
-    )
-    assert found(forge.load(events)) == [("bad_signature", "r1", 2)]
+    respellings = [lambda s: s + "\n", lambda s: s.rstrip("="), lambda s: "!" + s, lambda s: "é"]
+    for event, respell in zip(events[1:], respellings, strict=True):
+        event["signature"] = respell(event["signature"])
+    assert found(forge.load(events)) == [("bad_signature", "r1", n) for n in range(1, 5)]
 
 
 ENTRY = f'[[keys]]\nid = "a"\npublic_key = """{pem("a")}"""\n'

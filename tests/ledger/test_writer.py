@@ -33,27 +33,27 @@ def test_written_events_verify_and_fit_the_schema(forge, open_writer):
         schema.validate(json.loads(line))
 
 
-@pytest.mark.parametrize(
-    ("kind", "fields", "cause"),
-    [
-        ("model.completed", {"input_tokens": "many"}, "input_tokens"),
-        ("note", {"sequence": 9}, "sets sequence itself"),
-        ("note", {"value": float("nan")}, "not JSON data"),
-        ("note", {"value": 2**53 + 1}, "would be signed as"),
-        ("note", {"value": "\ud800"}, "not valid JSON"),
-        ("note", {"value": "x" * 2**24}, "limit"),
-        ("note", {"timestamp": datetime(2026, 1, 1)}, "time zone"),  # noqa: DTZ001
-        ("note", {"key": oag.SigningKey(private("ana"))}, "may not sign note"),
-        ("approval.granted", {"key": oag.SigningKey(private("ana"))}, "may not sign for gus"),
-        ("approval.granted", {"key": oag.SigningKey(private("nobody"))}, "keyring lacks"),
-        ("run.started", {}, "start_run"),
-    ],
-)
-def test_a_refused_event_writes_nothing(forge, open_writer, kind, fields, cause):
+REFUSED = [
+    ("model.completed", {"input_tokens": "many"}, "input_tokens"),
+    ("note", {"sequence": 9}, "sets sequence itself"),
+    ("note", {"value": float("nan")}, "not JSON data"),
+    ("note", {"value": 2**53 + 1}, "would be signed as"),
+    ("note", {"value": "\ud800"}, "not valid JSON"),
+    ("note", {"value": "x" * 2**24}, "limit"),
+    ("note", {"timestamp": datetime(2026, 1, 1)}, "time zone"),  # noqa: DTZ001
+    ("note", {"key": oag.SigningKey(private("ana"))}, "may not sign note"),
+    ("approval.granted", {"key": oag.SigningKey(private("ana"))}, "may not sign for gus"),
+    ("approval.granted", {"key": oag.SigningKey(private("nobody"))}, "keyring lacks"),
+    ("run.started", {}, "start_run"),
+]
+
+
+def test_a_refused_event_writes_nothing(forge, open_writer):
     writer = open_writer()
     writer.start_run("r", actor="gus")
-    with pytest.raises(oag.WriteError, match=cause):
-        writer.append("r", kind, actor="gus", **fields)
+    for kind, fields, cause in REFUSED:
+        with pytest.raises(oag.WriteError, match=cause):
+            writer.append("r", kind, actor="gus", **fields)
     finish(writer)
     case = forge.load()
     assert (case.verdict, case.integrity.lines.read) == ("intact", 2)

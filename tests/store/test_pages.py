@@ -5,14 +5,15 @@ import json
 import pytest
 
 import oag_forensics as oag
-from tests.forge import chain, lines, run
+from tests.forge import Forge, chain, lines, run
 
 PASSWORD = 'hunter"2-é-secret'  # JSON escapes two of its characters
 
 
-@pytest.fixture
-def case(forge):
+@pytest.fixture(scope="module")
+def case(tmp_path_factory):
     """Seven malformed lines, an open run and a closed one."""
+    forge = Forge(tmp_path_factory.mktemp("pages"))
     return forge.load(b"x\n" * 7 + lines(run(1)[:2] + run(2)))
 
 
@@ -78,6 +79,20 @@ def test_a_credential_is_masked_wherever_it_is_repeated(forge):
     assert list(case.metrics(workflow="use [REDACTED]").runs.runs) == [1]
     assert case.audit(workflow="use [REDACTED]").audited_runs == 1
     assert json.loads(case.raw("r", 1))["password"] == PASSWORD
+
+
+@pytest.mark.parametrize("ending", [b"}\n", b', "cut": "of'], ids=["malformed", "torn"])
+def test_a_rejected_line_that_holds_a_credential_is_not_shown(forge, ending):
+    line = b'{"env": {"name": "DB_PASSWORD", "value": "swordfish"}' + ending
+    case = forge.load(lines(run(1)) + line)
+    [finding] = case.list_findings()
+    record = case.record(finding.record)
+    assert (record.raw, "swordfish" in record.html()) == (None, False)
+
+
+def test_a_misspelt_verify_option_is_refused():
+    with pytest.raises(oag.InputError, match="`keeps` must be one of"):
+        oag.VerifyOptions(keeps="line")
 
 
 def test_a_page_shows_ledger_text_as_text(forge):

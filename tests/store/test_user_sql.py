@@ -32,9 +32,8 @@ def assert_unharmed(case):
     assert (len(case.sql("from events")), len(case.sql("from runs"))) == (8, 2)
 
 
-@pytest.mark.parametrize(
-    "query",
-    [
+def test_a_change_to_the_evidence_is_refused(case):
+    queries = [
         "create or replace table runs as from runs where false",
         "create temp view EVENTS as select 1",
         "create or replace table memory.main.runs as from runs where false",
@@ -52,17 +51,15 @@ def assert_unharmed(case):
         "with gone as (delete from runs returning *) from gone",
         "create table mine as with gone as (delete from runs returning *) from gone",
         "from json_execute_serialized_sql('{}')",
-    ],
-)
-def test_a_change_to_the_evidence_is_refused(case, query):
-    with pytest.raises(oag.InputError, match="only reads the evidence"):
-        case.sql(query)
+    ]
+    for query in queries:
+        with pytest.raises(oag.InputError, match="only reads the evidence"):
+            case.sql(query)
     assert_unharmed(case)
 
 
-@pytest.mark.parametrize(
-    "query",
-    [
+def test_no_file_is_written(case):
+    queries = [
         "copy (select 1) to '{}'",
         "explain analyze copy (select 1) to '{}'",
         "with done as (COPY (select 1) to '{}') from done",
@@ -70,13 +67,12 @@ def test_a_change_to_the_evidence_is_refused(case, query):
         "copy (pivot events on type) to '{}'",
         "from enable_logging(storage = 'file', storage_path = '{}')",
         "from enable_profiling(format := 'json', save_location := '{}')",
-    ],
-)
-def test_no_file_is_written(case, query):
+    ]
     [part] = case._ledger.database.scratch.rglob("*.parquet")
     before = part.read_bytes()
-    with pytest.raises((oag.InputError, duckdb.Error), match=r"COPY is refused|locked"):
-        case.sql(query.format(part))
+    for query in queries:
+        with pytest.raises((oag.InputError, duckdb.Error), match=r"COPY is refused|locked"):
+            case.sql(query.format(part))
     assert_unharmed(case)
     assert part.read_bytes() == before
 

@@ -10,12 +10,15 @@ import pytest
 
 import oag_forensics as oag
 from oag_forensics.ledger.bundles import EVENTS as EVENTS_IN_BUNDLE
+from oag_forensics.ledger.discovery import LedgerFile
+from oag_forensics.ledger.reader import FileReader
 from tests.forge import lines, run
 from tests.ledger.formats.test_receipts import NEW, OLD, key_rotation_of, receipts
 
 ODD_VALUES = [None, True, -1, 2**70, 0.5, "", "\0", "u", [], [[]], {}, {"a": None}]
 EVENTS = run(1)
 REFUSED = "refused"
+ROUNDS = 24
 
 
 def with_odd_value(value, rng):
@@ -48,6 +51,45 @@ def as_bundle(events):
     return file.getvalue()
 
 
+def damaged(objects, pack, rng, number):
+    """The packed objects with odd values, in even rounds, or else with odd bytes."""
+    if number % 2:
+        return with_odd_bytes(pack(objects), rng)
+    kept = (0, len(objects) - 1)[number // 2 % 2]  # no link protects the last object
+    return pack(objects[:kept] + [with_odd_value(each, rng) for each in objects[kept:]])
+
+
+def is_refused_or_empty(path):
+    try:
+        return not list(FileReader(LedgerFile.at(path)).records()) or not path.stat().st_size
+    except oag.InputError:
+        return True
+
+
+def check_damage_to_files_is_noticed(forge, suffix, objects_of, pack):
+    """Each trial's run is loaded honest, and then damaged. The trials share the two loads."""
+
+    def load():
+        with forge.load() as case:
+            assert repr(case).startswith(case.verdict.upper())
+            query = "select file, list(digest order by digest) as digests from chain group by file"
+            digests = {row["file"]: row["digests"] for row in case._ledger.database.rows(query)}
+            return {finding.file for finding in case.list_findings(limit=None)}, digests
+
+    rng, trials = random.Random(suffix), [objects_of(f"r{n}-{n}") for n in range(ROUNDS)]
+    paths = [forge.write(pack(objects), f"{n}{suffix}") for n, objects in enumerate(trials)]
+    no_files, honest = load()
+    for number, (path, objects) in enumerate(zip(paths, trials, strict=True)):
+        path.write_bytes(damaged(objects, pack, rng, number))
+        if is_refused_or_empty(path):  # alone, it would get no verdict or `no_events`
+            path.unlink()
+    faulty, digests = load()
+    assert (no_files, len(faulty) > ROUNDS / 2) == (set(), True)
+    # Damage may be harmless, as in a gzip header. Then it must have changed nothing.
+    for file in {str(path) for path in forge.ledger.iterdir()} - faulty:
+        assert digests[file] == honest[file], file
+
+
 def check_damage_is_noticed(path, objects, pack, source, **options):
     """Damage the values or the bytes of the file at `path`, and load `source` each time."""
 
@@ -65,32 +107,36 @@ def check_damage_is_noticed(path, objects, pack, source, **options):
     rng, outcomes = random.Random(path.name), []
     honest_findings, honest_content = load(pack(objects))
     assert honest_findings in ({}, {"extract": 1})
-    for number in range(12):
-        # Some rounds damage only the last object, which no link protects.
-        kept = (0, len(objects) - 1)[number % 2]
-        odd_values = pack(objects[:kept] + [with_odd_value(each, rng) for each in objects[kept:]])
-        for damaged in (odd_values, with_odd_bytes(pack(objects), rng)):
-            findings, content = load(damaged)
-            # Damage may be harmless, as in a zip's comment. Then it must have changed nothing.
-            assert findings != honest_findings or content == honest_content, damaged
-            outcomes.append(findings)
+    for number in range(ROUNDS):
+        findings, content = load(data := damaged(objects, pack, rng, number))
+        # Damage may be harmless, as in a zip's comment. Then it must have changed nothing.
+        assert findings != honest_findings or content == honest_content, data
+        outcomes.append(findings)
     assert any(findings not in (honest_findings, REFUSED) for findings in outcomes)
 
 
 @pytest.mark.parametrize(
-    ("name", "pack"),
-    [("a.jsonl", lines), ("a.json", as_array), ("a.jsonl.gz", as_gzip), ("a.zip", as_bundle)],
+    ("suffix", "pack"), [(".jsonl", lines), (".json", as_array), (".jsonl.gz", as_gzip)]
 )
-def test_damage_to_a_ledger_file_or_a_bundle_is_noticed(forge, name, pack):
-    path = forge.ledger / name
-    check_damage_is_noticed(path, EVENTS, pack, path, keys=forge.keys)
+def test_damage_to_a_ledger_file_is_noticed(forge, suffix, pack):
+    def events_of(run_id):
+        return run(1, run_id=run_id, writer_id=run_id)
+
+    check_damage_to_files_is_noticed(forge, suffix, events_of, pack)
 
 
 def test_damage_to_receipts_is_noticed(forge):
+    def chain_of(run_id):
+        steps = {}, {"rotation": key_rotation_of(OLD, NEW)}, {"key": NEW}
+        return list(receipts(*steps, chain_id=run_id))
+
     forge.keys.write_text(OLD.public_key)
-    chain = list(receipts({}, {"rotation": key_rotation_of(OLD, NEW)}, {"key": NEW}))
-    path = forge.ledger / "receipts.jsonl"
-    check_damage_is_noticed(path, chain, lines, path, keys=forge.keys)
+    check_damage_to_files_is_noticed(forge, ".ndjson", chain_of, lines)
+
+
+def test_damage_to_a_bundle_is_noticed(forge):
+    path = forge.ledger / "a.zip"
+    check_damage_is_noticed(path, EVENTS, as_bundle, path, keys=forge.keys)
 
 
 def test_damage_to_a_seal_is_noticed(forge):

@@ -13,35 +13,42 @@ from oag_forensics.ledger import reader
 from oag_forensics.ledger.reader import zstd
 from tests.forge import found, lines, run
 
-EVENTS = run(1, note='} ] { \\" \\', nested=[{"a": [{}]}, {}])
+BRACKETS = {"note": '} ] { \\" \\', "nested": [{"a": [{}]}, {}]}
+EVENTS = run(1, **BRACKETS)
 PLAIN = lines(EVENTS)
 ARRAY = json.dumps(EVENTS, indent=2).encode()
-FORMS = {
-    "zstd.jsonl.zst": zstd.compress(PLAIN),
-    "two members.JSONL.GZ": gzip.compress(PLAIN[:99]) + gzip.compress(PLAIN[99:]),
-    "array.json": ARRAY,
-    "one line.json": json.dumps(EVENTS).encode(),
-    "no indent.json": json.dumps(EVENTS, indent=0).encode(),
-    "jq.json": "\n".join(json.dumps(event, indent=2) for event in EVENTS).encode(),
-    "two arrays.json": f"{json.dumps(EVENTS[:2])}\n{json.dumps(EVENTS[2:])}".encode(),
-    "joined with marks.jsonl": b"".join(b"\xef\xbb\xbf" + lines([event]) for event in EVENTS),
-    "events.jsonl.1.gz": gzip.compress(PLAIN),
-    "events.jsonl_20261001": PLAIN + b"\x1a",
-    "wrapped.jsonl": PLAIN.replace(b', "actor"', b',\n "actor"'),
-    "empty arrays too.json": b"[]\xef\xbb\xbf%s\n[]\n[]" % ARRAY,
-    "crlf.ndjson": PLAIN.replace(b"\n", b"\r\n"),
-    "it's [1].jsonl": PLAIN,
-}
+
+
+def forms_of(events):
+    plain, array = lines(events), json.dumps(events, indent=2).encode()
+    return {
+        "zstd.jsonl.zst": zstd.compress(plain),
+        "two members.JSONL.GZ": gzip.compress(plain[:99]) + gzip.compress(plain[99:]),
+        "array.json": array,
+        "one line.json": json.dumps(events).encode(),
+        "no indent.json": json.dumps(events, indent=0).encode(),
+        "jq.json": "\n".join(json.dumps(event, indent=2) for event in events).encode(),
+        "two arrays.json": f"{json.dumps(events[:2])}\n{json.dumps(events[2:])}".encode(),
+        "joined with marks.jsonl": b"".join(b"\xef\xbb\xbf" + lines([event]) for event in events),
+        "events.jsonl.1.gz": gzip.compress(plain),
+        "events.jsonl_20261001": plain + b"\x1a",
+        "wrapped.jsonl": plain.replace(b', "actor"', b',\n "actor"'),
+        "empty arrays too.json": b"[]\xef\xbb\xbf%s\n[]\n[]" % array,
+        "crlf.ndjson": plain.replace(b"\n", b"\r\n"),
+        "it's [1].jsonl": plain,
+    }
 
 
 @pytest.mark.parametrize("block_bytes", [47, 2**20])
-@pytest.mark.parametrize("name", FORMS)
-def test_a_ledger_saved_another_way_verifies(forge, monkeypatch, name, block_bytes):
+def test_a_ledger_saved_another_way_verifies(forge, monkeypatch, block_bytes):
     monkeypatch.setattr(reader, "BLOCK_BYTES", block_bytes)
-    forge.write(FORMS[name], name)
+    digests = {}
+    for number, name in enumerate(forms_of(EVENTS)):
+        content = forms_of(run(number, **BRACKETS))[name]
+        digests[str(forge.write(content, name))] = f"sha256:{hashlib.sha256(content).hexdigest()}"
     case = forge.load()
-    assert (found(case), case.integrity.lines.read) == ([], 5)
-    assert case.integrity.files[0].digest == f"sha256:{hashlib.sha256(FORMS[name]).hexdigest()}"
+    assert (found(case), case.integrity.lines.read) == ([], 5 * len(digests))
+    assert {file.file: file.digest for file in case.integrity.files} == digests
 
 
 @pytest.mark.parametrize(
@@ -71,14 +78,15 @@ def test_line_numbers_count_blank_lines(forge, monkeypatch, line_end):
     assert list(case.sql("select line from events").line) == [1, 3, 5, 7, 9]
 
 
-@pytest.mark.parametrize("cut", [1, 8, 200])
-@pytest.mark.parametrize(("suffix", "pack"), [("gz", gzip.compress), ("zst", zstd.compress)])
-def test_a_cut_compressed_file_is_reported(forge, suffix, pack, cut):
-    forge.write(PLAIN)
-    forge.write(pack(lines(run(2)))[:-cut], f"more.jsonl.{suffix}")
-    [finding] = forge.load().findings.query("code == 'malformed'").itertuples()
-    assert finding.file.endswith(suffix)
-    assert "cut or damaged" in finding.message
+def test_a_cut_compressed_file_is_reported(forge):
+    cut_files = [
+        str(forge.write(pack(lines(run(2)))[:-cut], f"{cut}.jsonl.{suffix}"))
+        for cut in (1, 8, 200)
+        for suffix, pack in (("gz", gzip.compress), ("zst", zstd.compress))
+    ]
+    findings = forge.load(PLAIN).list_findings("malformed")
+    assert sorted(finding.file for finding in findings) == sorted(cut_files)
+    assert all("cut or damaged" in finding.message for finding in findings)
 
 
 @pytest.mark.parametrize(

@@ -11,21 +11,25 @@ def three_runs(**every):
     return run(1, **every) + run(2, **every) + run(3, **every)
 
 
+def joined(runs):
+    return [event for events in runs for event in events]
+
+
 def with_status(case, status):
     return list(
         case.sql("select sequence from events where status = ? order by 1", [status]).sequence
     )
 
 
-@pytest.mark.parametrize("sequence", range(5))
 @pytest.mark.parametrize("every", [{}, {"key_id": ABSENT}], ids=["key ids", "no key ids"])
-def test_an_edit_is_one_finding_wherever_it_is(forge, sequence, every):
-    events = three_runs(**every)
-    seal = forge.seal(events)
-    events[5 + sequence]["actor"] = "eve"
-    case = forge.load(events, seals=seal)
-    assert found(case) == [("bad_signature", "r2", sequence)]
-    assert list(case.runs.trusted) == [True, False, True]
+def test_an_edit_is_one_finding_wherever_it_is(forge, every):
+    runs = [run(number, **every) for number in range(11)]
+    seal = forge.seal(joined(runs))
+    for sequence, events in enumerate(runs[1::2]):
+        events[sequence]["actor"] = "eve"
+    case = forge.load(joined(runs), seals=seal)
+    assert found(case) == [("bad_signature", f"r{2 * n + 1}", n) for n in range(5)]
+    assert list(case.runs.trusted) == [True, False] * 5 + [True]
 
 
 @pytest.mark.parametrize(
@@ -119,26 +123,13 @@ def test_a_copy_with_a_wrong_signature_is_not_a_duplicate(forge):
     assert str(case.integrity.lines) == "7 lines read = 6 loaded + 1 duplicate + 0 rejected"
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        {"sequence": "2"},
-        {"sequence": True},
-        {"sequence": 2.5},
-        {"sequence": -1},
-        {"sequence": 1e20},
-        {"actor": None},
-        {"type": 1},
-        {"previous_digest": None},
-        {"previous_digest": 0},
-    ],
-    ids=str,
-)
-def test_a_wrong_required_field_is_malformed_though_well_signed(forge, change):
-    events = run(1)
-    case = forge.load([*events, signed(events[2] | change)])
-    assert case.integrity.finding_counts == {"malformed": 1}
-    assert list(case.runs.verdict) == ["broken"]
+def test_a_wrong_required_field_is_malformed_though_well_signed(forge):
+    changes = [{"sequence": value} for value in ("2", True, 2.5, -1, 1e20)]
+    changes += [{"actor": None}, {"type": 1}, {"previous_digest": None}, {"previous_digest": 0}]
+    runs = [[*run(n), signed(run(n)[2] | change)] for n, change in enumerate(changes)]
+    case = forge.load(joined(runs))
+    assert case.integrity.finding_counts == {"malformed": len(changes)}
+    assert list(case.runs.verdict) == ["broken"] * len(changes)
 
 
 class TestABarePemKeyThatVerifiesOnlySomeEvents:

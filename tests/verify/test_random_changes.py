@@ -1,22 +1,50 @@
-"""Random tampering is always found, and random harmless changes never are."""
+"""Random tampering is always found, and random harmless changes never are.
 
-import copy
+A load is slow, so each test puts all its trials into one ledger. A trial has its own runs, its own
+writer and its own file, and so its findings can be told from those of the others.
+"""
+
 import gzip
 import json
 import random
+from pathlib import Path
 
 import pytest
 
 from tests.forge import ABSENT, Forge, body, digest, found, lines, run, signed
 
 EXTRA = {"cost": 0.25, "tags": ["é", "😂", {"n": 17, "none": None}]}
-HONEST = run(1, **EXTRA) + run(2, key_id=ABSENT, timestamp=ABSENT) + run(3, **EXTRA)
-VALUES = [None, "", "x", "r1", "ana", "run.completed", 0, 1, 4, 17, True, [], {}, 0.5]
+VALUES = [None, "", "x", "ana", "run.completed", 0, 1, 4, 17, True, [], {}, 0.5]
+
+
+def trials(count):
+    """Three honest runs for each trial, by its name. No flipped bit turns one name into another."""
+    settings = [EXTRA, {"key_id": ABSENT, "timestamp": ABSENT}, EXTRA]
+    return {
+        name: [
+            event
+            for number, every in enumerate(settings, 1)
+            for event in run(number, run_id=f"{name}/r{number}", writer_id=name, **every)
+        ]
+        for name in (f"t{n:02}{n:02}" for n in range(count))
+    }
+
+
+def joined(events_of):
+    return [event for events in events_of.values() for event in events]
+
+
+def trials_not_intact(case):
+    faults = [each for each in case.list_findings(limit=None) if each.verdict != "intact"]
+    by_file = {Path(each.file).stem for each in faults if each.file}
+    return by_file | {
+        each.run_id.partition("/")[0] for each in faults if not each.file and each.run_id
+    }
 
 
 def set_field(events, rng):
     event = rng.choice(events)
-    event[rng.choice([*event, "new"])] = rng.choice(VALUES)
+    event[rng.choice([*event, "new"])] = rng.choice([*VALUES, events[0]["run_id"]])
 
 
 def drop_field(events, rng):
@@ -57,25 +85,30 @@ CHANGES = [
 
 @pytest.mark.parametrize("change", CHANGES)
 def test_no_change_to_a_sealed_ledger_is_intact(forge, change):
-    seal = forge.seal(HONEST)
-    assert forge.load(HONEST, seals=seal).verdict == "intact"
-    rng = random.Random(change.__name__)
-    for _ in range(15):
-        events = copy.deepcopy(HONEST)
-        change(events, rng)
-        if lines(events) != lines(HONEST):
-            assert forge.load(events, seals=seal).verdict != "intact", events
+    events_of, rng, changed = trials(16), random.Random(change.__name__), set()
+    seal = forge.seal(joined(events_of))
+    for number, (name, events) in enumerate(events_of.items()):
+        honest = lines(events)
+        if number:  # the first trial stays honest
+            change(events, rng)
+        if lines(events) != honest:
+            changed.add(name)
+        forge.write(events, f"{name}.jsonl")
+    assert trials_not_intact(forge.load(seals=seal)) == changed != set()
 
 
 def test_no_flipped_bit_is_intact(forge):
-    seal, rng = forge.seal(HONEST), random.Random(1)
-    honest = b"".join(
-        body(event)[:-1] + b',"signature":"%s"}\n' % event["signature"].encode() for event in HONEST
-    )
-    for _ in range(40):
-        data = bytearray(honest)
-        data[rng.randrange(len(data))] ^= 1 << rng.randrange(8)
-        assert forge.load(bytes(data), seals=seal).verdict != "intact", data
+    events_of, rng = trials(41), random.Random(1)
+    for number, (name, events) in enumerate(events_of.items()):
+        data = bytearray().join(
+            body(each)[:-1] + b',"signature":"%s"}\n' % each["signature"].encode()
+            for each in events
+        )
+        if number:  # the first trial stays honest
+            data[rng.randrange(len(data))] ^= 1 << rng.randrange(8)
+        forge.write(bytes(data), f"{name}.jsonl")
+    case = forge.load(seals=forge.seal(joined(events_of)))
+    assert trials_not_intact(case) == set(list(events_of)[1:])
 
 
 def reformatted(value, rng):
@@ -100,28 +133,30 @@ def reformatted(value, rng):
     return json.dumps(value, ensure_ascii=rng.random() < 0.5).replace("/", rng.choice(["/", "\\/"]))
 
 
-@pytest.mark.parametrize("seed", range(16))
-def test_line_order_and_json_formatting_do_not_change_the_result(tmp_path, forge, seed):
-    rng, events = random.Random(seed), copy.deepcopy(HONEST)
-    if seed % 2:
-        events[rng.randrange(15)]["actor"] = "eve"
-        del events[rng.randrange(15)]
-    seal = forge.seal(HONEST)
-    plain = forge.load(events, seals=seal)
+def write_reformatted(forge, name, events, rng):
+    texts = [reformatted(event, rng) for event in events]
+    text = rng.choice(["\n", "\r\n", "\r", "\n\n \n"]).join(texts)
+    text = rng.choice([text, text + "\n", f"[{', '.join(texts)}]"])
+    data = text.encode(rng.choice(["utf-8", "utf-8-sig"]))
+    forge.write(*rng.choice([(data, f"{name}.json"), (gzip.compress(data), f"{name}.json.gz")]))
 
+
+@pytest.mark.parametrize("is_damaged", [False, True])
+def test_line_order_and_json_formatting_do_not_change_the_result(tmp_path, forge, is_damaged):
+    events_of, rng = trials(8), random.Random(is_damaged)
+    seal = forge.seal(joined(events_of))
     (tmp_path / "other").mkdir()
     other = Forge(tmp_path / "other")
-    rng.shuffle(events)
-    for number in range(3):
-        texts = [reformatted(event, rng) for event in events[number::3]]
-        text = rng.choice(["\n", "\r\n", "\r", "\n\n \n"]).join(texts)
-        text = rng.choice([text, text + "\n", f"[{', '.join(texts)}]"])
-        data = text.encode(rng.choice(["utf-8", "utf-8-sig"]))
-        other.write(
-            *rng.choice([(data, f"{number}.json"), (gzip.compress(data), f"{number}.json.gz")])
-        )
-    saved = other.load(seals=seal)
+    for name, events in events_of.items():
+        if is_damaged:
+            events[rng.randrange(15)]["actor"] = "eve"
+            del events[rng.randrange(15)]
+        shuffled = rng.sample(events, len(events))
+        for number in range(3):
+            write_reformatted(other, f"{name}-{number}", shuffled[number::3], rng)
+    plain, saved = forge.load(joined(events_of), seals=seal), other.load(seals=seal)
 
+    assert bool(found(plain)) == is_damaged
     assert found(saved) == found(plain)
     query = "select * exclude (file, line, record) from events order by run_id, sequence"
     assert saved._ledger.tables.events.rows(query) == plain._ledger.tables.events.rows(query)

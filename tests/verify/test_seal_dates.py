@@ -110,3 +110,8 @@ def test_no_seal_is_made_over_events_from_the_future(forge):
     assert not seal.exists()
     forge.load(run(1, timestamp=at(from_now(ALLOWANCE - 10)))).seal(key, seal)
     assert seal.exists()
+
+
+def test_sealing_a_broken_ledger_raises_the_documented_error(forge):
+    with pytest.raises(oag.InputError, match="because it is broken"):
+        forge.load(run(1)[1:]).seal(oag.SigningKey.generate(), forge.folder / "new.seal")

@@ -1,6 +1,7 @@
 """The tables of a loaded `Case`."""
 
 import json
+from contextlib import closing
 from decimal import Decimal
 
 import duckdb
@@ -9,6 +10,7 @@ import pytest
 
 import oag_forensics as oag
 from oag_forensics.ledger.times import parse_time
+from oag_forensics.store.database import Database
 from tests.forge import body, chain, run
 
 
@@ -58,9 +60,8 @@ def test_a_field_of_the_wrong_type_reads_as_missing(forge):
     assert last["invalid_fields"] is None
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
+def test_python_and_sql_read_times_alike():
+    texts = [
         "2026-07-01t00:00:00.999999999z",
         "2026-07-01 00:00:00-00:00",
         "2016-12-31T23:59:60.5+05:45",
@@ -70,10 +71,10 @@ def test_a_field_of_the_wrong_type_reads_as_missing(forge):
         "2026-13-01T00:00:00Z",
         "0000-01-01T00:00:00Z",
         "2026-07-01T00:00:00Z\n",
-    ],
-)
-def test_python_and_sql_read_times_alike(forge, text):
-    assert forge.load(b"")._ledger.database.value("select as_time(?)", [text]) == parse_time(text)
+    ]
+    with closing(Database()) as database:
+        in_sql = [database.value("select as_time(?)", [text]) for text in texts]
+    assert in_sql == list(map(parse_time, texts))
 
 
 def test_money_and_large_sums_stay_exact(forge):

@@ -21,13 +21,13 @@ ENCODERS = {
 }
 
 
-def their_ledger(body, link_covers, signs, encoding, place=9):
+def their_ledger(body, link_covers, signs, encoding, place=9, run_id="r"):
     """Another runtime's chain, with its signature at `place` among the members."""
     form = rfc8785.dumps if body == "rfc8785" else lambda event: json.dumps(event).encode()
     lines, previous = [], ""
     for number, kind in enumerate(["run.started", *["note"] * 4, "run.completed"]):
         event = {
-            "run_id": "r",
+            "run_id": run_id,
             "seq": number,
             "type": kind,
             "user": "gus",
@@ -66,11 +66,11 @@ def test_the_suggested_profile_fits_and_applies_only_when_named(forge, number, c
     (profile := forge.folder / "p.toml").write_text(*unnamed.value.__notes__)
     assert tomllib.loads(profile.read_text())["fields"]["previous_digest"] == "prev"
 
-    case = forge.load(profile=profile)
-    assert (case.verdict, list(case.runs.actor)) == ("intact", ["gus"])
-    assert found(
-        forge.load(ledger.replace(b'"seq": 2,', b'"seq": 2, "a": 1,'), profile=profile)
-    ) == [("bad_signature", "r", 2)]
+    edited = their_ledger(*choices, run_id="s").replace(b'"seq": 2,', b'"seq": 2, "a": 1,')
+    case = forge.load(ledger + edited, profile=profile)
+    assert found(case) == [("bad_signature", "s", 2)]
+    runs = case._ledger.tables.events.rows("select verdict, actor from runs where run_id = 'r'")
+    assert runs == [{"verdict": "intact", "actor": "gus"}]
 
 
 def test_no_profile_is_suggested_for_the_wrong_keys(forge):

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+from itertools import product
 
 import obsigna
 import pytest
@@ -34,7 +35,7 @@ def key_rotation_of(old, new):
     )
 
 
-def receipts(*steps):
+def receipts(*steps, chain_id="c"):
     """One signed receipt for each step, which holds the settings that differ from the defaults."""
     previous = None
     for number, step in enumerate(steps, 1):
@@ -50,7 +51,9 @@ def receipts(*steps):
                     idempotency_key=step.get("idempotency_key"),
                 ),
                 outcome=types.Outcome(status=step.get("status", "success")),
-                chain=types.Chain(sequence=number, previous_receipt_hash=previous, chain_id="c"),
+                chain=types.Chain(
+                    sequence=number, previous_receipt_hash=previous, chain_id=chain_id
+                ),
                 terminal=step.get("terminal", number == len(steps)),
             )
         )
@@ -94,69 +97,65 @@ def test_receipts_can_be_queried_measured_and_audited_like_native_events(load, f
     )
 
 
-@pytest.mark.parametrize(
-    ("change", "expected"),
-    [
-        (lambda chain: chain.pop(), [("open_run", "c", 2)]),
-        (lambda chain: chain.clear(), [("no_events", None, None)]),
-        (lambda chain: chain.pop(0), [("missing_events", "c", 2)]),
-        (lambda chain: chain[2].update(added=1), [("bad_signature", "c", 3)]),
-        (
-            lambda chain: chain[1]["credentialSubject"]["action"].update(added=1),
-            [("bad_signature", "c", 2)],
-        ),
-        (
+def findings_by_chain(case, count):
+    """The (code, sequence) of each finding, for the chains that are named 0, 1, 2 and so on."""
+    by_chain = [[] for _ in range(count)]
+    for code, chain_id, sequence in found(case):
+        by_chain[int(chain_id)].append((code, sequence))
+    return by_chain
+
+
+LAST_IS_MALFORMED = [("malformed", 3), ("open_run", 2)]
+CHANGES = [
+    (lambda chain: chain.pop(), [("open_run", 2)]),
+    (lambda chain: chain.pop(0), [("missing_events", 2)]),
+    (lambda chain: chain[2].update(added=1), [("bad_signature", 3)]),
+    (lambda chain: chain[1]["credentialSubject"]["action"].update(added=1), [("bad_signature", 2)]),
+    (lambda chain: chain[2].update(added=None), []),
+    *(
+        (change, LAST_IS_MALFORMED)
+        for change in (
             lambda chain: chain[2]["proof"].update(created={"hidden": "note"}),
-            [("malformed", "c", 3), ("open_run", "c", 2)],
-        ),
-        (
             lambda chain: chain[2]["proof"].update(added=1),
-            [("malformed", "c", 3), ("open_run", "c", 2)],
-        ),
-        (lambda chain: chain[2].update(added=None), []),
-        *(
-            (change, [("malformed", "c", 3), ("open_run", "c", 2)])
-            for change in (
-                lambda chain: chain[2]["proof"].update(added=None),
-                lambda chain: chain[2]["issuer"].update(id=7),
-                lambda chain: chain[2]["credentialSubject"]["action"].update(idempotency_key=7),
-                lambda chain: chain[2]["credentialSubject"]["chain"].update(terminal="yes"),
-            )
-        ),
-        (
+            lambda chain: chain[2]["proof"].update(added=None),
+            lambda chain: chain[2]["issuer"].update(id=7),
+            lambda chain: chain[2]["credentialSubject"]["action"].update(idempotency_key=7),
+            lambda chain: chain[2]["credentialSubject"]["chain"].update(terminal="yes"),
             lambda chain: chain[2]["credentialSubject"].update(outcome=7),
-            [("malformed", "c", 3), ("open_run", "c", 2)],
-        ),
-    ],
-)
-def test_each_change_to_a_chain_gives_its_finding(load, change, expected):
-    chain = list(receipts({}, {}, {}))
-    change(chain)
-    assert found(load(chain)) == expected
+        )
+    ),
+]
+
+
+def test_each_change_to_a_chain_gives_its_finding(load):
+    ledger = []
+    for number, (change, _) in enumerate(CHANGES):
+        change(chain := list(receipts({}, {}, {}, chain_id=str(number))))
+        ledger += chain
+    assert findings_by_chain(load(ledger), len(CHANGES)) == [expected for _, expected in CHANGES]
+    assert found(load([])) == [("no_events", None, None)]
 
 
 ROTATES = {"rotation": key_rotation_of(OLD, NEW)}
+RULES = [
+    ([{"terminal": True}, {}], [("broken_link", 2)]),
+    ([{}, {"issuer": "did:agent:other"}], [("broken_link", 2)]),
+    ([{}, ROTATES, {"key": NEW, "rotation": key_rotation_of(NEW, NEWER)}, {"key": NEWER}], []),
+    ([ROTATES, {"key": OLD}], [("bad_signature", 2)]),
+    ([{}, {"key": NEW}, ROTATES, {"key": NEW}], [("unknown_key", 2)]),
+    (
+        [{}, {"key": NEW, "rotation": key_rotation_of(NEW, NEWER)}, {"key": NEWER}],
+        [("bad_signature", 2), ("unknown_key", 3)],
+    ),
+    ([{"rotation": key_rotation_of(NEWER, NEW)}, {"key": NEW}], [("key_not_valid", 1)]),
+]
 
 
-@pytest.mark.parametrize(
-    ("steps", "expected"),
-    [
-        ([{"terminal": True}, {}], [("broken_link", "c", 2)]),
-        ([{}, {"issuer": "did:agent:other"}], [("broken_link", "c", 2)]),
-        ([{}, ROTATES, {"key": NEW, "rotation": key_rotation_of(NEW, NEWER)}, {"key": NEWER}], []),
-        ([ROTATES, {"key": OLD}], [("bad_signature", "c", 2)]),
-        ([{}, {"key": NEW}, ROTATES, {"key": NEW}], [("unknown_key", "c", 2)]),
-        (
-            [{}, {"key": NEW, "rotation": key_rotation_of(NEW, NEWER)}, {"key": NEWER}],
-            [("bad_signature", "c", 2), ("unknown_key", "c", 3)],
-        ),
-        ([{"rotation": key_rotation_of(NEWER, NEW)}, {"key": NEW}], [("key_not_valid", "c", 1)]),
-    ],
-    ids=range(7),
-)
-def test_terminal_issuer_and_rotation_rules_hold_in_any_line_order(load, steps, expected):
-    chain = list(receipts(*steps))
-    assert found(load(chain)) == found(load(chain[::-1])) == expected
+@pytest.mark.parametrize("order", [1, -1])
+def test_terminal_issuer_and_rotation_rules_hold_in_any_line_order(load, order):
+    chains = (receipts(*steps, chain_id=str(number)) for number, (steps, _) in enumerate(RULES))
+    case = load([receipt for chain in chains for receipt in chain][::order])
+    assert findings_by_chain(case, len(RULES)) == [expected for _, expected in RULES]
 
 
 def test_a_revoked_key_stays_revoked_when_a_chain_rotates_to_it(load, forge):
@@ -227,22 +226,21 @@ def test_nulls_that_the_sdk_signs_verify_and_are_shown(load):
     assert shown["receipt"]["issuer"]["runtime"] == {"usage": RUNTIME["usage"]}
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
+def test_a_change_among_signed_nulls_is_caught(load):
+    changes = [
         lambda usage: usage.pop("tier"),
         lambda usage: usage.update(tier="free"),
         lambda usage: usage.update(tokens=None),
         lambda usage: usage.update(added=None),
-    ],
-    ids=["null removed", "null filled", "value made null", "null added"],
-)
-@pytest.mark.parametrize("place", [1, 2])
-def test_a_change_among_signed_nulls_is_caught(load, change, place):
-    chain = list(receipts(*[{"runtime": RUNTIME}] * 3))
-    change(chain[place]["issuer"]["runtime"]["usage"])
-    case = load(chain)
-    assert ([each[2] for each in found(case)], case.runs.trusted[0]) == ([place + 1], False)
+    ]
+    ledger, expected = [], []
+    for number, (change, place) in enumerate(product(changes, [1, 2])):
+        chain = list(receipts(*[{"runtime": RUNTIME}] * 3, chain_id=str(number)))
+        change(chain[place]["issuer"]["runtime"]["usage"])
+        ledger += chain
+        expected.append((str(number), place + 1))
+    case = load(ledger)
+    assert (sorted(each[1:] for each in found(case)), case.runs.trusted.any()) == (expected, False)
 
 
 def test_an_issuer_may_sign_and_link_receipts_as_they_stand(load):
