@@ -29,6 +29,7 @@ class LedgerFile:
     size: int
     open: Callable[[], BinaryIO]
     is_local: bool = True
+    stops_at_size: bool = False  # whatever was appended after `size` bytes is not read
 
     @classmethod
     def at(cls, path: Path, name: str | None = None) -> Self:

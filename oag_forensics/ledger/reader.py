@@ -7,10 +7,9 @@ import sys
 import zlib
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE, BOM_UTF32_BE
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import closing, contextmanager
 from pathlib import PurePosixPath
-from typing import Any, BinaryIO, Self, cast
+from typing import Any, Self
 
 from oag_forensics.errors import InputError, LimitError
 from oag_forensics.ledger.discovery import LedgerFile
@@ -46,30 +45,6 @@ def check_expansion(name: object, packed_bytes: int, unpacked_bytes: int) -> Non
         raise LimitError(f"{name} unpacks to more than {MAX_EXPANSION} times its size")
 
 
-def first_bytes(file: LedgerFile, size: int) -> LedgerFile:
-    """`file` without whatever follows its first `size` bytes."""
-    return replace(file, size=size, open=lambda: cast(BinaryIO, _Prefix(file.open(), size)))
-
-
-class _Prefix(io.RawIOBase):
-    def __init__(self, stream: BinaryIO, size: int) -> None:
-        self._stream, self._size, self._position = stream, size, 0
-
-    def read(self, size: int = -1) -> bytes:
-        left = self._size - self._position
-        data = self._stream.read(left if size < 0 else min(size, left))
-        self._position += len(data)
-        return data
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = self._stream.seek(offset, whence)
-        return self._position
-
-    def close(self) -> None:
-        self._stream.close()
-        super().close()
-
-
 class FileReader(io.RawIOBase):
     """Reads a file once. `digest` and `size` then describe exactly the bytes that it read."""
 
@@ -77,6 +52,7 @@ class FileReader(io.RawIOBase):
         self.file = file
         self.size = 0
         self._hash = hashlib.sha256()
+        self._peeked = b""  # hashed already, and still to be returned by `read`
         self._unpacking_error: str | None = None
 
     @property
@@ -97,7 +73,7 @@ class FileReader(io.RawIOBase):
         with self._reporting_storage_errors():
             self._stream = self.file.open()
         try:
-            with self._stream:
+            with closing(self._stream):
                 yield
                 while self.read(BLOCK_BYTES):  # hash the rest, which a damaged stream leaves unread
                     pass
@@ -114,7 +90,12 @@ class FileReader(io.RawIOBase):
             cause = getattr(error, "strerror", None) or error
             raise InputError(f"cannot read {self.file.name}: {cause}") from None
 
-    def read(self, size: int = -1) -> bytes:
+    def read(self, size: int = BLOCK_BYTES) -> bytes:
+        if self._peeked:
+            data, self._peeked = self._peeked[:size], self._peeked[size:]
+            return data
+        if self.file.stops_at_size:
+            size = min(size, self.file.size - self.size)
         with self._reporting_storage_errors():
             data = self._stream.read(size)
         self._hash.update(data)
@@ -139,9 +120,8 @@ class FileReader(io.RawIOBase):
         if suffix not in _UNPACKERS:
             return iter(lambda: self.read(BLOCK_BYTES), b"")
         magic, unpacker = _UNPACKERS[suffix]
-        with self._reporting_storage_errors():
-            start, _ = self._stream.read(4), self._stream.seek(0)
-        if not start.startswith(magic):
+        self._peeked = self.read(4)
+        if not self._peeked.startswith(magic):
             raise InputError(
                 f"{self.file.name} is named {suffix} but is not in that format; rename it"
             )

@@ -3,7 +3,6 @@
 The file is streamed in one request, because many servers give neither byte ranges nor a length.
 """
 
-import io
 from http.client import HTTPException, HTTPResponse
 from typing import cast
 from urllib.request import urlopen
@@ -36,35 +35,17 @@ def size_of(url: str) -> int:
     return size
 
 
-class Download(io.RawIOBase):
-    """The file as a stream that can go back to its start, but nowhere else."""
-
+class Download:
     def __init__(self, url: str) -> None:
-        self._url = url
-        self._response: HTTPResponse | None = None
+        self._response = _get(url)
+        self.close = self._response.close
 
-    def read(self, size: int = -1) -> bytes:
-        self._response = self._response or _get(self._url)
+    def read(self, size: int) -> bytes:
         data = self._response.read(size)
         # http.client ends an interrupted download quietly, and the ledger would look truncated.
         if size and not data and self._response.length:
             raise OSError("the download stopped before the end of the file; try again")
         return data
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        if (offset, whence) != (0, io.SEEK_SET):
-            raise io.UnsupportedOperation("a download can only seek to its start")
-        self._disconnect()
-        return 0
-
-    def close(self) -> None:
-        self._disconnect()
-        super().close()
-
-    def _disconnect(self) -> None:
-        if self._response:
-            self._response.close()
-        self._response = None
 
 
 def _get(url: str) -> HTTPResponse:

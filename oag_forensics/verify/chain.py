@@ -10,7 +10,7 @@ import orjson
 from oag_forensics.errors import InputError
 from oag_forensics.rendering.html import render
 from oag_forensics.store.tables import Tables
-from oag_forensics.verify.findings import VERDICT_OF, Verdict
+from oag_forensics.verify.findings import VERDICT_OF
 from oag_forensics.verify.lists import Finding
 
 _LINKS = """
@@ -45,7 +45,7 @@ class Link(NamedTuple):
 
 class _Mark(NamedTuple):
     label: str
-    verdict: Verdict
+    verdict: str
     message: str = ""
 
 
@@ -114,6 +114,8 @@ class Record:
         if not (rows := tables.database.rows(_RECORD, [int(record)])):
             raise InputError(f"the ledger has no record {record}; take one from a finding or chain")
         event, raw = orjson.loads(rows[0].pop("body") or "{}"), rows[0].pop("raw")
+        if raw is None:
+            raise InputError('this case did not keep its lines; load it with keeps="lines"')
         # JSON can escape the characters of a credential, so the line cannot be masked in place.
         holds_credential = any(tables.mask(each) != each for each in (event, raw, _readable(raw)))
         return cls(
@@ -135,10 +137,10 @@ def _findings_with(tables: Tables, column: str, value: object) -> list[Finding]:
     return tables.page(Finding, query, [value], limit=None, offset=0).rows
 
 
-def _readable(line: str | None) -> object:
+def _readable(line: str) -> object:
     """As much of a line as can be parsed. A rejected line has no body, but may have a password."""
     try:
-        return jiter.from_json((line or "").encode(), partial_mode="trailing-strings")
+        return jiter.from_json(line.encode(), partial_mode="trailing-strings")
     except ValueError:
         return None
 

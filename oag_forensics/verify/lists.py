@@ -6,7 +6,7 @@ from oag_forensics._util.text import did_you_mean
 from oag_forensics.errors import InputError
 from oag_forensics.store.pages import Page
 from oag_forensics.store.tables import Tables
-from oag_forensics.verify.findings import VERDICT_OF, Verdict
+from oag_forensics.verify.findings import VERDICT_OF
 
 _RUN_VERDICTS = """
 select run_id, verdict from run_verdicts
@@ -19,7 +19,7 @@ class Finding:
     """A fault or a doubt that verification found. Pass `record` to `Case.record` for its line."""
 
     code: str
-    verdict: Verdict
+    verdict: str
     run_id: str | None
     sequence: int | None
     file: str | None
@@ -31,7 +31,7 @@ class Finding:
 @dataclass(frozen=True)
 class RunVerdict:
     run_id: str
-    verdict: Verdict
+    verdict: str
 
 
 def list_findings(

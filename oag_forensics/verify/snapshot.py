@@ -13,7 +13,6 @@ from oag_forensics.ledger.formats.profiles import Profile
 from oag_forensics.ledger.inputs import Inputs
 from oag_forensics.ledger.keyring import Keyring
 from oag_forensics.ledger.payloads import PayloadStore
-from oag_forensics.ledger.reader import first_bytes
 from oag_forensics.ledger.seals import Seal, read_seal
 from oag_forensics.ledger.times import now
 from oag_forensics.policy import Policy
@@ -65,5 +64,5 @@ class Snapshot:
             current = file if file.is_local else remote.get(file.name)
             if current is None:
                 raise InputError(f"{file.name} no longer exists")
-            files.append(first_bytes(current, sizes[file.name]))
+            files.append(replace(current, size=sizes[file.name], stops_at_size=True))
         return replace(self, ledger=replace(self.ledger, files=files))

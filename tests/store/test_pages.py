@@ -95,6 +95,11 @@ def test_a_misspelt_verify_option_is_refused():
         oag.VerifyOptions(keeps="line")
 
 
+def test_a_line_that_was_not_kept_is_not_said_to_hold_a_credential(case):
+    with pytest.raises(oag.InputError, match="did not keep its lines"):
+        oag.Case(case.inputs, oag.VerifyOptions(keeps="bodies")).record(8)
+
+
 def test_a_page_shows_ledger_text_as_text(forge):
     case = forge.load(run(1, run_id="<script>\x1b[2J"))
     assert "<script>" not in case.list_verdicts()._repr_html_()

@@ -4,6 +4,8 @@ import gzip
 import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import product
+from pathlib import Path
 
 import pytest
 
@@ -29,30 +31,31 @@ def compress(path):
     return packed
 
 
-def delete_lock_files(forge):
-    for path in forge.ledger.glob("*.lock"):
-        path.unlink()
-
-
-@pytest.mark.parametrize("keeps_lock_files", [True, False])
-@pytest.mark.parametrize("kind", ["monthly", "compressed", "rotated"])
-@pytest.mark.parametrize("name", [None, "prod"])
-def test_removing_the_middle_file_leaves_a_gap(forge, open_writer, name, kind, keeps_lock_files):
+def write_three_months(open_writer, folder, name, kind, keeps_lock_files):
+    """Returns the three files."""
     files = []
     for month in (10, 11, 12):
         file = "events.jsonl" if kind == "rotated" else f"2026-{month}.jsonl"
-        with open_writer(file=file, writer_id=name) as writer:
+        with open_writer(file=f"{folder}/{file}", writer_id=name, fsync=False) as writer:
             write_runs(writer, 2)
         path = writer.path
         if kind == "rotated":
             path = path.rename(f"{path}.{month}")
         files.append(path if kind == "monthly" else compress(path))
-        if not keeps_lock_files:
-            delete_lock_files(forge)
+        for lock in () if keeps_lock_files else path.parent.glob("*.lock"):
+            lock.unlink()
+    return files
+
+
+def test_removing_the_middle_file_leaves_a_gap(forge, open_writer):
+    ways = product([None, "prod"], ["monthly", "compressed", "rotated"], [True, False])
+    folders = [write_three_months(open_writer, number, *way) for number, way in enumerate(ways)]
     case = forge.load()
     assert (found(case), case.integrity.passed_over) == ([], [])
-    files[1].unlink()
-    assert found(forge.load()) == MISSING
+    for _, middle, _ in folders:
+        middle.unlink()
+    gaps = [(gap.code, Path(gap.file).resolve()) for gap in forge.load().list_findings()]
+    assert sorted(gaps) == sorted(("missing_run", last) for _, _, last in folders)
 
 
 def test_the_count_goes_on_after_a_file_was_moved_away(forge, open_writer):
