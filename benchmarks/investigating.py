@@ -1,7 +1,5 @@
 """Opening a run and stepping through it, in a loaded ledger that also holds one long run."""
 
-
-
 import oag_forensics as oag
 from ledgers import QUARTER, signed_lines, template
 from oag_forensics.notebook import InvestigationPanel

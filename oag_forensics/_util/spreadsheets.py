@@ -18,7 +18,7 @@ MAX_CSV_BYTES = 512 * 2**20
 _MAX_ROWS_ABOVE_HEADER = 50
 _ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d{2,3}", re.IGNORECASE)
 _MARKED_AS_TEXT = re.compile(r"""="(.*)"|'(.*)""")  # ="007" and '007 keep their leading zeros
-# A total is known by this label, or in any language by adding up: see `find_totals_and_footers`.
+# `find_totals_and_footers` finds totals with other labels, by adding up the rows above them.
 _TOTAL_LABEL = re.compile(r"\W*((sub|grand)\W*)?(totals?|sum)( \(?[a-z]{3}\)?)?\W*", re.IGNORECASE)
 _AMOUNT = re.compile(r"[^\d-]{0,4}(-?)[^\d-]{0,4}(\d[\d.,' \u00a0\u202f]*)\D{0,4}")
 _DATE_URL_OR_CAPITALS = re.compile(

@@ -31,13 +31,14 @@ To test the controls again, get the policy whose digest the workpaper lists unde
 
     oag-forensics audit THIS.zip --keys YOUR_KEYS.toml --policy POLICY.toml
 
-That audit is "incomplete", as that of any extract is, and cannot see what only other runs show.
+That audit is "incomplete", because this zip holds only part of a ledger. It also cannot find an
+exception that involves a run which is not in this zip.
 The command in the workpaper is for the sender's whole ledger.
 
-Add --profile if another signer's layout wrote the ledger. Runs imported from traces were signed
-at import, which shows custody since then and not what the agent did.
+Add --profile if the ledger is in another signer's format. Runs imported from traces were signed at
+import. That shows that they have not changed since then, but not that the traces were true.
 
-Each run gets its own verdict. That these are all the runs cannot be shown from here.
+Each run gets its own verdict. This zip cannot show that no other runs exist.
 workpaper.html is the sender's own report, and is not signed.
 """
 _ADVICE = "signed lines and payloads cannot be masked, so use --include-secrets to send it anyway"
@@ -79,7 +80,7 @@ def _has_credential(data: bytes, mask: Mask) -> bool:
 
 
 def _lines(audit: AuditResults, include_secrets: bool) -> Iterator[bytes]:
-    """Every line of the chosen runs. Rejected lines go too, so the receiver sees the faults."""
+    """Every line of the chosen runs. Lines that failed verification show the receiver why."""
     # The pattern would miss a credential that is written with a JSON escape, so a line with an
     # escape is searched too.
     query = rf"""

@@ -18,7 +18,7 @@ _OWN_FAMILY = "own"
 _HEADER = re.compile(
     r"^[ \t]*--[ \t]*(control|objective|population|unit|needs):[ \t]*(.*?)[ \t]*$\n?", re.M | re.I
 )
-# Headers come in any order, so a control starts at those that stand above its `-- control:`.
+# Headers come in any order, so a control includes the headers just above its `-- control:` line.
 _CONTROL_START = re.compile(
     r"^(?:[ \t]*--[ \t]*(?:objective|population|unit|needs):.*\n\s*)*[ \t]*--[ \t]*control:",
     re.M | re.I,

@@ -21,23 +21,22 @@ order by rowid
 """
 
 
-def control_rows(audit: AuditResults) -> list[Row]:
-    return [
-        {
-            "code": each.control.code,
+def control_rows(audit: AuditResults) -> Iterator[Row]:
+    for each in audit.controls:
+        control = each.control
+        text = {name: getattr(control, name) for name in ("objective", "population", "sql")}
+        yield {
+            "code": control.code,
             "result": each.result,
             "tested": each.tested,
             "untestable": each.untestable,
             "exceptions": each.exceptions,
             "note": each.gap,
             "waived": each.waiver,
-            "family": each.control.family,
-            "objective": audit.control_text(each.control, each.control.objective),
-            "population": audit.control_text(each.control, each.control.population),
-            "sql": audit.control_text(each.control, each.control.sql),
+            "family": control.family,
+            # A user's own control may quote the credential that it looks for.
+            **(audit.mask.row(text) if control.is_own else text),
         }
-        for each in audit.controls
-    ]
 
 
 def audit_data(audit: AuditResults) -> dict[str, object]:
@@ -56,7 +55,7 @@ def audit_data(audit: AuditResults) -> dict[str, object]:
         "approvals_signed_by_runtime": audit.approvals_signed_by_runtime,
         "waivers": {each.control.code: each.waiver for each in audit.controls if each.waiver},
         "not_tested": list(not_tested(audit)),
-        "controls": control_rows(audit),
+        "controls": list(control_rows(audit)),
         "reconciliation": audit.reconciliation and audit.mask.row(asdict(audit.reconciliation)),
         "files_read_by_controls": [
             audit.mask.row({"control": each.control.code, **asdict(file)})
@@ -125,6 +124,6 @@ def audit_html(audit: AuditResults, chosen: str | None) -> str:
         headline=headline(audit),
         hint=verdict_hint(audit),
         not_tested=list(not_tested(audit)),
-        controls=control_rows(audit),
+        controls=list(control_rows(audit)),
         chosen=chosen,
     )

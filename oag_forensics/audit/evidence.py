@@ -39,7 +39,8 @@ class ItemEvidence:
     Attributes:
         title: The exception's message, or else the place of the item.
         headings: The sequence number and type of each event.
-        events: The fields of each event, as text. Of many events, the first three and the last.
+        events: The fields of each event, as text. If there are more than four events, only the
+            first three and the last are given.
     """
 
     title: str

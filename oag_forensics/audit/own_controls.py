@@ -1,7 +1,8 @@
 """Running a user's own control, and hashing every file that it reads for the workpaper.
 
-DuckDB's file-system log says which files a query opened, however the query came to name them.
-Some sources leave nothing in that log. Those show in the query's plan, and are refused.
+DuckDB's file-system log says which files a query opened, even if it computed their names.
+A query that reads a source which that log misses, such as another database, is refused. Its plan
+shows such sources.
 """
 
 import json
@@ -34,15 +35,8 @@ where type = 'FileSystem' and (message ->> 'op') = 'OPEN' order by all
 """
 
 
-def run_own_control(database: Database, code: str, sql: str, table: str) -> list[FileRead]:
-    """Store the rows of the SELECT query `sql` as `table`, and return the files that it read.
-
-    Take the control's result from `table`, because running `sql` again would read the files again.
-
-    Raises:
-        InputError: The query fails, it reads something that cannot be hashed, or a file changes
-            while it runs.
-    """
+def run_own_control(database: Database, sql: str, table: str) -> list[FileRead]:
+    """Store the rows of the SELECT query `sql` as `table`, and return the files that it read."""
     try:
         with database.exclusive() as connection, connection.cursor() as cursor:
             # As a view, the query cannot delete rows or write a file from a WITH clause.
@@ -58,12 +52,11 @@ def run_own_control(database: Database, code: str, sql: str, table: str) -> list
                 if _file_state(path) != state:
                     raise InputError(f"{path} changed while it was read; audit again")
             return [file for file, _ in before]
-    except (duckdb.Error, InputError, OSError) as error:
-        reason = str(error).splitlines()[0]
-        is_query_mistake = isinstance(error, duckdb.ProgrammingError | duckdb.DataError)
-        if isinstance(error, duckdb.Error) and not is_query_mistake:
-            reason += ". A control reads only local files, and cannot read a URL"
-        raise InputError(f"the control {code}: {reason}") from None
+    except (duckdb.ProgrammingError, duckdb.DataError):
+        raise  # a mistake in the query, which needs no advice about files
+    except duckdb.Error as error:
+        advice = "A control reads only local files, and cannot read a URL"
+        raise InputError(f"{str(error).splitlines()[0]}. {advice}") from None
 
 
 def _run(cursor: duckdb.DuckDBPyConnection, table: str, scratch: Path) -> list[Path]:

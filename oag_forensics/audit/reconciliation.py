@@ -25,8 +25,9 @@ _EXPORT_COLUMNS = {
 }
 _RECORDED = "select distinct operation_id from claims where operation_id <> '' and not doubtful"
 # Decides which tools the exports cover: a bank's export says nothing about deployments. Unless the
-# user names the tools, they are those that have an operation in an export, or all if none has.
-# An export that matches nothing could belong to any other tool, so `is_reconciled` is then null.
+# user names the tools, a tool is covered if one of its operations is in an export. If no tool's
+# is, all are covered. If only some exports match nothing, they could belong to any of the remaining
+# tools, so `is_reconciled` is null for those.
 _MUTATING_TOOLS = """
 create or replace table mutating_tools as
 with tools as (
@@ -134,6 +135,6 @@ def _normalized(operation_id: str) -> str:
 
 
 def _shape(cell: str) -> tuple[bool, ...]:
-    """Whether it has spaces, digits, letters, hyphens or underscores, and dots."""
+    """Which kinds of character the cell has: spaces, digits, letters, `-` or `_`, and dots."""
     kinds = (r"\s", r"\d", r"[^\W\d_]", "[-_]", r"\.")
     return tuple(re.search(kind, cell) is not None for kind in kinds)

@@ -11,11 +11,14 @@ from typing import Literal
 from oag_forensics.audit.controls import Control
 from oag_forensics.audit.plan import AuditPlan
 from oag_forensics.audit.reconciliation import Reconciliation, load_exports
-from oag_forensics.audit.runner import ControlResult, create_result_tables, run_control
+from oag_forensics.audit.runner import (
+    ControlResult,
+    create_base_tables,
+    create_result_tables,
+    run_control,
+)
 from oag_forensics.audit.scope import AuditScope, create_scope
-from oag_forensics.ledger.event_types import misspelling_of
-from oag_forensics.ledger.events import MODELS
-from oag_forensics.store.database import Database, Row, script
+from oag_forensics.store.database import Row, script
 from oag_forensics.verify.findings import Verdict, worst_of
 from oag_forensics.verify.verified import VerifiedLedger
 
@@ -41,8 +44,7 @@ class AuditResults:
         # Search for credentials in parallel, since the SQL below leaves a core idle.
         with ThreadPoolExecutor(1) as background:
             mask = background.submit(lambda: tables.mask)
-            self.database = database = tables.trusted
-            tables.once("controls", self._create_base_tables)
+            self.database = database = create_base_tables(tables)
             self.mask = mask.result()
         with database.exclusive():
             self.schema = tables.schema_for(self, "audit")
@@ -89,10 +91,6 @@ class AuditResults:
             ["oag-forensics", "audit", *inputs, *self.plan.command_options(self.mask)]
         )
 
-    def control_text(self, control: Control, text: str) -> str:
-        """Mask the text of a user's own control, which may quote the credential it looks for."""
-        return str(self.mask(text)) if control.is_own else text
-
     def query(self, table: str) -> str:
         return f"from {self.schema}.{table}"
 
@@ -102,17 +100,6 @@ class AuditResults:
     def masked_rows(self, table: str) -> Iterator[Row]:
         # A generator, so that this object and its schema stay alive until the rows are read.
         yield from map(self.mask.row, self.database.stream(self.query(table)))
-
-    def _create_base_tables(self, database: Database) -> None:
-        unknown_types = [
-            row | {"is_misspelling": misspelling_of(row["type"]) is not None}
-            for row in database.rows("select distinct type from events")
-            if row["type"] not in MODELS
-        ]
-        columns = {"type": "text", "is_misspelling": "boolean"}
-        database.create("unknown_types", columns, unknown_types)
-        database.run(script(__package__, "base_tables"))
-        logger.debug("Built the tables that the controls read")
 
     def _describe_runs_in_scope(self) -> None:
         database = self.database
@@ -128,7 +115,7 @@ class AuditResults:
         self.excluded_runs = self.row_count("runs") - self.audited_runs
         self.runs_naming_other_policy: int = totals["naming_other_policy"]
         self.dates = (totals["first"], totals["last"]) if totals["first"] else None
-        # Counted by digest, because the same policy may have been given twice.
+        # Runs are counted by policy digest, because the same policy may have been given twice.
         uses = f"select digest, count(*) as runs from {audited} join policies using (policy)"
         runs = Counter({row["digest"]: row["runs"] for row in database.rows(f"{uses} group by 1")})
         self.runs_by_policy: list[tuple[str, int]] = [
@@ -137,10 +124,7 @@ class AuditResults:
         ]
 
     def _test(self, control: Control, scope: AuditScope) -> ControlResult:
-        if control.needs_policy and not self.tables.policies:
-            found = ControlResult(control, not_run_because="It needs a policy, and none was given.")
-        else:
-            found = run_control(self.database, control, scope, self.schema)
+        found = run_control(self.tables, control, scope, self.schema)
         if not self.audited_runs and found.result == "not applicable":
             found = ControlResult(control, not_run_because="No trusted run is in scope.")
         logger.debug("Control %s: %s, %d items tested", control.code, found.result, found.tested)

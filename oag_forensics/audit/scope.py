@@ -16,24 +16,15 @@ where (len($workflows::text[]) = 0 or list_contains($workflows::text[], workflow
        or workflow is null or not trusted)
   and (len($runs::text[]) = 0 or list_contains($runs::text[], run_id))
 """
-# One false date must not move an event out of the period. So an event counts as after the period
-# only if all later events of its run do too, and as before it only if all earlier ones do. An event
-# with no timestamp, or one dated in the future, may belong to any period.
-_EVENTS_OUTSIDE_PERIOD = """
-create table {outside} as
-select run_id, sequence,
-       min(timestamp) over (in_order rows between current row and unbounded following) >= {end}
-           as is_after_period
-from events where {has_period} and timestamp <= latest_credible_time()
-window in_order as (partition by run_id order by sequence)
-qualify is_after_period or max(timestamp) over (in_order rows unbounded preceding) < {start}
-"""
 _OTHER_RUNS = "(select run_id from runs except select run_id from {runs} where trusted)"
 
 
 @dataclass(frozen=True)
 class AuditScope:
-    """SQL for what is out of scope, so that a row which names no known run or event stays in."""
+    """SQL that lists the events and the runs that are out of scope, or None if there are none.
+
+    Listing what is out, and not what is in, keeps a row in scope if it names no known run or event.
+    """
 
     events_outside: str | None
     runs_outside: str | None
@@ -65,7 +56,7 @@ def create_scope(
     handed to someone who must not learn of the others.
     """
     database = tables.database
-    runs, outside = f"{schema}.runs", f"{schema}.outside"
+    runs = f"{schema}.runs"
     names = {
         "workflows": known_names(tables, workflows, "workflow", "workflow", "runs"),
         "runs": known_names(tables, chosen, "run", "run_id", "runs"),
@@ -73,17 +64,14 @@ def create_scope(
     database.run(_CANDIDATE_RUNS.format(runs=runs), names)
     disclosed = runs if chosen else "runs"
     database.run(f"create or replace view disclosed_runs as select run_id from {disclosed}")
-    start, end = literal(period.start or "-infinity"), literal(period.end or "infinity")
-    database.run(
-        _EVENTS_OUTSIDE_PERIOD.format(
-            outside=outside, start=start, end=end, has_period=bool(period)
-        )
+    narrowing = script(__package__, "scope").format(
+        results=schema,
+        start=literal(period.start or "-infinity"),
+        end=literal(period.end or "infinity"),
+        has_period=bool(period),
+        runs_are_chosen=bool(chosen),
     )
-    database.run(
-        script(__package__, "scope").format(
-            results=schema, start=start, end=end, runs_are_chosen=bool(chosen)
-        )
-    )
+    database.run(narrowing)
     others = _OTHER_RUNS.format(runs=runs)
     has_others = database.value(f"select exists {others}")
-    return AuditScope(outside if period else None, others if has_others else None)
+    return AuditScope(f"{schema}.outside" if period else None, others if has_others else None)

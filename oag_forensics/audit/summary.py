@@ -37,7 +37,7 @@ def headline(audit: AuditResults) -> str:
 
 
 def verdict_hint(audit: AuditResults) -> str | None:
-    """What to rule out before believing the verdict, such as a wrong key."""
+    """An innocent cause that the user should rule out first, such as a wrong keyring."""
     hint: str | None = audit.mask(Statement.of(audit.integrity).hint)
     return hint
 
@@ -80,7 +80,7 @@ def _caveats(audit: AuditResults) -> Iterator[str]:
 
 
 def not_tested(audit: AuditResults) -> Iterator[str]:
-    """What the audit as a whole left out. Each control's own gap is in its result."""
+    """What the audit as a whole left out. The evidence that one control lacks is in its `gap`."""
     if audit.verdict_in_scope is not Verdict.INTACT:
         yield f"The ledger is {audit.verdict_in_scope}, so events may be missing."
     if audit.excluded_runs:

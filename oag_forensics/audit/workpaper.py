@@ -46,7 +46,8 @@ def workpaper_html(audit: AuditResults) -> str:
 def _workbook(audit: AuditResults) -> bytes:
     import xlsxwriter  # noqa: PLC0415 (slow to import)
 
-    # In memory, because a zip file that hits a full disk raises again when it is garbage collected.
+    # The workbook is built in memory. A zip file that fails on a full disk would raise a second
+    # error when it is garbage collected.
     file = io.BytesIO()
     book = xlsxwriter.Workbook(
         file, {"constant_memory": True, "tmpdir": str(audit.database.scratch)}

@@ -8,6 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from oag_forensics.audit.controls import FAMILIES, built_in_controls
+from oag_forensics.audit.partial import PartialAudit
 from oag_forensics.audit.results import AuditResults
 from oag_forensics.investigate.differences import Difference, payload_differences
 from oag_forensics.investigate.loaded_run import EXECUTIONS, LoadedRun, RunEvent
@@ -38,11 +40,12 @@ class ApprovalComparison(ShownResult):
     """Each action that had or needed an approval, compared with that approval.
 
     Attributes:
-        conclusion: `same` if every action is, `diverged` if any action is, and else `unproven`.
+        conclusion: `same` if every action ran as approved, `diverged` if any action did not, and
+            otherwise `unproven`.
     """
 
-    def __init__(self, run: LoadedRun, audit: AuditResults) -> None:
-        self._rows = list(_compare(run, audit))
+    def __init__(self, run: LoadedRun, audit: AuditResults | PartialAudit) -> None:
+        self._rows = list(_compare(run, audit.schema))
         results = {row["result"] for row in self._rows}
         self.conclusion = (
             "diverged" if "diverged" in results else "same" if results == {"same"} else "unproven"
@@ -71,8 +74,8 @@ class ApprovalComparison(ShownResult):
         return ResultSummary(self.conclusion, sentences[self.conclusion], tables)
 
 
-def _compare(run: LoadedRun, audit: AuditResults) -> Iterator[Row]:
-    to_run, to_action = _objections(run, audit)
+def _compare(run: LoadedRun, schema: str) -> Iterator[Row]:
+    to_run, to_action = _objections(run, schema)
     for action, pairs in _pair_with_approvals(run):
         objections = to_action[action]
         is_approved = any(approval for approval, _ in pairs)
@@ -84,17 +87,17 @@ def _compare(run: LoadedRun, audit: AuditResults) -> Iterator[Row]:
             yield from _action_rows(run, pairs, objections + to_run)
 
 
-def _objections(run: LoadedRun, audit: AuditResults) -> tuple[list[Row], dict[str, list[Row]]]:
+def _objections(run: LoadedRun, schema: str) -> tuple[list[Row], dict[str, list[Row]]]:
     """The objections that bear on approvals: those to the whole run, and those to each action."""
-    families = {control.code: control.family for control in audit.plan.controls_to_run}
+    families = {control.code: control.family for control in built_in_controls(*FAMILIES)}
     action_at = {event.sequence: event.action for event in run.events}
     to_run: list[Row] = [] if run.summary["trusted"] else [_UNTRUSTED]
     to_action = defaultdict(list)
-    for found in run.ledger.database.rows(_OBJECTIONS.format(schema=audit.schema), [run.id]):
+    for found in run.ledger.database.rows(_OBJECTIONS.format(schema=schema), [run.id]):
         family, is_exception = families[found["code"]], found["result"] == "diverged"
         if family in ("approvals", "effects") or (family == "permissions" and is_exception):
             to_action[action_at[found["sequence"]]].append(found | {"family": family})
-        # An untested record may hide an action, and wrong times may hide a late approval.
+        # An unreadable event may hide an action, and wrong times may hide a late approval.
         elif (family == "record" and not is_exception) or found["code"] == "time_out_of_order":
             to_run.append(found)
     return to_run, to_action

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection
 
+from oag_forensics.audit.partial import PartialAudit, runs_read_by_controls
 from oag_forensics.audit.plan import AuditPlan
 from oag_forensics.audit.results import AuditResults
 from oag_forensics.verify.verified import VerifiedLedger
@@ -10,14 +11,8 @@ from oag_forensics.verify.verified import VerifiedLedger
 logger = logging.getLogger(__name__)
 
 NOT_TESTED = "not tested"
-# Every audit has a large fixed cost. Past these limits, one audit of the whole ledger is cheaper.
-_MAX_PARTIAL_AUDITS, _MAX_RUNS_IN_PARTIAL_AUDIT = 3, 2000
-_RUNS_WITH_SAME_KEY = """
-select distinct run_id from events semi join (
-    select idempotency_key from events
-    where run_id in (select unnest(?::text[])) and idempotency_key <> ''
-) using (idempotency_key)
-"""
+# The fixed cost of an audit, as the number of events that take as long to audit.
+_FIXED_COST = 50_000
 
 
 class RunAudits:
@@ -25,8 +20,11 @@ class RunAudits:
 
     def __init__(self, ledger: VerifiedLedger) -> None:
         self._ledger = ledger
-        self._partial: list[tuple[set[str], AuditResults]] = []
+        self._partial: list[tuple[set[str], PartialAudit]] = []
         self._whole: AuditResults | None = None
+        # Once partial audits have cost half as much as a whole one, the whole ledger is audited.
+        # A loop over thousands of runs therefore costs little more than one whole audit.
+        self._budget = ledger.integrity.lines.loaded // 2
 
     def of_whole_ledger(self) -> AuditResults:
         if self._whole is None:
@@ -34,21 +32,21 @@ class RunAudits:
             self._whole = AuditResults(self._ledger, AuditPlan())
         return self._whole
 
-    def covering(self, run_ids: Collection[str]) -> AuditResults:
+    def covering(self, run_ids: Collection[str]) -> AuditResults | PartialAudit:
         """An audit that gives these runs the same exceptions as an audit of the whole ledger."""
+        if self._whole:
+            return self._whole
         for covered, audit in self._partial:
             if covered.issuperset(run_ids):
                 return audit
-        if self._whole or len(self._partial) >= _MAX_PARTIAL_AUDITS:
+        runs_read = runs_read_by_controls(self._ledger.tables, run_ids)
+        events = sum(runs_read.values())
+        if events > self._budget:
             return self.of_whole_ledger()
-        # An exception names the other run that used a key only if that run is in scope too.
-        others = self._ledger.tables.events.rows(_RUNS_WITH_SAME_KEY, [list(run_ids)])
-        scope = sorted({*run_ids, *(row["run_id"] for row in others)})
-        if len(scope) > _MAX_RUNS_IN_PARTIAL_AUDIT:
-            return self.of_whole_ledger()
-        logger.debug("Auditing %d runs", len(scope))
-        audit = AuditResults(self._ledger, AuditPlan(runs=scope))
+        logger.debug("Auditing %d runs, with %d events", len(runs_read), events)
+        audit = PartialAudit(self._ledger.tables, runs_read)
         self._partial.append((set(run_ids), audit))
+        self._budget -= events + _FIXED_COST
         return audit
 
     def exception_codes(self, run_ids: Collection[str]) -> dict[str, str]:

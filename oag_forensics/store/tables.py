@@ -1,14 +1,17 @@
 """The tables that controls, metrics and investigations read. Each is built on first use."""
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import count
+
+import duckdb
 
 from oag_forensics.policy import Policy
 from oag_forensics.store.columns import select_list
 from oag_forensics.store.credential_search import find_credentials_in
-from oag_forensics.store.database import Database, Parameters, script
+from oag_forensics.store.database import Database, Parameters, Row, script
 from oag_forensics.store.failures import create_failures
 from oag_forensics.store.masking import Mask
 from oag_forensics.store.pages import Page, RowType, check_bounds
@@ -83,6 +86,18 @@ class Tables:
         )
         return Page(row_type, [row_type(**self.mask.row(row)) for row in rows], total, offset)
 
+    def copy_runs(self, run_ids: Collection[str], schema: str) -> "Tables":
+        """Copy these runs' rows of `events` and `runs` to a schema, and build other tables there.
+
+        The same SQL then runs on only these runs. To read the whole ledger, it names `main`.
+        """
+        for table in ("events", "runs"):
+            rows = f"from {table} where run_id in (select unnest(?::text[]))"
+            self.events.run(f"create table {schema}.{table} as {rows}", [list(run_ids)])
+        copy = Tables(_SchemaFirst(self.database, schema), self.policies)
+        copy.once("events", lambda database: database.run(script(__package__, "actions")))
+        return copy
+
     def once(self, name: str, build: Callable[[Database], object]) -> Database:
         """Call `build` unless a group of tables with this name has been built already."""
         with self.database.exclusive():
@@ -103,3 +118,21 @@ class Tables:
             self.database.run(f"create schema {name}")
             self._owners[name] = weakref.ref(owner)
         return name
+
+
+class _SchemaFirst(Database):
+    """A view of a database that creates tables in one schema, and looks there before `main`."""
+
+    def __init__(self, database: Database, schema: str) -> None:
+        self._database, self._schema = database, schema
+
+    @contextmanager
+    def exclusive(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        with self._database.exclusive() as connection, connection.cursor() as cursor:
+            yield cursor.execute(f"set search_path = '{self._schema},main'")
+
+    def stream(self, sql: str, parameters: Parameters = None) -> Iterator[Row]:
+        # The inherited method opens a new cursor, which would not have the search path.
+        with self.exclusive() as cursor:
+            names = [column[0] for column in cursor.execute(sql, parameters).description]
+            return iter([dict(zip(names, values, strict=True)) for values in cursor.fetchall()])

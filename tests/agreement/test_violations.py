@@ -15,8 +15,9 @@ from oag_forensics.ledger.canonical import digest_of
 from oag_forensics.recording.values import to_bytes
 from oag_forensics.runtime import ToolError
 from tests.agreement.conftest import signed_again
-from tests.forge import at, private
-from tests.runtime.world import Order
+from tests.audit.conftest import with_own_keys
+from tests.forge import Forge, at, private
+from tests.runtime.world import Order, World
 
 ORDER, BAD_ORDER = Order(amount=1), Order(amount=0)
 DIGEST = digest_of(to_bytes(ORDER))
@@ -229,9 +230,8 @@ def is_like(event, forbidden):
     return all(event.get(name) == forbidden.get(name) for name in names)
 
 
-@pytest.mark.parametrize("name", VIOLATIONS)
-def test_the_runtime_refuses_it_and_the_audit_reports_it(world, forge, name):
-    violation = VIOLATIONS[name]
+def refused_and_then_forced(world, violation):
+    """Check that the runtime refuses it. Return the events of a runtime that did not refuse."""
     if violation.policy:
         world.change_policy(*violation.policy)
     world.behaviour = violation.behaviour
@@ -246,9 +246,26 @@ def test_the_runtime_refuses_it_and_the_audit_reports_it(world, forge, name):
     moment = {"actor": events[0]["actor"], "timestamp": world.now.isoformat()}
     forced = violation.forbidden + [{"type": "run.abandoned"}] * (violation.forbidden != COMPLETED)
     events = [event for event in events if event["type"] not in refusals]
-    ledger = forge.write(signed_again("r", events + [moment | e for e in forced]), "forced.jsonl")
-    audit = oag.load(ledger, keys=forge.keys, policy=world.policy, fresh=True).audit()
-    assert set(audit.findings.code) == {violation.code, *violation.also}
+    return events + [moment | event for event in forced]
+
+
+@pytest.mark.parametrize("name", VIOLATIONS)
+def test_the_runtime_refuses_it(world, name):
+    refused_and_then_forced(world, VIOLATIONS[name])
+
+
+def test_the_audit_reports_each_violation(forge, tmp_path_factory):
+    """The runs share one ledger, because every audit has a large fixed cost."""
+    events, policies = [], []
+    for name, violation in VIOLATIONS.items():
+        world = World(Forge(tmp_path_factory.mktemp("world")))
+        events += signed_again(name, with_own_keys(refused_and_then_forced(world, violation), name))
+        policies.append(world.policy)
+        world.writer.close()
+    found = forge.load(events, policy=policies).audit().findings
+    assert {name: set(rows.code) for name, rows in found.groupby("run_id")} == {
+        name: {violation.code, *violation.also} for name, violation in VIOLATIONS.items()
+    }
 
 
 def test_the_runtime_refuses_another_tenant_and_an_unknown_workflow(world, forge):

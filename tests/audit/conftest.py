@@ -42,6 +42,15 @@ def story(*steps, run_id="r", at=0, **start):
     return chain(run_id, [START | start, *steps, {"type": "run.completed"}], at)
 
 
+def with_own_keys(steps, run_id):
+    """The steps with idempotency keys that no other run in a shared ledger uses."""
+    return [
+        step | {"idempotency_key": f"{run_id}/{key}"} if key and isinstance(key, str) else step
+        for step in steps
+        for key in [step.get("idempotency_key")]
+    ]
+
+
 def exceptions(audit):
     return sorted((each.code, each.sequence) for each in audit.list_exceptions(limit=None))
 

@@ -17,6 +17,7 @@ from tests.audit.conftest import (
     shared_case,
     started,
     story,
+    with_own_keys,
 )
 from tests.conftest import SAMPLES, VECTORS
 from tests.forge import ABSENT, at
@@ -276,14 +277,10 @@ STORIES = {
 @pytest.fixture(scope="module")
 def audit_of_stories(tmp_path_factory):
     """One ledger with a run for each story, because every audit has a large fixed cost."""
-
-    def with_own_key(step, name):
-        return step | {"idempotency_key": name} if step.get("idempotency_key") == "k" else step
-
     events = [
         event
         for name, (steps, _) in STORIES.items()
-        for event in story(*(with_own_key(step, name) for step in steps), run_id=name)
+        for event in story(*with_own_keys(steps, name), run_id=name)
     ]
     audit = shared_case(tmp_path_factory, events).audit()
     assert (audit.audited_runs, audit.verdict_in_scope) == (len(STORIES), "intact")

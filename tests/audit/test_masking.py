@@ -155,3 +155,15 @@ def test_the_evidence_of_a_run_whose_id_is_masked_can_be_shown(case_of, tmp_path
     assert (item.run_id, evidence.headings) == ("[REDACTED]", [(1, "tool.completed")])
     shown = [repr(evidence), audit.html("own"), audit.controls.to_csv(), repr(audit.as_data())]
     assert not [text for text in shown if word in text]
+
+
+@pytest.mark.parametrize("column", ["reason::integer as line", "reason as assumes"])
+def test_an_error_in_an_own_control_does_not_quote_a_credential(case_of, tmp_path, column):
+    secret = "gh" + "p_" + "a1B2" * 9
+    query = f"select run_id, sequence, true as passed, {column} from events"
+    (tmp_path / "own.sql").write_text(query)
+    with pytest.raises(oag.InputError, match="the control own") as error:
+        case_of(story({"type": "tool.rejected", "reason": secret})).audit(
+            controls=tmp_path / "own.sql"
+        )
+    assert secret not in str(error.value)

@@ -118,24 +118,29 @@ def test_tenants_are_not_tested_only_where_the_ledger_has_any(case_of):
     assert note_of(audit, "tenant_crossed") == "For 1 action, the run has no `tenant`."
 
 
-@pytest.mark.parametrize(
-    ("event", "conclusion"),
-    [
-        (completed(type="tool.complete"), "incomplete"),
-        (completed(type="payment"), "incomplete"),
-        ({"type": "call", "tool": {"name": "pay"}}, "incomplete"),
-        ({"type": "Approval.Reject", "action_id": "a"}, "incomplete"),
-        ({"type": "artifact_delivered"}, "incomplete"),
-        ({"type": "aproval.rejected", "action_id": "a"}, "incomplete"),
-        ({"type": "approvals.denied", "action_id": "a"}, "incomplete"),
-        ({"type": "artefact.delivered", "artifact_digest": "d"}, "incomplete"),
-        ({"type": "model.complete"}, "incomplete"),
-        ({"type": "value.recorded"}, "no exceptions"),
-        ({"type": "memory.read", "text": "a tool"}, "no exceptions"),
-    ],
-)
-def test_an_unknown_type_that_may_record_an_action(case_of, event, conclusion):
-    assert case_of(story(event)).audit().conclusion == conclusion
+def runs_with_untested_items(audit):
+    assert exceptions(audit) == []
+    return set(audit.untested.run_id)
+
+
+def test_an_unknown_type_that_may_record_an_action_is_untestable(case_of):
+    suspect = [
+        completed(type="tool.complete"),
+        completed(type="payment"),
+        {"type": "call", "tool": {"name": "pay"}},
+        {"type": "Approval.Reject", "action_id": "a"},
+        {"type": "artifact_delivered"},
+        {"type": "aproval.rejected", "action_id": "a"},
+        {"type": "approvals.denied", "action_id": "a"},
+        {"type": "artefact.delivered", "artifact_digest": "d"},
+        {"type": "model.complete"},
+    ]
+    harmless = [{"type": "value.recorded"}, {"type": "memory.read", "text": "a tool"}]
+    case = case_of([e for step in suspect + harmless for e in story(step, run_id=step["type"])])
+    audit = case.audit()
+    assert runs_with_untested_items(audit) == {step["type"] for step in suspect}
+    assert audit.conclusion == "incomplete"
+    assert case.audit(runs=[step["type"] for step in harmless]).conclusion == "no exceptions"
 
 
 def test_a_trace_lists_the_gated_actions_that_could_not_be_tested(case_of):
@@ -164,19 +169,19 @@ def test_each_declared_kind_of_record_is_assumed_by_some_control():
     assert [kind for kind in RECORDED_BY["native"] if f"'{kind}'" not in rules] == []
 
 
-@pytest.mark.parametrize(
-    ("fixture", "conclusion"),
-    [
-        ({"operation_id": ABSENT}, "no exceptions"),
-        ({"operation_id": "r"}, "no exceptions"),
-        ({"operation_id": "new"}, "incomplete"),
-        ({"operation_id": ABSENT, "input_digest": "other"}, "incomplete"),
-        ({"operation_id": ABSENT, "tool": "close"}, "incomplete"),
-    ],
-)
-def test_a_fixture_is_excused_only_if_it_matches_the_original_run(case_of, fixture, conclusion):
-    replay = story(completed(fixture=True, **fixture), run_id="s", replay_of="r")
-    assert case_of(paid() + replay).audit().conclusion == conclusion
+def test_a_fixture_is_excused_only_if_it_matches_the_original_run(case_of):
+    matching = {"no operation": {"operation_id": ABSENT}, "same operation": {"operation_id": "r"}}
+    differing = {
+        "other operation": {"operation_id": "new"},
+        "other input": {"operation_id": ABSENT, "input_digest": "other"},
+        "other tool": {"operation_id": ABSENT, "tool": "close"},
+    }
+    events = paid()
+    for name, fixture in (matching | differing).items():
+        events += story(completed(fixture=True, **fixture), run_id=name, replay_of="r")
+    case = case_of(events)
+    assert runs_with_untested_items(case.audit()) == set(differing)
+    assert case.audit(runs=["r", *matching]).conclusion == "no exceptions"
 
 
 @pytest.mark.parametrize("name", ["terminal_chain", "retried_chain"])

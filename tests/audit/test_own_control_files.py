@@ -10,23 +10,25 @@ import pytest
 
 import oag_forensics as oag
 from oag_forensics.audit import own_controls
+from oag_forensics.audit.controls import Control
 from oag_forensics.audit.own_controls import run_own_control
-from tests.forge import run
+from oag_forensics.audit.runner import run_control
+from oag_forensics.audit.scope import AuditScope
 
 
 @pytest.fixture
-def loaded(forge, monkeypatch):
-    monkeypatch.chdir(forge.folder)
+def loaded(empty_run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     Path("a.csv").write_text("actor,n\ngus,1\n")
     Path("b.csv").write_text("actor,n\nana,2\n")
     Path("a.csv.gz").write_bytes(gzip.compress(b"actor,n\ngus,1\n"))
     Path("a.json").write_text('{"actor": "gus"}')
     duckdb.connect().execute("copy (from 'a.csv') to 'a.parquet'")
-    return forge.load(run(1))
+    return empty_run
 
 
 def files_of(case, sql):
-    return run_own_control(case._ledger.tables.events, "mine", sql, "result")
+    return run_own_control(case._ledger.tables.events, sql, "result")
 
 
 @pytest.mark.parametrize(
@@ -81,9 +83,10 @@ def test_the_rows_stay_those_of_the_bytes_that_were_hashed(loaded):
     ],
 )
 def test_what_cannot_be_accounted_for_is_refused(loaded, sql, reason):
-    loaded.sql("create table mine as select 1")
+    loaded.sql("create or replace table mine as select 1")
+    control = Control("mine", "own", "", "", "item", sql, needs_policy=False)
     with pytest.raises(oag.InputError, match=f"the control mine: .*{reason}"):
-        files_of(loaded, sql)
+        run_control(loaded._ledger.tables, control, AuditScope(None, None), "unused")
     assert (len(loaded.runs), Path("runs.csv").exists()) == (1, False)
 
 

@@ -1,8 +1,14 @@
 """The comparison with approvals, and the context, must agree with the audit."""
 
-import pytest
-
-from tests.audit.conftest import FAILED, case_of, completed, granted, started, story  # noqa: F401
+from tests.audit.conftest import (
+    FAILED,
+    case_of,  # noqa: F401
+    completed,
+    granted,
+    started,
+    story,
+    with_own_keys,
+)
 from tests.audit.test_controls import STORIES
 from tests.forge import at
 
@@ -27,9 +33,15 @@ def conclusion(case):
     return case.run("r").compare_approvals().conclusion
 
 
-@pytest.mark.parametrize("name", NOT_AS_APPROVED)
-def test_an_action_that_the_audit_objects_to_has_diverged(case_of, name):  # noqa: F811
-    assert conclusion(case_of(story(*NOT_AS_APPROVED[name]))) == "diverged"
+def test_an_action_that_the_audit_objects_to_has_diverged(case_of):  # noqa: F811
+    events = [
+        event
+        for name, steps in NOT_AS_APPROVED.items()
+        for event in story(*with_own_keys(steps, name), run_id=name)
+    ]
+    case = case_of(events)
+    found = {name: case.run(name).compare_approvals().conclusion for name in NOT_AS_APPROVED}
+    assert found == dict.fromkeys(NOT_AS_APPROVED, "diverged")
 
 
 def test_an_action_is_the_same_as_approved_only_with_full_evidence(case_of, forge):  # noqa: F811

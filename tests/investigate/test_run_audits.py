@@ -3,6 +3,8 @@
 import pytest
 
 import oag_forensics as oag
+from oag_forensics.audit.partial import PartialAudit, runs_read_by_controls
+from oag_forensics.audit.results import AuditResults
 from oag_forensics.investigate import related, run_audits
 from oag_forensics.investigate.run_audits import RunAudits
 from tests.conftest import SAMPLES, VECTORS
@@ -19,13 +21,18 @@ def story(run_id, *steps, at=0, **start):
 @pytest.fixture
 def audited(monkeypatch):
     """The runs that each audit was given. An empty list means the whole ledger."""
-    scopes, audit = [], run_audits.AuditResults
+    scopes = []
 
-    def spy(ledger, plan):
-        scopes.append(list(plan.runs))
-        return audit(ledger, plan)
+    def partial(tables, runs):
+        scopes.append(sorted(runs))
+        return PartialAudit(tables, runs)
 
-    monkeypatch.setattr(run_audits, "AuditResults", spy)
+    def whole(ledger, plan):
+        scopes.append([])
+        return AuditResults(ledger, plan)
+
+    monkeypatch.setattr(run_audits, "PartialAudit", partial)
+    monkeypatch.setattr(run_audits, "AuditResults", whole)
     return scopes
 
 
@@ -38,11 +45,12 @@ def rows_about(case, audit, run_ids):
 
 
 def assert_same_as_whole_audit(case, groups):
+    tables = case._ledger.tables
+    partials = [PartialAudit(tables, runs_read_by_controls(tables, ids)) for ids in groups]
     whole = RunAudits(case._ledger).of_whole_ledger()
-    for run_ids in groups:
-        partial = RunAudits(case._ledger).covering(run_ids)
-        assert partial.plan.runs
+    for run_ids, partial in zip(groups, partials, strict=True):
         assert rows_about(case, partial, run_ids) == rows_about(case, whole, run_ids)
+    return whole
 
 
 @pytest.mark.parametrize(
@@ -57,14 +65,37 @@ def test_a_partial_audit_agrees_with_a_whole_one(folder):
 
 
 def test_exceptions_that_involve_another_run_are_the_same_too(forge):
-    case = forge.load(
-        story("first", PAYMENT | {"operation_id": "1"})
-        + story("second", PAYMENT | {"operation_id": "2"}, at=9)
-        + story("replay", PAYMENT | {"operation_id": "1", "fixture": True}, replay_of="first")
-    )
-    assert_same_as_whole_audit(case, [["second"], ["replay"]])
-    [message] = case.run("second").findings.query("code == 'duplicate_effect'").message
-    assert "first" in message
+    def paid(key, operation, **more):
+        return PAYMENT | {"idempotency_key": key, "operation_id": operation} | more
+
+    stories = [
+        story("first", paid("k", "1")),
+        story("paid again", paid("k", "2"), at=9),
+        story("original", paid("a", "3")),
+        story("replay", paid("b", "3", fixture=True), replay_of="original"),
+        story("false replay", paid("c", "4", fixture=True), replay_of="original"),
+        story("replay of a replay", paid("d", "3", fixture=True), replay_of="replay"),
+        story("shares a key with a replay", paid("b", "5"), at=9),
+        story("unrelated", paid("e", "6")),
+    ]
+    case = forge.load([event for events in stories for event in events])
+    groups = [["paid again", "replay", "false replay"], ["replay of a replay"]]
+    whole = assert_same_as_whole_audit(case, [*groups, ["shares a key with a replay"]])
+    [[exception], _] = rows_about(case, whole, ["paid again"])
+    assert "in the run first" in exception["message"]
+    read = runs_read_by_controls(case._ledger.tables, ["shares a key with a replay"])
+    assert set(read) == {"shares a key with a replay", "replay", "original"}
+
+
+@pytest.mark.parametrize(
+    "other",
+    [story("other", tenant="acme"), story("other", {"type": "tool.started", "tenant": "acme"})],
+    ids=["run", "action"],
+)
+def test_a_tenant_that_only_an_unrelated_run_names_makes_tenants_required(forge, other):
+    case = forge.load(story("r", PAYMENT) + other)
+    _, untested = rows_about(case, assert_same_as_whole_audit(case, [["r"]]), ["r"])
+    assert "tenant_crossed" in {row["code"] for row in untested}
 
 
 def test_opening_a_run_audits_that_run_alone(own_incident, audited):
@@ -73,15 +104,16 @@ def test_opening_a_run_audits_that_run_alone(own_incident, audited):
     assert audited == []
     repr(run), run.compare_approvals(), own_incident.run(PAID_TWICE).findings
     assert audited == [[PAID_TWICE]]
+    shared = own_incident._ledger.database.rows("show tables")
+    assert not {"trusted_runs", "executions"} & {row["name"] for row in shared}
 
 
-def test_show_and_its_report_need_one_partial_audit(cli, audited, tmp_path):
+def test_show_and_its_report_need_one_audit(cli, audited, tmp_path):
     cli("show", INCIDENT / "case.toml", "--run", PAID_TWICE, "-o", tmp_path / "r.html")
-    assert [PAID_TWICE in scope for scope in audited] == [True]
+    assert len(audited) == 1
 
 
-def test_opening_many_runs_audits_the_whole_ledger_once(forge, audited, monkeypatch):
-    monkeypatch.setattr(run_audits, "_MAX_PARTIAL_AUDITS", 1)
+def test_opening_many_runs_audits_the_whole_ledger_once(forge, audited):
     case = forge.load([event for name in "abc" for event in story(name)])
     assert all(case.run(name).findings.empty for name in "abc")
     assert audited == [["a"], []]

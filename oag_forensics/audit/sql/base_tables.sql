@@ -1,5 +1,5 @@
--- Builds the tables and macros that the controls share, once for the whole ledger. Users' own
--- controls may read them too, so their names and columns must stay as they are.
+-- Builds the tables and macros that the controls share. Users' own controls may read them too, so
+-- their names and columns must stay as they are.
 -- Reads: events, action_events, all_action_events, approval_events, trusted_runs, people, keys,
 --        options, policies, policy_tools, policy_grants
 -- Creates: entitled, moves, served, executions, decisions, rejections, grants, approval_checks,
@@ -17,8 +17,8 @@ create or replace macro listed(names) as coalesce(nullif(array_to_string(names, 
 -- every period that the run belongs to.
 create or replace macro any_period() as null::bigint;
 
--- Whether one of a person's grants was in force at that moment. `spans` lists their dates. The
--- answer is null if the dates matter and the moment is not recorded.
+-- Whether a person held a role at that moment. `spans` lists the dates between which the policy
+-- gives them the role. The answer is null if the dates matter and the moment is not recorded.
 create or replace macro held(spans, moment) as case
     when spans is null then false
     else list_bool_or([(s.not_before is null or moment >= s.not_before)
@@ -34,7 +34,7 @@ create or replace macro why_not_held(spans, moment) as coalesce(
 );
 
 -- entitled: for each tool, who may call and who may approve it, and between which dates. An owner
--- needs no grant, but an owner who has grants may approve only while one of them is in force.
+-- needs no role. But if the policy gives an owner roles, they may approve only while they hold one.
 create or replace table entitled as
 with granted as (
     select policy, tool, person_key, {not_before: not_before, not_after: not_after} as span,
@@ -50,8 +50,8 @@ select policy, tool, actor,
        list(span) filter (calls) as may_call, list(span) filter (approves) as may_approve
 from granted join people using (person_key) group by all;
 
--- moves: each change of state and each completion, with the `state` that the run was in before it
--- according to its earlier events, whatever `from_state` claims.
+-- moves: each change of state and each completion. `state` is the state that the run was in before
+-- it. That is worked out from the run's earlier events, and not taken from `from_state`.
 create or replace table moves as
 select run_id, sequence, type, transition, from_state, to_state, inputs, policy, run.workflow,
        if(row_number() over earlier = 1, initial, lag(to_state) over earlier) as state
@@ -155,8 +155,9 @@ from matched group by item;
 
 -- grants: each approval, with the flaws that do not depend on what ran. It may be the requester's
 -- `own`, `unauthorized`, `impersonal` (not signed with a personal key that the policy requires), or
--- `late` (given after its own expiry). Approvals of one action that differ only in their time share
--- a `kind`. Each has the latest expiry of its kind so far, so only the most recent must be checked.
+-- `late` (given after its own expiry). Repeats of an approval, which differ only in their time and
+-- expiry, share a `kind`. `expires_at` is the latest expiry among the repeats so far, so an execution
+-- needs to be checked against only the most recent repeat.
 create or replace table grants as
 with requesters as (
     select distinct run_id, action, person, true as is_requester from action_events join people using (actor)
@@ -252,8 +253,8 @@ from executions left join counts using (record)
 where approvals_needed > 0 or approvals is not null;
 
 -- gated_approvals: each execution of a gated action beside each approval of it. An execution with no
--- approval has one row, which counts, as untestable, only if the run's source does not record
--- approvals.
+-- approval has one row. The controls leave that row out, unless the run's source does not record
+-- approvals. In that case they count it as untestable.
 create or replace view gated_approvals as
 select gated.*, given.* exclude (record, tool, input_digest), given.tool as approved_tool,
        given.input_digest as approved_input, approval is not null as is_approved,

@@ -1,6 +1,7 @@
--- For reconciliation: what each execution claims about the outside world. A lookup that quotes an
--- operation did not make it, and an attempt that failed with a known outcome says that nothing
--- happened. The tools that the user named with --tool count as mutating, whatever the policy says.
+-- For reconciliation: what each execution claims about the outside world. A lookup may quote an
+-- operation id without having made the operation. An attempt that failed with a known outcome claims
+-- that nothing happened. The tools that the user named with --tool count as mutating,
+-- whatever the policy says.
 -- Reads: executions, runs, named_tools
 -- Creates: claims
 create or replace table claims as

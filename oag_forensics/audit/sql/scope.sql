@@ -1,8 +1,19 @@
 -- Narrows an audit to its period, and finds the integrity findings that affect it. `results` is the
--- audit's own schema. It already holds `runs` (the runs of the chosen workflows and ids) and
--- `outside` (the events that are dated outside the period), and this script deletes from both.
--- Reads: runs, findings, seals, seal_checks, sealed_heads
--- Creates: closing_seal, faults and integrity, in the audit's schema
+-- audit's own schema. It already holds `runs`, the runs of the chosen workflows and ids, and this
+-- script deletes those that are outside the period.
+-- Reads: events, runs, findings, seals, seal_checks, sealed_heads
+-- Creates: outside, closing_seal, faults and integrity, in the audit's schema
+
+-- The events that are outside the period. One false date must not move an event out of it. So an
+-- event counts as after the period only if all later events of its run do too, and as before it only
+-- if all earlier ones do. An event with no timestamp, or dated in the future, is in every period.
+create table {results}.outside as
+select run_id, sequence,
+       min(timestamp) over (in_order rows between current row and unbounded following) >= {end}
+           as is_after_period
+from events where {has_period} and timestamp <= latest_credible_time()
+window in_order as (partition by run_id order by sequence)
+qualify is_after_period or max(timestamp) over (in_order rows unbounded preceding) < {start};
 
 -- The closing seal is the first seal that shows the scope to be complete. It is dated at or after
 -- the end of the period, or it covers the last event of every chosen run.
@@ -29,8 +40,8 @@ left join (
 ) head on head.run_id = finding.run_id and head.sealed_at = closing.sealed_at;
 
 -- If a seal contradicts a run's dates, those dates cannot put its events outside the period. A run
--- that is dated before a seal which does not list it was really written between that seal and the
--- first one that does.
+-- that is dated before a seal which does not list it was really written after that seal, and
+-- before the first seal that does list it.
 delete from {results}.outside where run_id in (
     with listed as (
         select run_id, earliest_at, coalesce(min(head.sealed_at), 'infinity') as written_by
@@ -45,7 +56,7 @@ delete from {results}.outside where run_id in (
 
 -- A run leaves the scope when all its events are outside the period. But the dates of an untrusted
 -- run prove nothing, and an open run from before the period may have had later events that were
--- deleted. Such runs leave only if the closing seal accounts for them.
+-- deleted. Such a run leaves only if all its findings came after the closing seal.
 delete from {results}.runs where run_id in (
     select run_id from {results}.outside join runs using (run_id)
     group by run_id, events, trusted, outcome

@@ -24,7 +24,7 @@ from chosen left join policy_workflows limits using (policy, workflow);
 -- the last time that it ran.
 create or replace table deliveries as
 with delivered as (
-    -- An imported trace delivers the grade that it was given at import. No policy describes that.
+    -- The importer records a trace's grade as a delivered `outcome`. No policy has gates for it.
     select record, run_id, sequence, artifact_type, artifact_digest,
            coalesce(artifact_type = 'outcome' and not records(source, 'deliveries'), false) as is_grade,
            if(is_grade, null, policy) as policy

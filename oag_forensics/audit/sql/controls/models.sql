@@ -1,5 +1,5 @@
--- The controls on model calls. The rows with `false as applies` count only for a run whose source
--- does not record what they assume, and make that run untestable.
+-- The controls on model calls. A row with `false as applies` is normally left out. It makes its run
+-- untestable if the run's source, such as a trace, does not record what the row `assumes`.
 -- Reads: events, trusted_runs
 -- Creates: nothing; each control is one query
 

@@ -1,5 +1,5 @@
 -- The controls on which tools may run, who may call them, and for which tenant.
--- Reads: executions, entitled, runs, trusted_runs, policy_states
+-- Reads: events, executions, entitled, runs, trusted_runs, policy_states
 -- Creates: nothing; each control is one query
 
 -- control: tool_not_allowed
@@ -43,8 +43,11 @@ where callers is not null;
 -- population: Actions that ran, unless no run or action in the ledger names a tenant.
 -- unit: action
 select run_id, sequence, item, doubtful, ran.tenant = nullif(run.tenant, '') as passed,
-       exists (from runs where tenant <> '') or exists (from executions where tenant is not null)
-           as applies,
+       -- `main` holds the whole ledger, even when only a few runs are being tested.
+       exists (from main.runs where tenant <> '') or exists (
+           from main.events semi join (from main.runs where trusted) using (run_id)
+           where is_execution(type) and tenant <> ''
+       ) as applies,
        if(passed is null, 'tenants', null) as assumes,
        if(run.tenant <> '', 'the tool event has no `tenant`', 'the run has no `tenant`') as lacks,
        format('{} to act for the tenant {}', named(tool), coalesce(run.tenant, 'of its run')) as expected,

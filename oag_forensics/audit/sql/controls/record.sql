@@ -1,4 +1,5 @@
--- The controls on the record itself: what it must not hold, and what the other controls cannot read.
+-- The controls on the ledger itself. They look for credentials, for events that are out of order,
+-- and for events or fields that the other controls cannot read.
 -- Reads: events, trusted_runs, credentials, unknown_types
 -- Creates: nothing; each control is one query
 
