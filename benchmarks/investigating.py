@@ -35,6 +35,8 @@ def measure(subject):
         report("search", f"{timed(lambda: setattr(panel._text, 'value', 'TCK-4018')):.2f} s")
         first = f"{template()[0]['run_id']}-0"
         report("open the first run (audits it)", f"{timed(lambda: panel.open_run(first)):.1f} s")
+        other = f"{template()[-1]['run_id']}-0"
+        report("open a second run", f"{timed(lambda: panel.open_run(other)):.1f} s")
         seconds = timed(lambda: setattr(panel._audit_all, "value", True))
         report("test the controls on all runs", f"{seconds:.1f} s")
         for name, run_id in (("a run", first), ("10,000 events", "long")):

@@ -1,5 +1,6 @@
 """What the auditor asked for: the scope, own controls, exports, waivers and the sample."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,13 +9,38 @@ from typing import Self
 
 from oag_forensics._util.text import counted, did_you_mean
 from oag_forensics.audit.controls import FAMILIES, Control, built_in_controls, read_controls
-from oag_forensics.audit.sampling import SamplePlan
 from oag_forensics.errors import InputError
 from oag_forensics.ledger.inputs import Inputs, OneOrMore, as_paths
 from oag_forensics.store.filters import Names, Period, When, as_names
 from oag_forensics.store.masking import Mask
 
 DEFAULT_ID_COLUMN = "operation_id"
+
+
+@dataclass(frozen=True)
+class SamplePlan:
+    """A sample of actions for manual inspection. Anyone can draw it again from its seed."""
+
+    confidence: float = 0.95
+    tolerable_rate: float = 0.05
+    seed: str = "1"
+
+    def __post_init__(self) -> None:
+        for name in ("confidence", "tolerable_rate"):
+            if not 1e-9 < getattr(self, name) < 1:
+                raise InputError(f"{name} must be a fraction between 0 and 1, such as 0.95 or 0.05")
+
+    @property
+    def size(self) -> int:
+        """How many items must show no deviation to put the rate below the tolerable one."""
+        exact = math.log1p(-self.confidence) / math.log1p(-self.tolerable_rate)
+        return max(1, math.ceil(round(exact, 9)))  # rounded so that every machine agrees
+
+    def __str__(self) -> str:
+        return (
+            f"{self.size:,} items give {self.confidence * 100:g}% confidence of a deviation rate"
+            f" below {self.tolerable_rate * 100:g}%, if none of them deviates"
+        )
 
 
 @dataclass(frozen=True)

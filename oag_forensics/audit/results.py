@@ -46,6 +46,7 @@ class AuditResults:
             mask = background.submit(lambda: tables.mask)
             self.database = database = create_base_tables(tables)
             self.mask = mask.result()
+        self.scope = plan.describe_scope(self.mask)
         with database.exclusive():
             self.schema = tables.schema_for(self, "audit")
             create_result_tables(database, self.schema)
@@ -75,10 +76,6 @@ class AuditResults:
         if self.exceptions:
             return "exceptions"
         return "no exceptions" if self.is_complete else "incomplete"
-
-    @property
-    def scope(self) -> str:
-        return self.plan.describe_scope(self.mask)
 
     @property
     def command(self) -> str:
@@ -138,8 +135,7 @@ class AuditResults:
             in_scope=scope.condition("sequence"),
             quick_seconds=QUICK_APPROVAL_SECONDS,
         )
-        self.database.run(lists)
+        self.database.run(lists, {"seed": self.plan.sample.seed, "size": self.plan.sample.size})
         [counts] = self.database.rows(self.query("approvals"))
         self.approvals: int = counts["approvals"]
         self.approvals_signed_by_runtime: int = counts["signed_by_runtime"]
-        self.plan.sample.draw(self.database, self.schema)

@@ -6,7 +6,7 @@ import json
 import pytest
 
 import oag_forensics as oag
-from oag_forensics.audit.sampling import SamplePlan
+from oag_forensics.audit.plan import SamplePlan
 from tests.conftest import SAMPLES
 
 

@@ -98,6 +98,14 @@ def test_a_tenant_that_only_an_unrelated_run_names_makes_tenants_required(forge,
     assert "tenant_crossed" in {row["code"] for row in untested}
 
 
+def test_a_partial_audit_leaves_the_tables_of_a_whole_one_alone(forge):
+    case = forge.load(story("r", PAYMENT) + story("other", PAYMENT | {"idempotency_key": "o"}))
+    case.audit()
+    partial = PartialAudit(case._ledger.tables, ["r"])
+    assert set(case.sql("from executions").run_id) == {"r", "other"}
+    assert set(case.sql(f"from memory.{partial.schema}.executions").run_id) == {"r"}
+
+
 def test_opening_a_run_audits_that_run_alone(own_incident, audited):
     run = own_incident.run(PAID_TWICE)
     run.context(), own_incident.list_runs("INV")
