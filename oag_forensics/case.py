@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from oag_forensics._util.files import StrPath, new_file
-from oag_forensics.errors import InputError
 from oag_forensics.ledger.inputs import Inputs, OneOrMore
 from oag_forensics.ledger.keys import SigningKey
 from oag_forensics.store.database import Parameters
@@ -18,7 +17,7 @@ from oag_forensics.store.filters import Names, When
 from oag_forensics.store.names import NameKind, most_frequent_names
 from oag_forensics.store.pages import PAGE_SIZE, Page
 from oag_forensics.store.user_sql import UserSql
-from oag_forensics.verify.chain import Chain, Record
+from oag_forensics.verify.chain import Chain, Record, raw_line
 from oag_forensics.verify.display import (
     ALL_FINDINGS,
     integrity_data,
@@ -81,8 +80,8 @@ def load(
 class Case:
     """A verified ledger, as it was when it was read. `load` is the usual way to get one.
 
-    `findings`, `runs`, `sql` and `raw` return the evidence exactly. The `list_` methods, and the
-    chains, records, audits, metrics and runs that a case returns, mask credentials.
+    `findings`, `runs`, `sql` and `raw` return the evidence exactly. The `list_` methods mask
+    credentials, and so does whatever `chain`, `record`, `audit`, `metrics` and `run` return.
 
     Attributes:
         inputs: The paths of the evidence.
@@ -132,13 +131,7 @@ class Case:
         Raises:
             InputError: The ledger has no such event.
         """
-        rows = self._ledger.database.rows(
-            "select decode(raw) as raw from chain where run_id = ? and sequence = ? order by id",
-            [run_id, int(sequence)],
-        )
-        if not rows:
-            raise InputError(f"the ledger has no event {sequence} in the run {run_id}")
-        return "\n".join(row["raw"] for row in rows)
+        return raw_line(self._ledger.with_lines().tables, run_id, sequence)
 
     def list_findings(
         self, code: str | None = None, *, limit: int | None = PAGE_SIZE, offset: int = 0
@@ -172,7 +165,7 @@ class Case:
         Raises:
             InputError: The ledger has no such record.
         """
-        return Record.of(self._ledger.tables, record)
+        return Record.of(self._ledger.with_lines().tables, record)
 
     def names(self, of: NameKind, *, limit: int = 500) -> list[str]:
         """The workflows, tenants or models that the ledger names, in alphabetical order.
@@ -395,7 +388,7 @@ class Case:
         """
         from oag_forensics.audit.bundle import write_bundle
 
-        write_bundle(self._ledger, runs, to, include_payloads, include_secrets)
+        write_bundle(self._ledger.with_lines(), runs, to, include_payloads, include_secrets)
 
     def seal(self, key: SigningKey | StrPath, to: StrPath) -> None:
         """Sign a list of each run's last event, so that a later removal or rewrite shows.
@@ -405,20 +398,22 @@ class Case:
             to: The seal file to create.
 
         Raises:
-            InputError: The ledger is broken, the key may not sign seals, `to` exists or is inside
-                the ledger, or the loaded files have changed.
+            InputError: The ledger is broken, `to` exists or is inside the ledger, or the loaded
+                files have changed.
+            WriteError: The keyring does not allow this key to sign seals.
         """
         key = key if isinstance(key, SigningKey) else SigningKey.load(key)
+        path = self.inputs.output_path(to)
         ledger = self._ledger.without_cache()
         seal = seal_ledger(ledger.database, ledger.integrity, key, ledger.snapshot.keyring)
-        with new_file(self.inputs.output_path(to)) as file:
+        with new_file(path) as file:
             file.write(seal)
 
     def as_data(self) -> dict[str, object]:
         """The verdict as `verify --json` prints it. `findings` is an iterator, to save memory."""
         return integrity_data(self._ledger.database, self.integrity)
 
-    def html(self, *, findings: bool = True, details: bool = True) -> str:
+    def as_html(self, *, findings: bool = True, details: bool = True) -> str:
         """The verdict as HTML for a notebook.
 
         Args:
@@ -451,4 +446,4 @@ class Case:
         return integrity_text(self._ledger.database, self.integrity)
 
     def _repr_html_(self) -> str:
-        return self.html()
+        return self.as_html()

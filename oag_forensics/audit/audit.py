@@ -134,7 +134,7 @@ class Audit:
         """What `audit --json` prints. The lists that can be long are iterators, to save memory."""
         return audit_data(self._results)
 
-    def html(self, control: str | None = None) -> str:
+    def as_html(self, control: str | None = None) -> str:
         """The conclusion and each control's result, as a notebook shows them.
 
         Args:
@@ -150,7 +150,7 @@ class Audit:
         return audit_text(self._results)
 
     def _repr_html_(self) -> str:
-        return self.html()
+        return self.as_html()
 
     def _frame(self, item_type: type[AuditItem]) -> "pd.DataFrame":
         results = self._results

@@ -56,13 +56,13 @@ class ItemEvidence:
             if len({event[name] for event in self.events if name in event}) > 1
         ]
 
-    def html(self) -> str:
+    def as_html(self) -> str:
         """A table with a column for each event, in which the differing fields are marked."""
         names = dict.fromkeys(name for event in self.events for name in event)
         shown = [name for name in names if name not in _UNINFORMATIVE_FIELDS]
         return render("evidence.html", evidence=self, names=shown[:200])
 
-    _repr_html_ = html
+    _repr_html_ = as_html
 
 
 def evidence_of(audit: AuditResults, item: AuditItem) -> ItemEvidence:

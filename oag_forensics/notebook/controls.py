@@ -108,7 +108,7 @@ class ControlsPanel(Panel):
         """Show only this control's items. A second click on it shows those of all controls."""
         audit = self._audit
         self._control = code = None if code == self._control else code
-        self._matrix.html = audit.html(code)
+        self._matrix.html = audit.as_html(code)
         self._tabs.selected_index, self._evidence.html = 0, ""
         no_exceptions = f"{code} has no exceptions." if code else "There are no exceptions."
         self._show_list("Exceptions", audit.list_exceptions(code, limit=GRID_ROWS), no_exceptions)
@@ -157,4 +157,4 @@ class ControlsPanel(Panel):
 
     def _show_evidence(self, picked: pd.Series) -> None:
         with self._evidence.showing_errors():
-            self._evidence.html = self._audit.evidence(picked["_item"]).html()
+            self._evidence.html = self._audit.evidence(picked["_item"]).as_html()

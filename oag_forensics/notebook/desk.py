@@ -99,7 +99,7 @@ class Desk(widgets.VBox):  # type: ignore[misc]
             inputs = self._filled or self._chosen()
             with _output_in(self._progress):
                 case = Case(inputs, oag.VerifyOptions(reuse=self._is_brief))
-            self._verdict.html = case.html(findings=False, details=not self._is_brief)
+            self._verdict.html = case.as_html(findings=False, details=not self._is_brief)
             Desk._last_chosen = case.inputs
             self._set_case(case)
 

@@ -77,7 +77,10 @@ class IntegrityPanel(Panel):
         if run_id == self._run_id:
             return
         self._run_id, self._selected, self._record.html = run_id, None, ""
-        self._chain = oag.Chain([]) if run_id is None else self._case.chain(run_id)
+        self._chain = oag.Chain([])
+        if run_id is not None:
+            with self._record.showing_errors():
+                self._chain = self._case.chain(run_id)
         self._run.value = run_id if run_id in dict(self._run.options).values() else None
         starts = range(0, len(self._chain.links), _LINKS_PER_PAGE)
         self._page.options = [(self._page_label(start), start) for start in starts]
@@ -94,7 +97,7 @@ class IntegrityPanel(Panel):
 
     def _open_record(self, record: int) -> None:
         self._selected = record
-        self._record.html = self._case.record(record).html()
+        self._record.html = self._case.record(record).as_html()
         for index, link in enumerate(self._chain.links):
             if link.record == record:
                 self._page.value = index - index % _LINKS_PER_PAGE
@@ -103,7 +106,7 @@ class IntegrityPanel(Panel):
     def _draw(self) -> None:
         if self._chain.links:
             start = self._page.value or 0
-            self._picture.html = self._chain.html(start, start + _LINKS_PER_PAGE, self._selected)
+            self._picture.html = self._chain.as_html(start, start + _LINKS_PER_PAGE, self._selected)
         elif self._run_id:
             self._picture.say(f"The ledger has no event of the run {self._run_id}.")
         else:

@@ -37,7 +37,7 @@ def known_names(tables: Tables, given: Names, noun: str, column: str, table: str
     """
     database = tables.events
     known = f"select distinct {column} as name from {table} where name is not null"
-    names = [_unmasked(tables, name, known) for name in as_names(given)]
+    names = [unmasked_name(tables, name, known) for name in as_names(given)]
     absent = f"select unnest(?::text[]) as name except select {column} from {table}"
     for row in database.rows(absent, [names]) if names else ():
         nearest = database.rows(
@@ -49,11 +49,14 @@ def known_names(tables: Tables, given: Names, noun: str, column: str, table: str
     return names
 
 
-def _unmasked(tables: Tables, name: str, known: str) -> str:
+def unmasked_name(tables: Tables, name: str, known: str) -> str:
+    """The `name` from the query `known` that was shown as this one with a credential masked."""
     if REDACTED not in str(name):
         return name
     candidates = (row["name"] for row in tables.events.stream(known))
     matching = [each for each in candidates if name in (each, tables.mask(each))]
     if len(matching) > 1 and name not in matching:
-        raise InputError(f"several names are masked as {name!r}; take the exact one from `runs`")
+        raise InputError(
+            f"several names are masked as {name!r}; find the exact one with `case.sql`"
+        )
     return matching[0] if len(matching) == 1 else name

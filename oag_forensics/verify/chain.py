@@ -9,6 +9,7 @@ import orjson
 
 from oag_forensics.errors import InputError
 from oag_forensics.rendering.html import render
+from oag_forensics.store.names import unmasked_name
 from oag_forensics.store.tables import Tables
 from oag_forensics.verify.findings import VERDICT_OF
 from oag_forensics.verify.lists import Finding
@@ -20,6 +21,7 @@ select id, sequence, 'not an event', null, null, status from parts
 where run_id = $1 and is_rejected(status)
 order by sequence, record
 """
+_RUN_IDS = "select distinct run_id as name from parts"
 _RECORD = """
 select file, line, run_id, sequence, type, digest, signer, body, decode(raw) as raw,
        coalesce(corrected_statuses.status, parts.status) as status
@@ -57,6 +59,7 @@ class Chain:
 
     @classmethod
     def of(cls, tables: Tables, run_id: str) -> Self:
+        run_id = unmasked_name(tables, run_id, _RUN_IDS)
         findings = defaultdict(list)
         for finding in _findings_with(tables, "run_id", run_id):
             findings[finding.record].append(finding)
@@ -66,7 +69,7 @@ class Chain:
         ]
         return cls(links)
 
-    def html(self, start: int = 0, stop: int | None = None, selected: int | None = None) -> str:
+    def as_html(self, start: int = 0, stop: int | None = None, selected: int | None = None) -> str:
         """Draw `links[start:stop]`, and highlight the link whose `record` is `selected`."""
         drawn = [
             (link, _gap(link, _GAP_BEFORE), _fault(link), _gap(link, _GAP_AFTER))
@@ -75,7 +78,7 @@ class Chain:
         return render("chain.html", drawn=drawn, total=len(self.links), selected=selected)
 
     def _repr_html_(self) -> str:
-        return self.html(0, _MOST_LINKS_DRAWN)
+        return self.as_html(0, _MOST_LINKS_DRAWN)
 
 
 def _gap(link: Link, labels: dict[str, str]) -> _Mark | None:
@@ -114,8 +117,6 @@ class Record:
         if not (rows := tables.database.rows(_RECORD, [int(record)])):
             raise InputError(f"the ledger has no record {record}; take one from a finding or chain")
         event, raw = orjson.loads(rows[0].pop("body") or "{}"), rows[0].pop("raw")
-        if raw is None:
-            raise InputError('this case did not keep its lines; load it with keeps="lines"')
         # JSON can escape the characters of a credential, so the line cannot be masked in place.
         holds_credential = any(tables.mask(each) != each for each in (event, raw, _readable(raw)))
         return cls(
@@ -125,11 +126,19 @@ class Record:
             findings=_findings_with(tables, "record", int(record)),
         )
 
-    def html(self) -> str:
+    def as_html(self) -> str:
         """The fields and the raw line, side by side."""
         return render("record.html", record=self)
 
-    _repr_html_ = html
+    _repr_html_ = as_html
+
+
+def raw_line(tables: Tables, run_id: str, sequence: int) -> str:
+    query = "select decode(raw) as raw from chain where run_id = ? and sequence = ? order by id"
+    exact_id = unmasked_name(tables, run_id, _RUN_IDS)
+    if not (rows := tables.database.rows(query, [exact_id, int(sequence)])):
+        raise InputError(f"the ledger has no event {sequence} in the run {run_id}")
+    return "\n".join(row["raw"] for row in rows)
 
 
 def _findings_with(tables: Tables, column: str, value: object) -> list[Finding]:

@@ -23,7 +23,6 @@ class VerifiedLedger:
         payloads: The payload store, if there is one.
         integrity: The result of the verification.
         database: Holds `chain`, `findings` and `run_verdicts`.
-        tables: Builds the other shared tables on first use, and answers paged queries.
     """
 
     def __init__(self, source: Inputs | Snapshot, options: VerifyOptions) -> None:
@@ -35,13 +34,26 @@ class VerifiedLedger:
                 Snapshot.read(source, database.scratch) if isinstance(source, Inputs) else source
             )
             self.inputs, self.payloads = snapshot.inputs, snapshot.payloads
-            self.tables = Tables(database, snapshot.policies)
+            self._tables = Tables(database, snapshot.policies)
             with dask_client(options.cluster) as client, progress_bar(options.progress) as advance:
                 options = replace(options, executor=client) if client else options
                 self.integrity = verify(database, snapshot, options, advance)
         except BaseException:
             self.close()
             raise
+
+    @property
+    def tables(self) -> Tables:
+        """Builds the other shared tables on first use, and answers paged queries."""
+        if self._options.keeps == "verdict":
+            raise InputError('this case kept only its verdict; load it with keeps="lines"')
+        return self._tables
+
+    def with_lines(self) -> "VerifiedLedger":
+        """This ledger. Raises `InputError` if the original bytes of its lines were not kept."""
+        if self._options.keeps != "lines":
+            raise InputError('this case did not keep its lines; load it with keeps="lines"')
+        return self
 
     def without_cache(self) -> "VerifiedLedger":
         """This ledger, with every line checked and no result taken from the cache.

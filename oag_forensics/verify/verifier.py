@@ -106,6 +106,7 @@ def _scan_into_parts(database: Database, scan: Scan) -> ScanResult:
     scanned = scan.run()
     paths = ", ".join(literal(escape(str(part))) for part in scanned.parts)
     # A line's `id` is computed here and not stored, so a cached part fits anywhere in a ledger.
+    # A part has far fewer than 2**20 lines; see CHUNK_RECORDS.
     database.run(
         "create or replace view parts as"
         " select (file_index::bigint << 20) + file_row_number as id, *"

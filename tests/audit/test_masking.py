@@ -83,7 +83,7 @@ def test_a_password_that_matches_a_code_or_column_name_is_masked_only_in_ledger_
     assert {code for code, _ in exceptions(audit)} == set(audit.findings.code) == codes
     assert list(audit.blocked.reason) == ["bad [REDACTED]"]
     [leak] = audit.list_exceptions("secret_in_ledger")
-    assert "Event 1: note" in audit.evidence(leak).html()
+    assert "Event 1: note" in audit.evidence(leak).as_html()
     audit.export(tmp_path / "w.html")
     case.run("r").report(tmp_path / "i.html")
     for text in (repr(audit), text_of(tmp_path / "w.html"), text_of(tmp_path / "i.html")):
@@ -153,7 +153,7 @@ def test_the_evidence_of_a_run_whose_id_is_masked_can_be_shown(case_of, tmp_path
     [item] = audit.list_exceptions("approval_missing")
     evidence = audit.evidence(item)
     assert (item.run_id, evidence.headings) == ("[REDACTED]", [(1, "tool.completed")])
-    shown = [repr(evidence), audit.html("own"), audit.controls.to_csv(), repr(audit.as_data())]
+    shown = [repr(evidence), audit.as_html("own"), audit.controls.to_csv(), repr(audit.as_data())]
     assert not [text for text in shown if word in text]
 
 

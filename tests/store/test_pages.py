@@ -74,7 +74,7 @@ def test_a_credential_is_masked_wherever_it_is_repeated(forge):
     case = forge.load(chain("r", steps))
     records = [case.record(link.record) for link in case.chain("r").links]
     assert [record.raw is None for record in records] == [True, True, False]
-    assert not any("hunter" in record.html() + repr(record) for record in records)
+    assert not any("hunter" in record.as_html() + repr(record) for record in records)
     assert case.names("workflow") == ["use [REDACTED]"]
     assert list(case.metrics(workflow="use [REDACTED]").runs.runs) == [1]
     assert case.audit(workflow="use [REDACTED]").audited_runs == 1
@@ -87,7 +87,7 @@ def test_a_rejected_line_that_holds_a_credential_is_not_shown(forge, ending):
     case = forge.load(lines(run(1)) + line)
     [finding] = case.list_findings()
     record = case.record(finding.record)
-    assert (record.raw, "swordfish" in record.html()) == (None, False)
+    assert (record.raw, "swordfish" in record.as_html()) == (None, False)
 
 
 def test_a_misspelt_verify_option_is_refused():
@@ -98,6 +98,37 @@ def test_a_misspelt_verify_option_is_refused():
 def test_a_line_that_was_not_kept_is_not_said_to_hold_a_credential(case):
     with pytest.raises(oag.InputError, match="did not keep its lines"):
         oag.Case(case.inputs, oag.VerifyOptions(keeps="bodies")).record(8)
+
+
+def test_a_masked_run_id_opens_its_chain_unless_it_is_ambiguous(forge):
+    def holding(password):
+        return chain(f"job-{password}", [{"type": "run.started", "password": password}])
+
+    case = forge.load(holding("hunter2-secret"))
+    [listed] = case.list_verdicts()
+    assert (listed.run_id, len(case.chain(listed.run_id).links)) == ("job-[REDACTED]", 1)
+    assert "hunter2-secret" in case.raw(listed.run_id, 0)
+    with pytest.raises(oag.InputError, match="several names are masked"):
+        forge.load(holding("hunter2-secret") + holding("hunter3-secret")).chain(listed.run_id)
+
+
+@pytest.mark.parametrize(
+    ("keeps", "ask"),
+    [
+        ("verdict", lambda case: case.list_findings()),
+        ("verdict", lambda case: case.audit()),
+        ("bodies", lambda case: case.raw("r1", 0)),
+        ("bodies", lambda case: case.bundle("r1", "never.zip")),
+    ],
+)
+def test_a_case_refuses_what_needs_more_than_it_kept(forge, keeps, ask):
+    inputs = oag.Inputs.gather(forge.write(run(1)), forge.keys)
+    with pytest.raises(oag.InputError, match='load it with keeps="lines"'):
+        ask(oag.Case(inputs, oag.VerifyOptions(keeps=keeps)))
+
+
+def test_a_run_is_not_listed_as_clean_without_a_policy(case):
+    assert {run.exceptions for run in case.list_runs(audit=True)} == {"not tested without a policy"}
 
 
 def test_a_page_shows_ledger_text_as_text(forge):

@@ -35,7 +35,7 @@ def test_one_key_is_one_cause_with_its_runs(forge, cli, setting, code):
     assert found(case) == [(code, f"r{n}", 1) for n in range(8)]
     statuses = case.sql("select status from events where run_id = 'r3' order by sequence").status
     assert list(statuses) == ["verified", code, "verified", code]
-    assert case.chain("r3").html().count(code) == 2
+    assert case.chain("r3").as_html().count(code) == 2
     [message] = set(case.findings.message)
     for shown in (repr(case), html.unescape(case._repr_html_())):
         assert shown.count(message) == 1
