@@ -50,7 +50,7 @@ def known_names(tables: Tables, given: Names, noun: str, column: str, table: str
 
 
 def unmasked_name(tables: Tables, name: str, known: str) -> str:
-    """The `name` from the query `known` that was shown as this one with a credential masked."""
+    """If `name` holds a masked credential, the `name` in the query `known` that it stands for."""
     if REDACTED not in str(name):
         return name
     candidates = (row["name"] for row in tables.events.stream(known))

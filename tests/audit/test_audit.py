@@ -99,7 +99,7 @@ def test_pages_follow_the_order_of_the_whole_list(incident):
 
 def test_a_list_can_be_limited_to_one_control_but_not_to_a_misspelt_one(incident):
     assert incident.list_exceptions("duplicate_effect").total == 2
-    for call in (incident.list_exceptions, incident.list_untested, incident.html):
+    for call in (incident.list_exceptions, incident.list_untested, incident.as_html):
         with pytest.raises(oag.InputError, match="did you mean 'duplicate_effect'"):
             call("duplicate_efect")
 
