@@ -40,9 +40,11 @@ end;
 create macro utc(moment) as strftime(moment, '%Y-%m-%d %H:%M:%S UTC');
 """
 # Settings are shared by every connection, and even a SELECT can call a function that changes one.
-# Only logging stays changeable, because the audit uses the log to see which files a control reads.
+# Logging stays changeable, because the audit uses the log to see which files a control reads.
 _LOCK_SETTINGS = """
-set allowed_configs = ['enable_logging', 'enabled_log_types', 'logging_level', 'logging_mode'];
+set allowed_configs = [
+    'enable_logging', 'enabled_log_types', 'logging_level', 'logging_mode', 'threads'
+];
 set lock_configuration = true;
 """
 

@@ -24,6 +24,7 @@ from oag_forensics.verify.snapshot import Snapshot
 
 logger = logging.getLogger(__name__)
 
+_FEW_LINES = 2000  # below this, handing a query to other threads takes longer than running it
 _CHAIN_DIFFERS_FROM_PARTS = """
 select exists (from duplicates) or exists (from corrected_statuses)
     or exists (from reported where is_rejected(code))
@@ -65,6 +66,8 @@ def verify(
     job, folder = Job(snapshot.keyring, keeps, snapshot.profile), database.scratch / "parts"
     scan = Scan(snapshot.ledger.files, job, folder, progress, options.executor, options.reuse)
     scanned, rotations = _scan_with_rotations(database, scan)
+    if scanned.records < _FEW_LINES:
+        database.run("set threads = 1")
 
     # 2. Check the lines against each other, the seals and the payloads.
     keys = list({key.name: key for key in (*rotations.new_keys, *snapshot.keyring.keys)}.values())
