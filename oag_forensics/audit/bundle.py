@@ -3,7 +3,6 @@
 import logging
 import zipfile
 from collections.abc import Iterator
-from contextlib import suppress
 
 from oag_forensics._util.files import StrPath
 from oag_forensics.audit.plan import AuditPlan
@@ -13,11 +12,8 @@ from oag_forensics.errors import InputError
 from oag_forensics.ledger.bundles import EVENTS, PAYLOADS
 from oag_forensics.ledger.credentials import HINT_PATTERN
 from oag_forensics.ledger.payloads import DIGEST_PATTERN, PayloadStore
-from oag_forensics.policy import Policy
-from oag_forensics.recording.values import from_bytes
 from oag_forensics.rendering.output import checked_output, writing
 from oag_forensics.store.filters import Names
-from oag_forensics.store.masking import Mask
 from oag_forensics.verify.verified import VerifiedLedger
 
 logger = logging.getLogger(__name__)
@@ -61,22 +57,11 @@ def write_bundle(
         with bundle.open(EVENTS, "w", force_zip64=True) as events:
             events.writelines(_lines(audit, include_secrets))
         for digest, data in _payloads(audit, payloads) if payloads else ():
-            if not include_secrets and _has_credential(data, audit.mask):
+            if not include_secrets and audit.mask.finds_credential_in(data):
                 raise InputError(f"the payload {digest} seems to hold a credential; {_ADVICE}")
             bundle.writestr(PAYLOADS + digest.removeprefix("sha256:"), data)
         bundle.writestr("workpaper.html", workpaper_html(audit))
     logger.debug("Bundled %d runs in %s", len(audit.plan.runs), path)
-
-
-def _has_credential(data: bytes, mask: Mask) -> bool:
-    value = from_bytes(data)
-    if isinstance(value, bytes):
-        value = value.decode(errors="replace")
-        # A run's policy is a payload too, and a key such as `reset_password =` is harmless in it.
-        with suppress(InputError):
-            line = Policy.parse(value, "a payload").line_with_credential()
-            return line is not None or mask.knows_a_secret_in(value)
-    return bool(mask(value) != value)
 
 
 def _lines(audit: AuditResults, include_secrets: bool) -> Iterator[bytes]:
@@ -88,7 +73,7 @@ def _lines(audit: AuditResults, include_secrets: bool) -> Iterator[bytes]:
         from parts semi join {audit.schema}.runs using (run_id) order by id
     """
     for row in audit.database.stream(query, [audit.mask.knows_secrets, HINT_PATTERN]):
-        if row["is_suspect"] and not include_secrets and _has_credential(row["raw"], audit.mask):
+        if row["is_suspect"] and not include_secrets and audit.mask.finds_credential_in(row["raw"]):
             raise InputError(
                 f"the run {audit.mask(row['run_id'])} seems to hold a credential; {_ADVICE}"
             )

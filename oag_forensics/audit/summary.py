@@ -46,7 +46,7 @@ def _gap_sentences(audit: AuditResults) -> Iterator[str]:
     """The controls that lack evidence. Only a few are named, but every waiver is."""
     if codes := [each.control.code for each in audit.controls if each.gap and not each.waiver]:
         more = f" and {len(codes) - _MAX_CODES_NAMED} more" if len(codes) > _MAX_CODES_NAMED else ""
-        yield f"Evidence is lacking for {', '.join(codes[:_MAX_CODES_NAMED])}{more}."
+        yield f"These controls lack evidence: {', '.join(codes[:_MAX_CODES_NAMED])}{more}."
     if waived := [f"{each.control.code} ({each.waiver})" for each in audit.controls if each.waiver]:
         yield f"Lack of evidence is waived for {', '.join(waived)}."
 

@@ -80,7 +80,7 @@ class LoadedRun:
 
     @property
     def headline(self) -> str:
-        """Describes the run, and says which controls could not be tested on it."""
+        """Describes the run, and says if it lacks the trust or the policy to be tested."""
         summary = self.mask.row(self.summary)
         facts = [summary["workflow"], summary["tenant"], summary["outcome"]]
         facts.append(counted(summary["events"], "event"))
@@ -93,6 +93,10 @@ class LoadedRun:
             headline += " The run is not trusted, so no control was tested on it."
         elif self.policy is None:
             headline += " No policy was given, so the controls that need one were not tested."
+        elif self.summary["policy_digest"] not in (None, self.policy.digest):
+            headline += (
+                " Its own policy was not given, so it was tested against the last one given."
+            )
         return headline
 
     @cached_property

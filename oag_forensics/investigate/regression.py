@@ -11,8 +11,7 @@ from oag_forensics.investigate.loaded_run import LoadedRun
 from oag_forensics.investigate.replay import replay_stages
 from oag_forensics.investigate.stage_checks import Recorded
 from oag_forensics.investigate.stages import Stages
-from oag_forensics.ledger.credentials import find_credentials
-from oag_forensics.recording.redaction import holds_credential
+from oag_forensics.store.masking import Mask
 
 # Text from the ledger is filled in only through repr(), so it cannot become code.
 _TEMPLATE = '''\
@@ -58,7 +57,7 @@ def regression_test(
     if both := sorted({*must_fail} & {*must_pass}):
         raise InputError(f"the gate {both[0]!r} cannot both fail and pass")
     names = [run.id, *([case.name, case.error_type] for case in ran)]
-    if any(find_credentials(names, guess=True)):
+    if run.mask(names) != names:
         raise InputError(f"the run's id, a stage's name or an error {_HOLDS_CREDENTIAL}")
     if not stages.files:
         raise InputError("an exported test loads its stages from a file, so give a file's path")
@@ -80,13 +79,13 @@ def regression_test(
     return _TEMPLATE.format(
         run=run.id,
         files=files,
-        cases="".join(map(_case_source, cases)),
+        cases="".join(_case_source(case, run.mask) for case in cases),
         left_out=_LEFT_OUT.format(left_out) if left_out else "",
     )
 
 
-def _case_source(case: Recorded) -> str:
-    if any(map(holds_credential, filter(None, (case.input, case.output)))):
+def _case_source(case: Recorded, mask: Mask) -> str:
+    if any(map(mask.finds_credential_in, filter(None, (case.input, case.output)))):
         raise InputError(f"a payload of event {case.sequence} {_HOLDS_CREDENTIAL}")
     values = vars(case).items()
     lines = "".join(f"        {name}={value!r},\n" for name, value in values if value is not None)

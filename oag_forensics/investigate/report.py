@@ -19,6 +19,7 @@ _RELATED_COLUMNS = ("run_id", "tenant", "related_by", "value", "outcome", "verdi
 
 def report_html(
     run: LoadedRun,
+    headline: str,
     findings: list[Row],
     notes: list[Row],
     related: Page[RelatedRun],
@@ -36,6 +37,7 @@ def report_html(
     return render(
         "incident.html",
         run=run,
+        headline=headline,
         version=__version__,
         findings=listed,
         finding_count=len(findings),

@@ -15,7 +15,7 @@ from oag_forensics.investigate.regression import regression_test
 from oag_forensics.investigate.related import RelatedRun
 from oag_forensics.investigate.replay import Replay
 from oag_forensics.investigate.report import report_html
-from oag_forensics.investigate.run_audits import RunAudits
+from oag_forensics.investigate.run_audits import RunAudits, codes_by_run
 from oag_forensics.investigate.run_diff import RunDiff
 from oag_forensics.investigate.stages import Stages, StageSource
 from oag_forensics.investigate.summary import as_frame, pick
@@ -231,7 +231,9 @@ class RecordedRun:
         can_compare = compared_with is not None or self._good_run_id is not None
         diff = self.diff(compared_with) if can_compare else None
         notes = self._read_notes()
-        page = report_html(self._run, self._findings, notes, others, diff, include_payloads)
+        page = report_html(
+            self._run, self._headline, self._findings, notes, others, diff, include_payloads
+        )
         with writing(path) as file:
             file.write(page.encode())
 
@@ -250,11 +252,11 @@ class RecordedRun:
         """The timeline and the first related runs, as `show` prints them."""
         others = [pick(vars(each), *_RELATED_COLUMNS) for each in self._first_related]
         table = table_section("Related runs", others, self._first_related.total)
-        return as_text([*timeline_lines(self._run, self._findings), *table])
+        return as_text([*timeline_lines(self._run, self._headline, self._findings), *table])
 
     def heading_html(self) -> str:
         """The run's verdict and its first findings and exceptions."""
-        return render("run.html", run=self._run, findings=self._findings)
+        return render("run.html", run=self._run, headline=self._headline, findings=self._findings)
 
     def timeline_html(self, position: int | None = None) -> str:
         """The part of the timeline that holds this position, with that event highlighted."""
@@ -263,7 +265,7 @@ class RecordedRun:
         return render("timeline.html", page=page, chosen=position)
 
     def __repr__(self) -> str:
-        return as_text(timeline_lines(self._run, self._findings))
+        return as_text(timeline_lines(self._run, self._headline, self._findings))
 
     def _repr_html_(self) -> str:
         return self.heading_html() + self.timeline_html()
@@ -276,6 +278,16 @@ class RecordedRun:
             query = f"from {audit.schema}.findings where run_id = ? order by sequence, rowid"
             found = found + self._ledger.database.rows(query, [self.id])
         return list(map(self._run.mask.row, found))
+
+    @cached_property
+    def _headline(self) -> str:
+        """A run with no exception must not look clean if some controls could not be tested."""
+        if not self.trusted:
+            return self._run.headline
+        untested = codes_by_run(f"{self._audits.covering([self.id]).schema}.untested")
+        rows = self._ledger.database.rows(f"from ({untested}) where run_id = ?", [self.id])
+        gaps = (f" These controls lack the evidence to test it: {row['codes']}." for row in rows)
+        return self._run.headline + "".join(gaps)
 
     @cached_property
     def _good_run_id(self) -> str | None:

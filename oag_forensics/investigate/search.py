@@ -39,8 +39,10 @@ order by min(min(timestamp)) over (partition by run_id), run_id, sequence, recor
 """
 _RUNS = """
 select run_id, started_at, workflow, outcome, verdict, found.codes as findings,
-       if(trusted and {is_audited}, coalesce(excepted.codes, {if_none}), '{not_tested}')
-           as exceptions,
+       case when not (trusted and {is_audited}) then '{not_tested}'
+            when excepted.codes is not null then excepted.codes
+            when not {has_policy} or run_id in ({partly_tested}) then 'not fully tested'
+       end as exceptions,
        matches, first_match
 from runs
 left join ({findings}) found using (run_id)
@@ -76,8 +78,8 @@ class ListedRun:
 
     Attributes:
         findings: The codes of the run's integrity findings, or None.
-        exceptions: The codes of its exceptions, None if it has none, or a text that starts with
-            `"not tested"`.
+        exceptions: The codes of its exceptions, None if every control passed, or else
+            `"not tested"` or `"not fully tested"`.
         matches: In a search, the number of its events that match.
         first_match: In a search, the sequence number of the first of those events.
     """
@@ -115,8 +117,8 @@ def runs_query(store: PayloadStore | None, text: str | None, audit: AuditResults
     query = _RUNS.format(
         is_audited=audit is not None,
         not_tested=NOT_TESTED,
-        # Without a policy most controls do not run, so a blank would look cleaner than it is.
-        if_none="null" if audit and audit.tables.policies else "'not tested without a policy'",
+        has_policy=bool(audit and audit.tables.policies),
+        partly_tested=f"select run_id from {audit.schema}.untested" if audit else "null",
         findings=codes_by_run("findings"),
         exceptions=codes_by_run(f"{audit.schema}.findings") if audit else _NO_EXCEPTIONS,
         matches=_EVERY_RUN if text is None else _MATCHES_BY_RUN,

@@ -89,8 +89,8 @@ def _details(event: RunEvent) -> Iterator[str]:
     yield from filter(None, map(event.get, ("agent", "operation_id", "error", "reason")))
 
 
-def timeline_lines(run: LoadedRun, findings: list[Row]) -> Iterator[str]:
-    yield f"{run.verdict.upper()}  {run.masked_id}: {run.headline}"
+def timeline_lines(run: LoadedRun, headline: str, findings: list[Row]) -> Iterator[str]:
+    yield f"{run.verdict.upper()}  {run.masked_id}: {headline}"
     listed = (f"  {f['code']} at event {f['sequence']}: {f['message']}" for f in findings)
     yield from section("Findings", listed)
     yield ""

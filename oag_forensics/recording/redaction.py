@@ -4,7 +4,6 @@ import copy
 import json
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any, Self
 from urllib.parse import quote
 
@@ -12,8 +11,7 @@ from oag_forensics.errors import ForensicsError, InputError, WriteError
 from oag_forensics.ledger.credentials import redact, redact_certain, shorten_redacted
 from oag_forensics.ledger.payloads import PayloadStore
 from oag_forensics.ledger.signed import Fields
-from oag_forensics.policy import Policy
-from oag_forensics.recording.values import from_bytes, plain, to_bytes
+from oag_forensics.recording.values import plain, to_bytes
 
 _LONGEST_MESSAGE = 2000
 # Pydantic quotes the rejected input in its errors. We match the text, not the exception, because
@@ -21,16 +19,6 @@ _LONGEST_MESSAGE = 2000
 _PYDANTIC_INPUT = re.compile(
     r", input_value=(?:.{0,200}?, input_type=[^\]\n]*(?=\])|.*)", re.DOTALL
 )
-
-
-def holds_credential(payload: bytes, known: Sequence[str] = ()) -> bool:
-    """Whether a payload holds a `known` secret, or anything that might be a credential."""
-    value = from_bytes(payload)
-    if isinstance(value, bytes):
-        value = value.decode(errors="replace")
-        with suppress(InputError):  # each run's policy is stored as a payload too
-            return Policy.parse(value, "a payload").line_with_credential(known) is not None
-    return bool(redact(value, known) != value)
 
 
 class RedactingStore:

@@ -1,7 +1,8 @@
 """Gives each failure a `signature`: a short text that is the same for similar failures."""
 
-from oag_forensics.ledger.credentials import HINT_PATTERN, redact
+from oag_forensics.ledger.credentials import HINT_PATTERN
 from oag_forensics.store.database import Database
+from oag_forensics.store.masking import Mask
 
 _FAILURES = """
 create or replace table failures as
@@ -12,8 +13,7 @@ select run_id, sequence, timestamp, coalesce(error, reason, 'no message') as mes
 from events where type in ('tool.failed', 'model.failed', 'validation.failed', 'run.failed')
 """
 # A signature is a message without the parts that vary: ids, numbers and times. Each word that has a
-# digit or is long hex becomes "#". Only whole words are replaced, because the mask would not
-# recognise what was left of a credential.
+# digit or is long hex becomes "#".
 _VARYING_WORD = r"(?i)([^\s(]\S*)?\d(\S*[^\s).,:;])?|\b([a-z]+_)?[a-f]{8,}\b"
 _SIGNATURES = rf"""
 create or replace table failures as
@@ -28,13 +28,13 @@ from failures join shapes using (message)
 """
 
 
-def create_failures(database: Database) -> None:
+def create_failures(database: Database, mask: Mask) -> None:
     database.run(_FAILURES)
-    # Credentials are redacted first, while their patterns can still be recognised.
-    candidates = "select distinct message from failures where regexp_matches(message, ?)"
+    # Credentials are masked first, because they cannot be recognised once words are replaced.
+    candidates = "select distinct message from failures where $1 or regexp_matches(message, $2)"
     rows = [
-        row | {"redacted": redact(row["message"])}
-        for row in database.rows(candidates, [HINT_PATTERN])
+        row | {"redacted": mask(row["message"])}
+        for row in database.rows(candidates, [mask.knows_secrets, HINT_PATTERN])
     ]
     database.create("redactions", {"message": "text", "redacted": "text"}, rows)
     database.run(_SIGNATURES)

@@ -3,10 +3,20 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
-from oag_forensics.ledger.credentials import REDACTED, TextRange, redact, redact_also
+from oag_forensics.errors import InputError
+from oag_forensics.ledger.credentials import (
+    REDACTED,
+    TextRange,
+    find_credentials,
+    redact,
+    redact_also,
+)
+from oag_forensics.policy import Policy
+from oag_forensics.recording.values import from_bytes
 from oag_forensics.store.database import Row
 
 if TYPE_CHECKING:
@@ -24,22 +34,36 @@ class Mask:
     """Hides text that looks like a credential, and every copy of the known `secrets`."""
 
     def __init__(self, secrets: Collection[str] = ()) -> None:
-        # A secret with a recognisable pattern, such as an API key, needs no search of its own.
-        no_pattern = {s for s in secrets if len(s) >= _MIN_LENGTH and redact(s) != REDACTED}
-        self._known = _Secrets(no_pattern) if no_pattern else None
+        self._known = _Secrets.of(secrets)
         self._hide_text = lru_cache(maxsize=4096)(self._hide)  # rows repeat their texts
 
     def __call__(self, value: Any) -> Any:
         """Mask text or JSON data from the ledger, including the keys of objects."""
-        return self._hide_text(value) if isinstance(value, str) else self._hide(value)
+        if isinstance(value, str):
+            return self._hide_text(value)
+        masked = self._hide(value)
+        if not isinstance(value, dict | list) or masked == value:
+            return masked
+        # A payload's secrets are not among the known ones, and it may repeat them in other fields.
+        own = _Secrets.of({secret for _, _, secret in find_credentials(value, guess=True)})
+        finders = [each.places_in for each in (self._known, own) if each]
+        return redact_also(value, lambda text: (at for find in finders for at in find(text)))
 
     @property
     def knows_secrets(self) -> bool:
         """Whether it hides any secret that no pattern would recognise, such as a password."""
         return self._known is not None
 
-    def knows_a_secret_in(self, value: Any) -> bool:
-        return self._known is not None and self._hide(value) != redact(value)
+    def finds_credential_in(self, data: bytes) -> bool:
+        """Whether a payload or a line holds anything that would be masked."""
+        value = from_bytes(data)
+        if isinstance(value, bytes):
+            value = value.decode(errors="replace")
+            # A run's policy is a payload too, where a key such as `reset_password =` is harmless.
+            with suppress(InputError):
+                line = Policy.parse(value, "a payload").line_with_credential()
+                return line is not None or self._hide(value) != redact(value)
+        return bool(self._hide(value) != value)
 
     def row(self, row: Row) -> Row:
         """Mask a query's row, but not its column names: a password could be the word "code"."""
@@ -67,6 +91,12 @@ class _Secrets:
         classes = ("".join(set(characters)) for characters in zip(*self._lengths, strict=True))
         prefix = "".join(f"[{re.escape(characters)}]" for characters in classes)
         self._may_start = re.compile(f"(?=({prefix}))")
+
+    @classmethod
+    def of(cls, secrets: Collection[str]) -> Self | None:
+        """None if none needs a search. One with a known pattern, such as an API key, does not."""
+        no_pattern = {s for s in secrets if len(s) >= _MIN_LENGTH and redact(s) != REDACTED}
+        return cls(no_pattern) if no_pattern else None
 
     def places_in(self, text: str) -> Iterator[TextRange]:
         for found in self._may_start.finditer(text):

@@ -54,7 +54,7 @@ class Tables:
     @property
     def failures(self) -> Database:
         """Builds `failures`: each failed call, gate and run, with its incident signature."""
-        return self.once("failures", lambda _: create_failures(self.events))
+        return self.once("failures", lambda _: create_failures(self.events, self.mask))
 
     @cached_property
     def mask(self) -> Mask:

@@ -116,7 +116,7 @@ class Integrity:
     def caveats(self) -> list[str]:
         """Sentences that every report on this ledger must show."""
         imported = f"{counted(self.imported_runs, 'run')} imported: custody begins at import."
-        reused = f"The checks of {counted(self.reused_lines, 'unchanged line')} were reused."
+        reused = f"For {counted(self.reused_lines, 'unchanged line')}, an earlier check was reused."
         return [imported] * bool(self.imported_runs) + [reused] * bool(self.reused_lines)
 
     @property

@@ -71,3 +71,21 @@ def test_the_context_counts_attempts_as_the_audit_does(case_of):  # noqa: F811
 def test_the_context_does_not_take_a_clean_failure_for_an_earlier_answer(case_of):  # noqa: F811
     case = case_of(story(granted(), started(), started(), completed(**FAILED)))
     assert case.run("r").context().actions[0].status == "unknown"
+
+
+def test_a_run_that_a_control_could_not_test_does_not_look_clean(case_of):  # noqa: F811
+    case = case_of(
+        story(granted(), completed(), run_id="clean")
+        + story(completed(fixture=True, idempotency_key="2"), run_id="odd", replay_of="gone")
+        + story(run_id="other", policy_digest="sha256:" + "0" * 64)
+    )
+    assert "lack the evidence" not in repr(case.run("clean"))
+    for shown in (repr(case.run("odd")), case.run("odd").heading_html()):
+        assert "lack the evidence to test it: " in shown
+        assert "approval_missing" in shown
+    assert "Its own policy was not given" in repr(case.run("other"))
+    assert {run.run_id: run.exceptions for run in case.list_runs(audit=True)} == {
+        "clean": None,
+        "odd": "not fully tested",
+        "other": "not fully tested",
+    }

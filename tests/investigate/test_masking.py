@@ -71,3 +71,30 @@ def test_payloads_that_differ_only_in_a_credential_still_differ(case):
 
 def test_a_listed_run_opens_by_its_masked_id(case):
     assert {case.run(listed.run_id).id for listed in case.list_runs()} == {RUN, "other"}
+
+
+def test_a_payloads_password_is_masked_where_that_payload_repeats_it(forge):
+    store = oag.PayloadStore(forge.folder / "payloads")
+    digest = store.put({"password": IN_PAYLOADS, "note": f"log in with {IN_PAYLOADS}"})
+    events = chain("r", [{"type": "run.started", "input_digest": digest}])
+    assert_masked([forge.load(events, payloads=store.folder).run("r").context(0).as_html()])
+
+
+def test_no_part_of_a_passphrase_reaches_an_incident_signature(forge):
+    phrase = "correct horse 7 battery"
+    failed = {"type": "run.failed", "reason": f"login refused for {phrase}"}
+    case = forge.load(chain("r", [{"type": "run.started", "password": phrase}, failed]))
+    assert list(case.metrics().incidents.signature) == ["run: login refused for [REDACTED]"]
+
+
+def test_a_password_that_an_event_names_is_not_written_into_a_test(forge, tmp_path):
+    store = oag.PayloadStore(forge.folder / "payloads")
+    digest = store.put({"note": f"use {IN_EVENTS}"})
+    passed = {"type": "validation.passed", "gate": "ok", "artifact_digest": digest}
+    events = chain("r", [{"type": "run.started", "password": IN_EVENTS}, passed])
+    (stages := tmp_path / "stages.py").write_text(
+        "import oag_forensics as oag\nok = oag.gate('ok')(lambda _: True)"
+    )
+    run = forge.load(events, payloads=store.folder).run("r")
+    with pytest.raises(oag.InputError, match="a payload of event 1 seems to hold a credential"):
+        run.export_test(tmp_path / "test_it.py", stages)

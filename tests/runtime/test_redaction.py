@@ -8,8 +8,8 @@ from pydantic import BaseModel, SecretStr
 import oag_forensics as oag
 from oag_forensics.importers.values import MAX_TEXT, safe_text
 from oag_forensics.ledger.credentials import find_credentials
-from oag_forensics.recording.redaction import holds_credential
 from oag_forensics.runtime import Agent, RefusedError, Runtime, ToolError, command_gate
+from oag_forensics.store.masking import Mask
 from tests.runtime.auditing import audit_exceptions
 from tests.runtime.world import TEN, Order, Receipt, calling, positive, raising
 
@@ -128,9 +128,9 @@ def test_the_input_that_pydantic_quotes_stays_out_of_the_ledger(world, steps):
 def test_a_policy_may_name_passwords_but_not_hold_one(world):
     world.change_policy("{ finish =", '{ reset_password = "drafted", finish =')
     assert world.start(lambda run: None).status == "completed"
-    assert not holds_credential(world.policy.read_bytes())
+    assert not Mask().finds_credential_in(world.policy.read_bytes())
     world.change_policy("grants = [", "grants = [  # password=" + "swordfish")
-    assert holds_credential(world.policy.read_bytes())
+    assert Mask().finds_credential_in(world.policy.read_bytes())
     with pytest.raises(oag.InputError, match=r"line 3 of .* holds a credential"):
         world.start(lambda run: None, run_id="s")
 

@@ -128,7 +128,7 @@ def test_a_case_refuses_what_needs_more_than_it_kept(forge, keeps, ask):
 
 
 def test_a_run_is_not_listed_as_clean_without_a_policy(case):
-    assert {run.exceptions for run in case.list_runs(audit=True)} == {"not tested without a policy"}
+    assert {run.exceptions for run in case.list_runs(audit=True)} == {"not fully tested"}
 
 
 def test_a_page_shows_ledger_text_as_text(forge):

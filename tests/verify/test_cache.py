@@ -28,7 +28,7 @@ def test_an_unchanged_ledger_is_not_checked_again_and_says_so(forge, parts, monk
     afresh = forge.load()
     monkeypatch.setattr(pool, "check_chunk", None)
     case = forge.load(fresh=False)
-    assert "checks of 100 unchanged lines were reused" in repr(case)
+    assert "For 100 unchanged lines, an earlier check was reused" in repr(case)
     assert case.sql("from events order by record").equals(afresh.sql("from events order by record"))
 
 
