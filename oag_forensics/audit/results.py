@@ -4,7 +4,6 @@ import logging
 import shlex
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Literal
 
@@ -41,11 +40,9 @@ class AuditResults:
         self.tables = tables = ledger.tables
         self.integrity, self.inputs, self.plan = ledger.integrity, ledger.inputs, plan
         self.reconciliation: Reconciliation | None = None
-        # Search for credentials in parallel, since the SQL below leaves a core idle.
-        with ThreadPoolExecutor(1) as background:
-            mask = background.submit(lambda: tables.mask)
+        with tables.building_mask():
             self.database = database = create_base_tables(tables)
-            self.mask = mask.result()
+        self.mask = tables.mask
         self.scope = plan.describe_scope(self.mask)
         with database.exclusive():
             self.schema = tables.schema_for(self, "audit")

@@ -54,15 +54,17 @@ class MetricQueries:
     @classmethod
     def of(cls, tables: Tables, prices: tuple[Price, ...], run_filter: RunFilter) -> Self:
         """Build the fact tables, once for each price table, and check the filter's names."""
-        database, schema = tables.trusted, f"facts_{abs(hash(prices))}"
+        with tables.building_mask():
+            trusted = tables.trusted
+            tables.once("calls", lambda _: trusted.run(script(__package__, "calls")))
+        database, schema = tables.failures, f"facts_{abs(hash(prices))}"
 
         def build_facts(_: Database) -> None:
-            tables.failures.run(f"drop schema if exists {schema} cascade; create schema {schema}")
+            database.run(f"drop schema if exists {schema} cascade; create schema {schema}")
             create_estimates(database, f"{schema}.estimates", prices)
             database.run(script(__package__, "facts").format(facts=schema))
             logger.debug("Built the fact tables, with %d of the user's own prices", len(prices))
 
-        tables.once("calls", lambda _: database.run(script(__package__, "calls")))
         tables.once(schema, build_facts)
         run_filter = replace(
             run_filter,

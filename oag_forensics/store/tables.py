@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import count
@@ -54,12 +55,21 @@ class Tables:
     @property
     def failures(self) -> Database:
         """Builds `failures`: each failed call, gate and run, with its incident signature."""
-        return self.once("failures", lambda _: create_failures(self.events, self.mask))
+        mask = self.mask  # not under the database's lock, which a search in progress waits for
+        return self.once("failures", lambda _: create_failures(self.events, mask))
 
     @cached_property
     def mask(self) -> Mask:
         """Builds `credentials`, and returns the mask that hides them."""
         return find_credentials_in(self.database)
+
+    @contextmanager
+    def building_mask(self) -> Iterator[None]:
+        """Search for credentials in another thread, while the block's SQL leaves a core idle."""
+        with ThreadPoolExecutor(1) as background:
+            search = background.submit(lambda: self.mask)
+            yield
+            search.result()
 
     def page(
         self,
