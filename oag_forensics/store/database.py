@@ -78,6 +78,11 @@ class Database:
                 raise InputError("this case is closed; load the ledger again")
             yield self._connection
 
+    def cursor(self) -> duckdb.DuckDBPyConnection:
+        """A new connection to this database, which the caller must close."""
+        with self.exclusive() as connection:
+            return connection.cursor()
+
     def run(self, sql: str, parameters: Parameters = None) -> None:
         with self.exclusive() as connection:
             connection.execute(sql, parameters)
@@ -86,9 +91,7 @@ class Database:
         return list(self.stream(sql, parameters))
 
     def stream(self, sql: str, parameters: Parameters = None) -> Iterator[Row]:
-        with self.exclusive() as connection:
-            cursor = connection.cursor()
-        with cursor:
+        with self.cursor() as cursor:
             names = [column[0] for column in cursor.execute(sql, parameters).description]
             while batch := cursor.fetchmany(10_000):
                 yield from (dict(zip(names, values, strict=True)) for values in batch)

@@ -12,7 +12,7 @@ import duckdb
 from oag_forensics.policy import Policy
 from oag_forensics.store.columns import select_list
 from oag_forensics.store.credential_search import find_credentials_in
-from oag_forensics.store.database import Database, Parameters, Row, script
+from oag_forensics.store.database import Database, Parameters, script
 from oag_forensics.store.failures import create_failures
 from oag_forensics.store.masking import Mask
 from oag_forensics.store.pages import Page, RowType, check_bounds
@@ -138,11 +138,8 @@ class _SchemaFirst(Database):
 
     @contextmanager
     def exclusive(self) -> Iterator[duckdb.DuckDBPyConnection]:
-        with self._database.exclusive() as connection, connection.cursor() as cursor:
-            yield cursor.execute(f"set search_path = '{self._schema},main'")
+        with self._database.exclusive(), self.cursor() as cursor:
+            yield cursor
 
-    def stream(self, sql: str, parameters: Parameters = None) -> Iterator[Row]:
-        # The inherited method opens a new cursor, which would not have the search path.
-        with self.exclusive() as cursor:
-            names = [column[0] for column in cursor.execute(sql, parameters).description]
-            return iter([dict(zip(names, values, strict=True)) for values in cursor.fetchall()])
+    def cursor(self) -> duckdb.DuckDBPyConnection:
+        return self._database.cursor().execute(f"set search_path = '{self._schema},main'")

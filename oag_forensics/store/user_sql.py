@@ -34,7 +34,7 @@ class UserSql:
         self._database = database
         with database.exclusive() as connection:
             connection.execute(f"attach if not exists ':memory:' as {_CATALOG}")
-            self._connection = connection.cursor()
+            self._connection = database.cursor()
         self._connection.execute(f"set search_path = '{_CATALOG}.main,{EVIDENCE_CATALOG}.main'")
 
     def frame(self, sql: str, parameters: Parameters) -> "pd.DataFrame":
